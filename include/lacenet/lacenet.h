@@ -1,0 +1,10 @@
+/* lacenet: convolutional networks on spatially sparse data. See docs/c-api.md. */
+#ifndef LACENET_LACENET_H
+#define LACENET_LACENET_H
+
+#include "lacenet/model.h"
+#include "lacenet/session.h"
+#include "lacenet/status.h"
+#include "lacenet/tree.h"
+
+#endif

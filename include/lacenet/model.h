@@ -1,0 +1,57 @@
+/* Models: a network and its weights. A model never changes, so threads may share one. */
+#ifndef LACENET_MODEL_H
+#define LACENET_MODEL_H
+
+#include "lacenet/status.h"
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct lace_model lace_model;
+
+/* Makes a model with initial weights from the text of a network file. */
+LACE_API lace_status lace_model_create(const char *network_json, uint64_t seed, lace_model **model);
+
+/* Opens a model file, or a TMVA weights file. */
+LACE_API lace_status lace_model_load(const char *path, lace_model **model);
+
+/* Writes a model file, whole or not at all. */
+LACE_API lace_status lace_model_save(const lace_model *model, const char *path);
+
+/* Makes an independent copy. */
+LACE_API lace_status lace_model_clone(const lace_model *model, lace_model **copy);
+
+/* Sessions keep their model alive, so it may be freed before them. NULL is ignored. */
+LACE_API void lace_model_free(lace_model *model);
+
+/* The network as JSON with every number resolved. The model owns the text. */
+LACE_API const char *lace_model_network(const lace_model *model);
+
+/* Points `values` at the tensor called "<layer>.<tensor>". The model owns them. */
+LACE_API lace_status lace_model_tensor(const lace_model *model, const char *name,
+                                       const float **values, int64_t *count);
+
+/* A builder writes a network file in code: the keys are those of the JSON. Setters apply to the
+ * part begun last, at first the network itself. A failure is reported by lace_builder_finish. */
+typedef struct lace_builder lace_builder;
+
+LACE_API lace_status lace_builder_create(int32_t dims, int32_t channels, lace_builder **builder);
+/* Begins a layer of this type. */
+LACE_API void lace_builder_layer(lace_builder *builder, const char *type);
+/* Begins the "train" or "input" section. */
+LACE_API void lace_builder_section(lace_builder *builder, const char *name);
+LACE_API void lace_builder_number(lace_builder *builder, const char *key, double value);
+LACE_API void lace_builder_text(lace_builder *builder, const char *key, const char *value);
+/* Sets any JSON value, such as "true" or "[3, 5]". */
+LACE_API void lace_builder_json(lace_builder *builder, const char *key, const char *value);
+/* Makes the model, as lace_model_create does, and frees the builder whatever the result. */
+LACE_API lace_status lace_builder_finish(lace_builder *builder, uint64_t seed, lace_model **model);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

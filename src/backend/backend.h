@@ -1,0 +1,144 @@
+/* The table of kernels that every back end fills. backend/ref is its executable definition.
+ *
+ * Calls on a device take effect in order, and may return before the work is done; host arguments
+ * may be reused as soon as they return. Results repeat bit for bit, on any number of threads.
+ * Kernels take scratch from the device's pools and give it back before they return. Sites, merges
+ * and maps live in those pools until they are reset, and another device of the same back end may
+ * use them once it follows their maker. */
+#ifndef LACE_BACKEND_BACKEND_H
+#define LACE_BACKEND_BACKEND_H
+
+#include "backend/operands.h"
+#include "base/pool.h"
+#include "lacenet/session.h"
+
+typedef struct lace_backend lace_backend;
+
+/* A queue of work and its memory, for one thread at a time. It must not move once open. */
+typedef struct lace_device {
+    const lace_backend *backend;
+    lace_precision precision; /* never DEFAULT. A back end may compute more exactly than asked */
+    lace_dtype dtype;         /* of matrices; `open` sets it. Always F32 on the host */
+    int32_t threads, gpu;
+    lace_pool memory; /* on the device; `open` sets its allocator unless that is the host's */
+    lace_pool host;
+    void *own;
+} lace_device;
+
+struct lace_backend {
+    const char *name;
+    bool on_host; /* device pointers are host pointers */
+
+    lace_status (*open)(lace_device *device);
+    void (*close)(lace_device *device);
+    /* The processor and the kernels in use, such as "AVX2" or the GPU's name. */
+    const char *(*describe)(const lace_device *device);
+    lace_status (*upload)(lace_device *device, void *to, const void *host, size_t bytes);
+    /* Waits for the result. */
+    lace_status (*download)(lace_device *device, void *host, const void *from, size_t bytes);
+    lace_status (*copy)(lace_device *device, void *to, const void *from, size_t bytes);
+    lace_status (*zero)(lace_device *device, void *memory, size_t bytes);
+    lace_status (*wait)(lace_device *device);
+    /* Makes later work on `device` wait for the work queued so far on `leader`. */
+    lace_status (*follow)(lace_device *device, lace_device *leader);
+
+    /* Geometry. The caller fills in a new site set's field and samples. */
+
+    /* Turns [rows, 1 + dims] points into coordinates, floor(point / voxel), the sample index
+     * copied. The caller has checked that they fit. */
+    lace_status (*voxelize)(lace_device *device, const double *points, int64_t rows, int32_t dims,
+                            double voxel, int32_t *coords);
+    /* Finds the distinct rows of [rows, 1 + dims] coordinates, which lie in the field. */
+    lace_status (*sites_from_coords)(lace_device *device, const int32_t *coords, int64_t rows,
+                                     lace_sites *sites, lace_merge *merge);
+    /* Finds the coarse sites, within their field, whose windows hold at least `min_active` fine
+     * sites or, under a ground window without regions, have an OUTSIDE tap. */
+    lace_status (*sites_gather)(lace_device *device, const lace_sites *fine,
+                                const lace_window *window, lace_sites *coarse);
+    /* Finds the fine sites, within their field, that some coarse site's window reaches. */
+    lace_status (*sites_spread)(lace_device *device, const lace_sites *coarse,
+                                const lace_window *window, lace_sites *fine);
+    /* The three above accept pending counts and may leave one, so that a GPU is waited for once.
+     * This resolves all that the device has made; they must not have moved. */
+    lace_status (*sites_settle)(lace_device *device);
+    /* Writes [count, 1 + dims] coordinates on the device. */
+    lace_status (*sites_coords)(lace_device *device, const lace_sites *sites, int32_t *coords);
+    /* Sets `own` for a map whose other members are filled in. Its site sets are settled, and need
+     * not have been made from each other. Between two full sets nothing is stored per site. */
+    lace_status (*map_build)(lace_device *device, lace_map *map);
+    /* Writes what each tap reads, [coarse rows, taps], to the host. For tests. */
+    lace_status (*map_table)(lace_device *device, const lace_map *map, int32_t *host);
+    /* Counts the taps that read a row. Waits. */
+    lace_status (*map_pairs)(lace_device *device, const lace_map *map, int64_t *pairs);
+
+    /* Arithmetic. */
+
+    /* Averages float32 rows into y's sites, or with no merge copies `rows` of them. Any row of y
+     * after those is zeroed. */
+    lace_status (*import_rows)(lace_device *device, const float *values, int64_t rows,
+                               const lace_merge *merge, int64_t sites, lace_matrix y);
+    /* Writes row index[i] of x (row i if NULL) as float32, for each i below `rows`. */
+    lace_status (*export_rows)(lace_device *device, lace_matrix x, const int32_t *index,
+                               int64_t rows, float *values);
+
+    size_t (*filter_bytes)(const lace_device *device, const lace_filter *filter);
+    /* Converts master weights to the kernels' layout and type. The array is on the host. */
+    lace_status (*filters_pack)(lace_device *device, const lace_filter *filters, int32_t count);
+    lace_status (*conv_forward)(lace_device *device, const lace_conv *conv);
+    lace_status (*conv_backward)(lace_device *device, const lace_conv *conv,
+                                 const lace_gradients *gradients);
+
+    lace_status (*pool_forward)(lace_device *device, const lace_pooling *pooling);
+    lace_status (*pool_backward)(lace_device *device, const lace_pooling *pooling,
+                                 const lace_gradients *gradients);
+    /* Writes `flat`, with the background (or zero) at inactive sites. */
+    lace_status (*flatten)(lace_device *device, const lace_flattening *flattening);
+    /* Its adjoint: writes `field`, whose background row sums all that was copied from it. */
+    lace_status (*unflatten)(lace_device *device, const lace_flattening *flattening);
+
+    lace_status (*activate_forward)(lace_device *device, const lace_pointwise *pointwise);
+    /* Here dx may be dy itself, without `accumulate`. */
+    lace_status (*activate_backward)(lace_device *device, const lace_pointwise *pointwise,
+                                     const lace_gradients *gradients);
+    lace_status (*norm_forward)(lace_device *device, const lace_norm *norm);
+    lace_status (*norm_backward)(lace_device *device, const lace_norm *norm,
+                                 const lace_gradients *gradients);
+    /* y = activation(a + b), for one that fuses. y may be a. */
+    lace_status (*add)(lace_device *device, lace_matrix a, lace_matrix b,
+                       lace_activation activation, lace_matrix y);
+    lace_status (*copy_columns)(lace_device *device, const lace_column_copy *copy);
+    /* Its own gradient, too. */
+    lace_status (*dropout)(lace_device *device, const lace_dropout *dropout);
+
+    /* Sums [nodes, width] offsets from the root down, into [width, leaves] weights. */
+    lace_status (*tree_down)(lace_device *device, const lace_tree_levels *tree, int32_t width,
+                             const float *offsets, float *weights);
+    /* Its adjoint: sums [width, leaves] gradients up into [nodes, width]. */
+    lace_status (*tree_up)(lace_device *device, const lace_tree_levels *tree, int32_t width,
+                           const float *leaf_gradients, float *node_gradients);
+
+    lace_status (*loss)(lace_device *device, const lace_loss *loss);
+    /* to += from, on float32 arrays. */
+    lace_status (*accumulate)(lace_device *device, float *to, const float *from, int64_t count);
+    /* Sums the squares of the parts' gradients, calls lace_update_begin, and if it says so
+     * lace_update_weight on each. */
+    lace_status (*update)(lace_device *device, const lace_update *update);
+};
+
+const lace_backend *lace_reference_backend(void);
+const lace_backend *lace_cpu_backend(void);
+/* Only in builds with LACE_WITH_CUDA. Its `open` fails where there is no usable GPU. */
+const lace_backend *lace_cuda_backend(void);
+
+/* Opens the device that `compute` asks for. Its precision must not be DEFAULT. */
+lace_status lace_device_open(const lace_compute *compute, lace_device *device);
+/* Opens another queue on the same hardware. */
+lace_status lace_device_open_beside(const lace_device *other, lace_device *device);
+/* A zeroed or closed device is ignored. */
+void lace_device_close(lace_device *device);
+/* Takes a matrix from the device's pool. */
+lace_status lace_matrix_take(lace_device *device, int64_t rows, int32_t channels,
+                             lace_matrix *matrix);
+size_t lace_matrix_bytes(const lace_device *device, lace_matrix matrix);
+
+#endif

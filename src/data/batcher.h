@@ -1,0 +1,45 @@
+/* Encoding samples of a source, in parallel, into batches for one network. */
+#ifndef LACE_DATA_BATCHER_H
+#define LACE_DATA_BATCHER_H
+
+#include "data/encoder.h"
+#include "lacenet/session.h"
+
+/* Makes the encoder that `input` names, or without a name the one for the source's kind.
+ * `input` may be NULL, and so may `source` if `input` names one. */
+lace_status lace_encoder_create(const json_t *input, const lace_field *field, bool simplex,
+                                const lace_source *source, lace_encoder **encoder);
+void lace_encoder_free(lace_encoder *encoder);
+
+/* If `input` has "channel_scale": "max", replaces that by the factors that bring each channel's
+ * largest magnitude in the source to 1. Batchers multiply features by such factors. */
+lace_status lace_input_resolve_scale(json_t *input, const lace_encoder *encoder,
+                                     const lace_source *source, int threads);
+
+typedef struct lace_batcher lace_batcher;
+
+/* Labels are matched by name to `classes`, the network's; NULL keeps the source's numbers.
+ * The arguments must outlive the batcher. */
+lace_status lace_batcher_create(const lace_source *source, const lace_encoder *encoder,
+                                const json_t *input, const lace_names *classes, int threads,
+                                lace_batcher **batcher);
+void lace_batcher_free(lace_batcher *batcher);
+
+typedef struct lace_batch_request {
+    const int64_t *indices; /* in the source */
+    int32_t count;
+    const uint64_t *augment_keys; /* one for each sample, or NULL for plain samples */
+} lace_batch_request;
+
+/* The batcher owns the arrays, until its next fill. Each sample's rows are together. */
+typedef struct lace_filled_batch {
+    lace_batch batch;
+    const int64_t *first_row; /* [samples + 1] */
+    const int64_t *file_rows; /* [rows], each row's place in its file */
+    int64_t dropped;          /* points that were not finite */
+} lace_filled_batch;
+
+lace_status lace_batcher_fill(lace_batcher *batcher, const lace_batch_request *request,
+                              lace_filled_batch *filled);
+
+#endif

@@ -1,0 +1,71 @@
+/* Samples as their files hold them, before an encoder makes sites of them. */
+#ifndef LACE_DATA_RAW_H
+#define LACE_DATA_RAW_H
+
+#include "base/memory.h"
+
+typedef enum lace_raw_kind {
+    LACE_RAW_SITES,
+    LACE_RAW_STROKES,
+    LACE_RAW_IMAGE,
+    LACE_RAW_MESH,
+    LACE_RAW_CLOUD,
+    LACE_RAW_EVENT
+} lace_raw_kind;
+
+/* Ready-made sites, from a sparse batch file. */
+typedef struct lace_raw_sites {
+    int64_t rows;
+    int32_t dims, channels;
+    const int32_t *coords;    /* [rows, dims] */
+    const float *features;    /* [rows, channels] */
+    const int32_t *labels;    /* [rows], or NULL */
+    const int64_t *file_rows; /* [rows], each row's place in the file */
+} lace_raw_sites;
+
+typedef struct lace_strokes {
+    int32_t count;
+    const int32_t *first; /* [count + 1], positions in `points` */
+    const float *points;  /* [points, 3]: x, y (down), and time (else the point's number) */
+} lace_strokes;
+
+typedef struct lace_image {
+    int32_t frames, height, width, channels;
+    const uint8_t *pixels; /* [frames, height, width, channels] */
+} lace_image;
+
+/* A point cloud or, with faces, a mesh. Optional arrays are NULL when the file lacks them. */
+typedef struct lace_shape {
+    int64_t points;
+    const double *xyz;      /* [points, 3] */
+    const float *intensity; /* [points] */
+    const float *colors;    /* [points, 3], 0 to 1 */
+    const float *normals;   /* [points, 3] */
+    const float *returns;   /* [points, 2]: the return's number, and how many the pulse had */
+    const int32_t *labels;  /* [points], the file's own class ids */
+    int64_t faces;          /* as stored */
+    int64_t triangle_count;
+    const int32_t *triangles; /* [triangle_count, 3] */
+} lace_shape;
+
+/* A row of a table. */
+typedef struct lace_event {
+    int32_t value_count, target_count;
+    const float *values; /* in the order of the network's variables */
+    const float *targets;
+} lace_event;
+
+typedef struct lace_raw {
+    lace_raw_kind kind;
+    int32_t label; /* a position in the source's classes, or -1 */
+    float weight;
+    union {
+        lace_raw_sites sites;
+        lace_strokes strokes;
+        lace_image image;
+        lace_shape shape;
+        lace_event event;
+    };
+} lace_raw;
+
+#endif

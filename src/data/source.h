@@ -1,0 +1,42 @@
+/* A collection of raw samples. The formats make them: see formats/open.h. */
+#ifndef LACE_DATA_SOURCE_H
+#define LACE_DATA_SOURCE_H
+
+#include "base/names.h"
+#include "base/pool.h"
+#include "data/raw.h"
+#include "lacenet/tree.h"
+
+typedef enum lace_labelling {
+    LACE_UNLABELLED,
+    LACE_LABEL_PER_SAMPLE,
+    LACE_LABEL_PER_ROW,
+    LACE_TARGETS_PER_SAMPLE
+} lace_labelling;
+
+typedef struct lace_source lace_source;
+
+struct lace_source {
+    char *path;
+    const char *format;
+    lace_raw_kind kind;
+    int64_t count;
+    lace_labelling labelling;
+    bool weighted;
+    /* Class names; numbers where the file has no names. Empty for clouds, whose labels are the
+     * file's ids until the encoder maps them. */
+    lace_names classes;
+    lace_tree *tree; /* a hierarchy whose leaves are named as the classes, or NULL */
+
+    /* Gives a sample, whose arrays are the source's or taken from `scratch`. Several threads may
+     * call it at once. A source of many files reads each when asked, and keeps few or none. */
+    lace_status (*get)(const lace_source *source, int64_t index, lace_pool *scratch, lace_raw *raw);
+    /* The file of one sample, where samples have their own; else this is NULL. */
+    const char *(*file)(const lace_source *source, int64_t index);
+    void (*close)(lace_source *source); /* releases `own` */
+    void *own;
+};
+
+void lace_source_free(lace_source *source);
+
+#endif

@@ -1,0 +1,35 @@
+/* What a data format provides. Each has a file of its own and a line in formats/open.c. */
+#ifndef LACE_FORMATS_FORMAT_H
+#define LACE_FORMATS_FORMAT_H
+
+#include "base/buffer.h"
+#include "base/fields.h"
+#include "base/text.h"
+#include "data/source.h"
+
+typedef struct lace_open_options {
+    const char *format;  /* a format's name, or NULL to recognise it */
+    bool training;       /* which half of a data set that holds both */
+    const json_t *input; /* the network's "input" section, or NULL */
+    /* Tables: header names, or column numbers from 1. Targets are separated by commas. */
+    const char *label_column, *weight_column, *target_columns;
+    lace_warnings warnings;
+} lace_open_options;
+
+typedef struct lace_format {
+    const char *name;
+    lace_raw_kind kind;
+    const char *const *suffixes; /* ends with NULL */
+    /* Whether the file's first bytes, unpacked, are surely this format's. May be NULL. */
+    bool (*recognise)(lace_span start);
+
+    /* A format has one of these two. `open` is for files of many samples: it fills a zeroed
+     * source whose path, format and kind are set, and lace_source_free cleans up a failure. */
+    lace_status (*open)(const char *path, const lace_open_options *options, lace_source *source);
+    /* `parse` is for files of one sample. Arrays come from `scratch` or point into `contents`.
+     * `path` is for finding a label file; the caller puts it before any message. It may change
+     * `raw->kind` between mesh and cloud. */
+    lace_status (*parse)(const char *path, lace_span contents, lace_pool *scratch, lace_raw *raw);
+} lace_format;
+
+#endif

@@ -1,0 +1,43 @@
+/* The "train" section of a network file. */
+#ifndef LACE_TRAIN_SETTINGS_H
+#define LACE_TRAIN_SETTINGS_H
+
+#include "backend/operands.h"
+#include "net/model.h"
+
+typedef enum lace_schedule {
+    LACE_SCHEDULE_CONSTANT,
+    LACE_SCHEDULE_EXPONENTIAL,
+    LACE_SCHEDULE_COSINE,
+    LACE_SCHEDULE_ONE_CYCLE
+} lace_schedule;
+
+/* Members are named as their keys. */
+typedef struct lace_train_settings {
+    /* Read by the learner. */
+    lace_optimizer optimizer;
+    double lr, momentum, beta1, beta2, eps, weight_decay, l1, l2, clip;
+    lace_schedule schedule;
+    double lr_decay;     /* exponential: lr * exp(-lr_decay * epoch) */
+    double warmup;       /* one_cycle: the share of steps spent rising */
+    lace_loss_kind loss; /* "cross_entropy" or "squared_error"; by default, from the output */
+    json_t *class_weights;
+    int32_t accumulate;  /* batches to an update */
+    bool index_learning; /* labels are sample numbers; the softmax covers those of the batch */
+    bool share_batch_norm;
+
+    /* Read by whoever runs the epochs. */
+    int32_t epochs, batch_size;
+    int32_t copies;    /* how often an epoch visits each sample, augmented afresh */
+    int32_t rescale;   /* rescale passes before the first step */
+    double validation; /* the share of the training samples held out */
+    int32_t patience;  /* epochs without a better validation loss before stopping; 0 for never */
+} lace_train_settings;
+
+lace_status lace_train_settings_read(const lace_model *model, lace_train_settings *settings);
+
+/* The learning rate for batch `step` of `total_steps`, counted from 0. */
+double lace_learning_rate(const lace_train_settings *settings, int64_t step, int64_t total_steps,
+                          int64_t steps_per_epoch);
+
+#endif

@@ -1,0 +1,36 @@
+pkg_check_modules(cmocka REQUIRED IMPORTED_TARGET cmocka)
+
+# Each folder of C files is one program; so is each test_*.c.
+file(GLOB support_sources CONFIGURE_DEPENDS support/*.c)
+add_library(test_support STATIC ${support_sources})
+target_include_directories(test_support PUBLIC ${PROJECT_SOURCE_DIR}/src ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(test_support PUBLIC lacenet_static PkgConfig::cmocka)
+
+function(add_c_test name)
+  add_executable(${name} ${ARGN})
+  target_link_libraries(${name} PRIVATE test_support)
+  add_test(NAME ${name} COMMAND ${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+endfunction()
+
+file(GLOB single_tests CONFIGURE_DEPENDS test_*.c)
+foreach(source ${single_tests})
+  get_filename_component(name ${source} NAME_WE)
+  add_c_test(${name} ${source})
+endforeach()
+
+file(GLOB backend_sources CONFIGURE_DEPENDS backend/*.c)
+if(backend_sources)
+  add_c_test(test_backend ${backend_sources})
+endif()
+
+file(GLOB programs CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/examples/*.c ${PROJECT_SOURCE_DIR}/bench/*.c)
+foreach(source ${programs})
+  get_filename_component(name ${source} NAME_WE)
+  get_filename_component(folder ${source} DIRECTORY)
+  get_filename_component(folder ${folder} NAME)
+  add_executable(${folder}_${name} ${source})
+  target_link_libraries(${folder}_${name} PRIVATE lacenet_static)
+  if(folder STREQUAL bench)
+    target_include_directories(${folder}_${name} PRIVATE ${PROJECT_SOURCE_DIR}/src)
+  endif()
+endforeach()
