@@ -1,0 +1,71 @@
+"""Fixtures for the tests of the program.
+
+LACENET_BUILD names the build folder (default: build), LACENET_DEVICE the device (default: cpu),
+and LACENET_SHARED the folder of real data and reference cases (default: ../shared).
+"""
+
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+COMPUTING_COMMANDS = {"train", "eval", "predict", "show", "bench", "demo"}
+
+
+class Program:
+    """Runs lacenet. Commands that compute get the tests' device and one thread, unless told."""
+
+    def __init__(self, path, device):
+        self.path = path
+        self.device = device
+
+    def command(self, *arguments):
+        words = [str(argument) for argument in arguments]
+        if words and words[0] in COMPUTING_COMMANDS:
+            for flag, value in (("--device", self.device), ("--threads", "1")):
+                if flag not in words:
+                    words += [flag, value]
+        return [str(self.path), *words]
+
+    def __call__(self, *arguments, status=0, **options):
+        """Checks the exit status, and gives the finished process with its output as text."""
+        done = subprocess.run(
+            self.command(*arguments), capture_output=True, encoding="utf-8", timeout=600, **options
+        )
+        assert done.returncode == status, f"exit status {done.returncode}: {done.stderr}"
+        return done
+
+    def json(self, *arguments):
+        """Runs a command with --json, and gives its result."""
+        return json.loads(self(*arguments, "--json").stdout)
+
+    def error(self, *arguments, status=1):
+        """Runs a command that must fail, and gives its message."""
+        done = self(*arguments, status=status)
+        messages = [line for line in done.stderr.splitlines() if line.startswith("lacenet: error:")]
+        assert len(messages) == 1, done.stderr
+        return messages[0]
+
+
+@pytest.fixture(scope="session")
+def device():
+    return os.environ.get("LACENET_DEVICE", "cpu")
+
+
+@pytest.fixture(scope="session")
+def lacenet(device):
+    path = Path(os.environ.get("LACENET_BUILD", ROOT / "build")).resolve() / "lacenet"
+    assert path.exists(), f"{path} is not built"
+    os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+    return Program(path, device)
+
+
+@pytest.fixture(scope="session")
+def shared():
+    path = Path(os.environ.get("LACENET_SHARED", ROOT.parent / "shared")).resolve()
+    if not path.is_dir():
+        pytest.skip(f"needs the real data and reference cases in {path}")
+    return path
