@@ -1,0 +1,87 @@
+/* Chooses an instruction set, and assembles its table. */
+#include "backend/cpu/cpu.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+
+lace_cpu_installer lace_cpu_install_generic, lace_cpu_install_avx2, lace_cpu_install_avx512,
+    lace_cpu_install_neon;
+
+static bool always(void) { return true; }
+
+#if defined(__x86_64__)
+static bool has_avx2(void) {
+    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+}
+
+static bool has_avx512(void) {
+    return has_avx2() && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") &&
+           __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq");
+}
+#endif
+
+/* From the slowest to the fastest. */
+static const struct {
+    const char *name, *description;
+    bool (*available)(void);
+    lace_cpu_installer *install;
+} sets[] = {
+    {"generic", "portable vectors", always, lace_cpu_install_generic},
+#if defined(__x86_64__)
+    {"avx2", "AVX2", has_avx2, lace_cpu_install_avx2},
+    {"avx512", "AVX-512", has_avx512, lace_cpu_install_avx512},
+#elif defined(__aarch64__)
+    {"neon", "NEON", always, lace_cpu_install_neon},
+#endif
+};
+
+static lace_cpu_table tables[LACE_COUNT_OF(sets)];
+
+/* NULL if LACENET_ISA leaves the choice open. */
+static const char *forced_name(void) {
+    const char *name = getenv("LACENET_ISA");
+    return name && *name ? name : NULL;
+}
+
+/* The fastest set that the processor has and LACENET_ISA allows, or -1. */
+static int choose_set(void) {
+    const char *forced = forced_name();
+    int set = LACE_COUNT_OF(sets) - 1;
+    while (set >= 0 && ((forced && strcmp(forced, sets[set].name) != 0) || !sets[set].available()))
+        set--;
+    return set;
+}
+
+static lace_status open_device(lace_device *device) {
+    if (choose_set() < 0)
+        return LACE_FAIL(LACE_ERROR_DEVICE,
+                         "LACENET_ISA is \"%.32s\", which this processor does not have "
+                         "(the names are generic, avx2, avx512, amx and neon)",
+                         forced_name());
+    device->dtype = LACE_F32;
+    return LACE_OK;
+}
+
+static const char *describe(const lace_device *device) {
+    return lace_cpu_table_of(device)->description;
+}
+
+static void assemble_tables(void) {
+    for (int set = 0; set < LACE_COUNT_OF(sets); set++) {
+        lace_cpu_table *table = &tables[set];
+        table->description = sets[set].description;
+        table->backend = *lace_reference_backend();
+        table->backend.name = "cpu";
+        table->backend.open = open_device;
+        table->backend.describe = describe;
+        if (sets[set].available()) sets[set].install(table);
+    }
+}
+
+const lace_backend *lace_cpu_backend(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, assemble_tables);
+    const int set = choose_set();
+    return &tables[LACE_MAX(set, 0)].backend; /* with none to choose, `open` says why */
+}

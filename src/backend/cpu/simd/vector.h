@@ -1,0 +1,71 @@
+/* Vectors of LACE_LANES floats. Every C file of this folder is compiled once for each instruction
+ * set, and sees that set's vectors here. C's operators work on them, lane by lane; a comparison
+ * gives a lace_ivec of all ones or zeros. */
+#ifndef LACE_BACKEND_CPU_SIMD_VECTOR_H
+#define LACE_BACKEND_CPU_SIMD_VECTOR_H
+
+#include <stdint.h>
+#include <string.h>
+
+/* For functions whose constant arguments must fold away, such as a tile's size. */
+#define LACE_KERNEL static inline __attribute__((always_inline))
+#define LACE_UNROLL _Pragma("GCC unroll 32")
+
+/* Each of these defines LACE_SIMD(name), which makes an external name unique to the set, and:
+ *   vec_splat(x)
+ *   vec_fma(a, b, c)              a * b + c, rounded once where the processor can
+ *   vec_max(a, b), vec_min(a, b)  b if either is NaN
+ *   vec_sqrt(a)
+ *   vec_load_first(from, n)       0 <= n <= LACE_LANES floats, then zeros; touches no others
+ *   vec_store_first(to, a, n) */
+#if defined(LACE_ISA_AVX512)
+#include "backend/cpu/simd/vector_avx512.h"
+#elif defined(LACE_ISA_AVX2)
+#include "backend/cpu/simd/vector_avx2.h"
+#elif defined(LACE_ISA_NEON)
+#include "backend/cpu/simd/vector_neon.h"
+#else
+#include "backend/cpu/simd/vector_generic.h"
+#endif
+
+typedef int32_t lace_ivec __attribute__((vector_size(sizeof(lace_vec))));
+
+LACE_KERNEL lace_vec vec_zero(void) { return (lace_vec){0}; }
+
+/* Loads and stores need no alignment. */
+LACE_KERNEL lace_vec vec_load(const float *from) {
+    typedef float unaligned __attribute__((vector_size(sizeof(lace_vec)), aligned(4)));
+    return *(const unaligned *)from;
+}
+
+LACE_KERNEL void vec_store(float *to, lace_vec a) {
+    typedef float unaligned __attribute__((vector_size(sizeof(lace_vec)), aligned(4)));
+    *(unaligned *)to = a;
+}
+
+/* For loops over a row: `left` floats remain, which may be more than a vector holds. */
+LACE_KERNEL lace_vec vec_load_up_to(const float *from, int64_t left) {
+    return left >= LACE_LANES ? vec_load(from) : vec_load_first(from, (int)left);
+}
+
+LACE_KERNEL void vec_store_up_to(float *to, lace_vec a, int64_t left) {
+    if (left >= LACE_LANES)
+        vec_store(to, a);
+    else
+        vec_store_first(to, a, (int)left);
+}
+
+LACE_KERNEL lace_vec vec_select(lace_ivec mask, lace_vec yes, lace_vec no) {
+    return (lace_vec)((mask & (lace_ivec)yes) | (~mask & (lace_ivec)no));
+}
+
+LACE_KERNEL lace_vec vec_abs(lace_vec a) { return (lace_vec)((lace_ivec)a & INT32_MAX); }
+
+/* Adds the lanes in a fixed order. */
+LACE_KERNEL float vec_sum(lace_vec a) {
+    float sum = a[0];
+    LACE_UNROLL for (int lane = 1; lane < LACE_LANES; lane++) sum += a[lane];
+    return sum;
+}
+
+#endif
