@@ -1,0 +1,91 @@
+#include "base/path.h"
+
+#include "base/buffer.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+#include <sys/stat.h>
+
+bool lace_path_exists(const char *path) {
+    struct stat info;
+    return stat(path, &info) == 0;
+}
+
+bool lace_path_is_folder(const char *path) {
+    struct stat info;
+    return stat(path, &info) == 0 && S_ISDIR(info.st_mode);
+}
+
+const char *lace_path_name(const char *path) {
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
+static bool ends_with(const char *text, size_t length, const char *suffix) {
+    const size_t wanted = strlen(suffix);
+    return length >= wanted && strncasecmp(text + length - wanted, suffix, wanted) == 0;
+}
+
+size_t lace_path_plain_length(const char *path) {
+    const size_t length = strlen(path);
+    return ends_with(path, length, ".gz") || ends_with(path, length, ".xz") ? length - 3 : length;
+}
+
+bool lace_path_has_suffix(const char *path, const char *suffix) {
+    return ends_with(path, lace_path_plain_length(path), suffix);
+}
+
+char *lace_path_join(const char *folder, const char *name) {
+    const bool parted = !*folder || ends_with(folder, strlen(folder), "/");
+    lace_buffer path = {0};
+    lace_buffer_print(&path, "%s%s%s", folder, parted ? "" : "/", name);
+    if (path.status != LACE_OK) lace_buffer_free(&path);
+    return path.data;
+}
+
+lace_status lace_folder_make(const char *path) {
+    const size_t length = strlen(path);
+    char *part = lace_copy_text(path, length);
+    if (!part) return LACE_ERROR_MEMORY;
+    int error = length ? 0 : ENOENT;
+    for (size_t end = 1; end <= length && !error; end++) {
+        if (end < length && path[end] != '/') continue;
+        part[end] = '\0';
+        if (mkdir(part, 0777) != 0) error = errno;
+        if (error && lace_path_is_folder(part)) error = 0;
+        part[end] = path[end];
+    }
+    lace_free(part);
+    if (!error) return LACE_OK;
+    return LACE_FAIL(LACE_ERROR_IO, "%s: cannot make the folder: %s", path, strerror(error));
+}
+
+static int is_wanted(const struct dirent *entry) {
+    static const char *const system_files[] = {"Thumbs.db", "desktop.ini", "__MACOSX",
+                                               "lost+found"};
+    for (int i = 0; i < LACE_COUNT_OF(system_files); i++)
+        if (strcasecmp(entry->d_name, system_files[i]) == 0) return 0;
+    return entry->d_name[0] != '.';
+}
+
+static int compare_bytes(const struct dirent **a, const struct dirent **b) {
+    return strcmp((*a)->d_name, (*b)->d_name);
+}
+
+lace_status lace_folder_list(const char *path, lace_names *names) {
+    struct dirent **entries = NULL;
+    const int count = scandir(path, &entries, is_wanted, compare_bytes);
+    if (count < 0)
+        return LACE_FAIL(LACE_ERROR_IO, "%s: cannot list the folder: %s", path, strerror(errno));
+    lace_status status = LACE_OK;
+    for (int i = 0; i < count; i++) {
+        const char *name = entries[i]->d_name;
+        if (status == LACE_OK) status = lace_names_add(names, name, strlen(name), NULL);
+        free(entries[i]);
+    }
+    free(entries);
+    return status;
+}

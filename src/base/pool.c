@@ -1,0 +1,137 @@
+#include "base/pool.h"
+
+#include <string.h>
+
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/asan_interface.h>
+#else
+#define ASAN_POISON_MEMORY_REGION(memory, bytes) ((void)(memory), (void)(bytes))
+#define ASAN_UNPOISON_MEMORY_REGION(memory, bytes) ((void)(memory), (void)(bytes))
+#endif
+
+enum { ALIGNMENT = 256, READABLE_TAIL = 64, SMALLEST_SLAB = 1 << 16 };
+
+/* Blocks tile the slabs that came from the system, in address order within each. */
+struct lace_pool_block {
+    char *begin;
+    size_t bytes;
+    bool taken, starts_slab;
+};
+typedef struct lace_pool_block block;
+
+static bool on_host(const lace_pool *pool) { return !pool->allocator.allocate; }
+
+static void mark_unused(const lace_pool *pool, const block *unused) {
+    if (on_host(pool)) ASAN_POISON_MEMORY_REGION(unused->begin, unused->bytes);
+}
+
+/* The list of blocks must have room. */
+static bool add_slab(lace_pool *pool, size_t bytes) {
+    bytes = (size_t)lace_round_up((int64_t)bytes, ALIGNMENT);
+    char *begin = on_host(pool) ? lace_alloc_aligned(bytes)
+                                : pool->allocator.allocate(pool->allocator.context, bytes);
+    if (!begin) return false;
+    pool->blocks[pool->block_count] = (block){begin, bytes, false, true};
+    mark_unused(pool, &pool->blocks[pool->block_count++]);
+    pool->held += bytes;
+    return true;
+}
+
+static void release_slabs(lace_pool *pool) {
+    for (int64_t i = 0; i < pool->block_count; i++) {
+        if (!pool->blocks[i].starts_slab) continue;
+        if (on_host(pool))
+            lace_free(pool->blocks[i].begin);
+        else
+            pool->allocator.release(pool->allocator.context, pool->blocks[i].begin);
+    }
+    pool->block_count = 0;
+    pool->held = 0;
+}
+
+static block *best_fit(lace_pool *pool, size_t bytes) {
+    block *best = NULL;
+    for (block *at = pool->blocks; at < pool->blocks + pool->block_count; at++)
+        if (!at->taken && at->bytes >= bytes && (!best || at->bytes < best->bytes)) best = at;
+    return best;
+}
+
+static size_t bytes_after(const lace_pool *pool, const block *at) {
+    return (size_t)(pool->blocks + pool->block_count - (at + 1)) * sizeof *at;
+}
+
+void *lace_pool_take(lace_pool *pool, int64_t count, size_t item_bytes) {
+    int64_t wanted = 0;
+    if (!lace_multiply(count, (int64_t)item_bytes, &wanted) || wanted > INT64_MAX / 4) {
+        lace_error_set("out of memory: %lld items of %zu bytes are more than any machine holds",
+                       (long long)count, item_bytes);
+        return NULL;
+    }
+    const size_t bytes = (size_t)lace_round_up(wanted + READABLE_TAIL, ALIGNMENT);
+    if (lace_reserve(&pool->blocks, &pool->block_capacity, pool->block_count + 2, sizeof(block)))
+        return NULL;
+    block *found = best_fit(pool, bytes);
+    if (!found) {
+        const size_t ample = LACE_MAX(pool->held / 8, SMALLEST_SLAB);
+        if (!add_slab(pool, LACE_MAX(bytes, ample))) return NULL;
+        found = &pool->blocks[pool->block_count - 1];
+    }
+    if (found->bytes > bytes) {
+        memmove(found + 2, found + 1, bytes_after(pool, found));
+        found[1] = (block){found->begin + bytes, found->bytes - bytes, false, false};
+        found->bytes = bytes;
+        pool->block_count++;
+    }
+    found->taken = true;
+    pool->used += bytes;
+    pool->peak = LACE_MAX(pool->peak, pool->used);
+    if (on_host(pool)) ASAN_UNPOISON_MEMORY_REGION(found->begin, (size_t)wanted + READABLE_TAIL);
+    return found->begin;
+}
+
+static void join_next(lace_pool *pool, block *at) {
+    const block *next = at + 1;
+    if (next == pool->blocks + pool->block_count || next->starts_slab || next->taken || at->taken)
+        return;
+    at->bytes += next->bytes;
+    memmove(at + 1, next + 1, bytes_after(pool, next));
+    pool->block_count--;
+}
+
+void lace_pool_give(lace_pool *pool, const void *memory) {
+    for (int64_t i = memory ? pool->block_count - 1 : -1; i >= 0; i--) {
+        block *at = &pool->blocks[i];
+        if (at->begin != memory || !at->taken) continue;
+        at->taken = false;
+        pool->used -= at->bytes;
+        mark_unused(pool, at);
+        join_next(pool, at);
+        if (i > 0) join_next(pool, at - 1);
+        return;
+    }
+}
+
+void lace_pool_reset(lace_pool *pool) {
+    pool->used = 0;
+    if (!pool->block_count) return;
+    size_t first_slab = pool->blocks[0].bytes;
+    for (int64_t i = 1; i < pool->block_count && !pool->blocks[i].starts_slab; i++)
+        first_slab += pool->blocks[i].bytes;
+    if (first_slab == pool->held) {
+        pool->blocks[0] = (block){pool->blocks[0].begin, first_slab, false, true};
+        pool->block_count = 1;
+        mark_unused(pool, pool->blocks);
+        return;
+    }
+    /* It outgrew its slab: move to a single one with room to spare. If that is refused, the next
+     * take asks for what it needs and reports any failure. */
+    const size_t needed = LACE_MAX(pool->peak, first_slab);
+    release_slabs(pool);
+    (void)add_slab(pool, needed + needed / 8);
+}
+
+void lace_pool_free(lace_pool *pool) {
+    release_slabs(pool);
+    lace_free(pool->blocks);
+    *pool = (lace_pool){.allocator = pool->allocator};
+}
