@@ -1,0 +1,73 @@
+/* The functions that fill the back end's table. backend/backend.h says what each does. */
+#ifndef LACE_BACKEND_CUDA_SLOTS_CUH
+#define LACE_BACKEND_CUDA_SLOTS_CUH
+
+#include "backend/cuda/queue.cuh"
+
+namespace lace_cuda {
+
+lace_status open(lace_device *device);
+void close(lace_device *device);
+const char *describe(const lace_device *device);
+lace_status wait(lace_device *device);
+lace_status follow(lace_device *device, lace_device *leader);
+
+lace_status upload(lace_device *device, void *to, const void *host, size_t bytes);
+lace_status download(lace_device *device, void *host, const void *from, size_t bytes);
+lace_status copy(lace_device *device, void *to, const void *from, size_t bytes);
+lace_status zero(lace_device *device, void *memory, size_t bytes);
+
+lace_status voxelize(lace_device *device, const double *points, int64_t rows, int32_t dims,
+                     double voxel, int32_t *coords);
+lace_status sites_from_coords(lace_device *device, const int32_t *coords, int64_t rows,
+                              lace_sites *sites, lace_merge *merge);
+lace_status sites_gather(lace_device *device, const lace_sites *fine, const lace_window *window,
+                         lace_sites *coarse);
+lace_status sites_spread(lace_device *device, const lace_sites *coarse, const lace_window *window,
+                         lace_sites *fine);
+lace_status sites_settle(lace_device *device);
+lace_status sites_coords(lace_device *device, const lace_sites *sites, int32_t *coords);
+lace_status map_build(lace_device *device, lace_map *map);
+lace_status map_table(lace_device *device, const lace_map *map, int32_t *host);
+lace_status map_pairs(lace_device *device, const lace_map *map, int64_t *pairs);
+
+lace_status import_rows(lace_device *device, const float *values, int64_t rows,
+                        const lace_merge *merge, int64_t sites, lace_matrix y);
+lace_status export_rows(lace_device *device, lace_matrix x, const int32_t *index, int64_t rows,
+                        float *values);
+
+size_t filter_bytes(const lace_device *device, const lace_filter *filter);
+lace_status filters_pack(lace_device *device, const lace_filter *filters, int32_t count);
+lace_status conv_forward(lace_device *device, const lace_conv *conv);
+lace_status conv_backward(lace_device *device, const lace_conv *conv,
+                          const lace_gradients *gradients);
+
+lace_status pool_forward(lace_device *device, const lace_pooling *pooling);
+lace_status pool_backward(lace_device *device, const lace_pooling *pooling,
+                          const lace_gradients *gradients);
+lace_status flatten(lace_device *device, const lace_flattening *flattening);
+lace_status unflatten(lace_device *device, const lace_flattening *flattening);
+
+lace_status activate_forward(lace_device *device, const lace_pointwise *pointwise);
+lace_status activate_backward(lace_device *device, const lace_pointwise *pointwise,
+                              const lace_gradients *gradients);
+lace_status norm_forward(lace_device *device, const lace_norm *norm);
+lace_status norm_backward(lace_device *device, const lace_norm *norm,
+                          const lace_gradients *gradients);
+lace_status add(lace_device *device, lace_matrix a, lace_matrix b, lace_activation activation,
+                lace_matrix y);
+lace_status copy_columns(lace_device *device, const lace_column_copy *copy);
+lace_status dropout(lace_device *device, const lace_dropout *dropout);
+
+lace_status tree_down(lace_device *device, const lace_tree_levels *tree, int32_t width,
+                      const float *offsets, float *weights);
+lace_status tree_up(lace_device *device, const lace_tree_levels *tree, int32_t width,
+                    const float *leaf_gradients, float *node_gradients);
+
+lace_status loss(lace_device *device, const lace_loss *loss);
+lace_status accumulate(lace_device *device, float *to, const float *from, int64_t count);
+lace_status update(lace_device *device, const lace_update *update);
+
+} // namespace lace_cuda
+
+#endif
