@@ -4,6 +4,7 @@
 
 #include "base/names.h"
 #include "base/pool.h"
+#include "base/text.h"
 #include "data/raw.h"
 #include "lacenet/tree.h"
 
@@ -38,5 +39,19 @@ struct lace_source {
 };
 
 void lace_source_free(lace_source *source);
+
+enum { LACE_MAX_NUMBERED_CLASSES = 1 << 21 };
+
+/* Names the classes "0" to `largest`, so that label k is class k even if some never occur. */
+lace_status lace_source_number_classes(lace_source *source, int64_t largest);
+/* Sorts the classes by name, with runs of digits as numbers, and renumbers `labels` to match. */
+lace_status lace_source_sort_classes(lace_source *source, int32_t *labels, int64_t count);
+/* As lace_names_add, for a name out of a file: one that is not UTF-8 is taken as Latin-1. */
+lace_status lace_class_add(lace_names *classes, lace_span name, int32_t *position);
+
+/* Such as "strokes" or "images", for messages. */
+const char *lace_raw_kind_name(lace_raw_kind kind);
+/* Whether the kinds share a struct, as meshes and clouds do. */
+bool lace_raw_kinds_agree(lace_raw_kind a, lace_raw_kind b);
 
 #endif

@@ -30,6 +30,9 @@ typedef struct lace_format {
      * `path` is for finding a label file; the caller puts it before any message. It may change
      * `raw->kind` between mesh and cloud. */
     lace_status (*parse)(const char *path, lace_span contents, lace_pool *scratch, lace_raw *raw);
+
+    /* Whether the file is named as this format's, where `suffixes` cannot tell. May be NULL. */
+    bool (*claims)(const char *path);
 } lace_format;
 
 #endif

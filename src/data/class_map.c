@@ -1,0 +1,57 @@
+#include "data/class_map.h"
+
+#include "base/text.h"
+
+#include <string.h>
+
+/* The class number that a name spells, or -1. */
+static int32_t number_named(const char *name) {
+    int64_t number = 0;
+    const bool whole = lace_span_integer(lace_span_of(name), &number);
+    return whole && number >= 0 && number <= INT32_MAX ? (int32_t)number : -1;
+}
+
+static int32_t count_numbers(const lace_names *names) {
+    int32_t count = 0;
+    for (int32_t i = 0; i < names->count; i++) count += number_named(names->items[i]) >= 0;
+    return count;
+}
+
+static lace_status fail_missing(const char *name) {
+    return LACE_FAIL(LACE_ERROR_DATA, "the class \"%s\" is not one of the network's", name);
+}
+
+lace_status lace_class_map_make(const lace_names *data_classes, const lace_names *network_classes,
+                                lace_class_map *map) {
+    const bool named = network_classes->count > 0;
+    const bool numbered = count_numbers(data_classes) == data_classes->count;
+    if (data_classes->count == 0 || (!named && !numbered)) return LACE_OK;
+    const bool by_number = numbered && count_numbers(network_classes) == 0;
+    map->data_classes = data_classes;
+    LACE_NEW(map->network_class, data_classes->count);
+    for (int32_t i = 0; i < data_classes->count; i++) {
+        const char *name = data_classes->items[i];
+        const int32_t match =
+            by_number ? number_named(name) : lace_names_find(network_classes, name, strlen(name));
+        if (match < 0 && !numbered) return fail_missing(name);
+        map->network_class[i] = named && match >= network_classes->count ? -1 : match;
+    }
+    return LACE_OK;
+}
+
+lace_status lace_class_map_apply(const lace_class_map *map, const int32_t *labels, int64_t count,
+                                 int32_t *mapped) {
+    for (int64_t i = 0; i < count; i++) {
+        const int32_t label = labels[i];
+        mapped[i] = label;
+        if (label < 0 || !map->network_class) continue;
+        if (label >= map->data_classes->count)
+            return LACE_FAIL(LACE_ERROR_DATA, "the label %d is beyond the data's %d classes", label,
+                             map->data_classes->count);
+        mapped[i] = map->network_class[label];
+        if (mapped[i] < 0) return fail_missing(map->data_classes->items[label]);
+    }
+    return LACE_OK;
+}
+
+void lace_class_map_free(lace_class_map *map) { lace_free(map->network_class); }

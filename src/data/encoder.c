@@ -1,0 +1,95 @@
+/* The list of encoders, and making one from a network's "input" section. */
+#include "data/batcher.h"
+
+#include "base/buffer.h"
+
+#include <string.h>
+
+extern const lace_encoder_type lace_sites_encoder;
+
+/* The first of each kind is that kind's default. */
+static const lace_encoder_type *const encoder_types[] = {
+    &lace_sites_encoder,
+};
+
+/* The keys that every encoder takes. They are read where they are used. */
+static const lace_field_spec common_fields[] = {
+    {"encoder", LACE_FIELD_TEXT}, {"channel_scale", LACE_FIELD_JSON}, {NULL}};
+
+const lace_encoder_type *lace_encoder_named(const json_t *input) {
+    const char *name = json_string_value(json_object_get(input, "encoder"));
+    for (int i = 0; name && i < LACE_COUNT_OF(encoder_types); i++)
+        if (strcmp(encoder_types[i]->name, name) == 0) return encoder_types[i];
+    return NULL;
+}
+
+static lace_status fail_unnamed(void) {
+    lace_buffer names = {0};
+    for (int i = 0; i < LACE_COUNT_OF(encoder_types); i++)
+        lace_buffer_print(&names, "%s%s", i ? ", " : "", encoder_types[i]->name);
+    const lace_status status =
+        names.status != LACE_OK
+            ? names.status
+            : LACE_FAIL(LACE_ERROR_DATA, "input: \"encoder\" must be one of %s", names.data);
+    lace_buffer_free(&names);
+    return status;
+}
+
+static lace_status choose_type(const json_t *input, const lace_source *source,
+                               const lace_encoder_type **type) {
+    *type = lace_encoder_named(input);
+    if (!*type && (!source || json_object_get(input, "encoder"))) return fail_unnamed();
+    if (!source) return LACE_OK;
+    if (source->kind == LACE_RAW_SITES) *type = &lace_sites_encoder;
+    for (int i = 0; !*type && i < LACE_COUNT_OF(encoder_types); i++)
+        if (encoder_types[i]->kind == source->kind) *type = encoder_types[i];
+    if (!*type) return fail_unnamed();
+    if (!lace_raw_kinds_agree((*type)->kind, source->kind))
+        return LACE_FAIL(LACE_ERROR_DATA, "%s holds %s, but the network reads %s", source->path,
+                         lace_raw_kind_name(source->kind), lace_raw_kind_name((*type)->kind));
+    return LACE_OK;
+}
+
+static lace_status read_settings(lace_encoder *encoder, const json_t *input) {
+    const lace_encoder_type *named = lace_encoder_named(input);
+    const lace_field_spec *tables[] = {common_fields, (named ? named : encoder->type)->fields};
+    if (input) LACE_TRY(lace_fields_check_keys(tables, LACE_COUNT_OF(tables), input));
+    return lace_fields_read(encoder->type->fields, input, encoder->field.dims, encoder->settings);
+}
+
+static lace_status set_up(lace_encoder *encoder, const json_t *input, const lace_source *source,
+                          lace_pool *scratch) {
+    encoder->settings = lace_alloc((int64_t)encoder->type->settings_bytes, 1);
+    if (!encoder->settings) return LACE_ERROR_MEMORY;
+    LACE_TRY_IN(read_settings(encoder, input), "input");
+    lace_raw example = {0};
+    const bool has_example = source && source->count > 0;
+    if (has_example) LACE_TRY(source->get(source, 0, scratch, &example));
+    LACE_TRY_IN(encoder->type->configure(encoder, has_example ? &example : NULL), "input");
+    return LACE_OK;
+}
+
+lace_status lace_encoder_create(const json_t *input, const lace_field *field, bool simplex,
+                                const lace_source *source, lace_encoder **encoder) {
+    *encoder = NULL;
+    const lace_encoder_type *type = NULL;
+    LACE_TRY(choose_type(input, source, &type));
+    LACE_NEW(*encoder, 1);
+    **encoder = (lace_encoder){.type = type, .field = *field, .simplex = simplex};
+    lace_pool scratch = {0};
+    const lace_status status = set_up(*encoder, input, source, &scratch);
+    lace_pool_free(&scratch);
+    if (status != LACE_OK) {
+        lace_encoder_free(*encoder);
+        *encoder = NULL;
+    }
+    return status;
+}
+
+void lace_encoder_free(lace_encoder *encoder) {
+    if (!encoder) return;
+    if (encoder->settings && encoder->type->release) encoder->type->release(encoder);
+    lace_names_free(&encoder->classes);
+    lace_free(encoder->settings);
+    lace_free(encoder);
+}

@@ -1,0 +1,101 @@
+#include "data/source.h"
+
+#include "base/buffer.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+void lace_source_free(lace_source *source) {
+    if (!source) return;
+    if (source->close) source->close(source);
+    lace_tree_free(source->tree);
+    lace_names_free(&source->classes);
+    lace_free(source->path);
+    lace_free(source);
+}
+
+lace_status lace_source_number_classes(lace_source *source, int64_t largest) {
+    if (largest >= LACE_MAX_NUMBERED_CLASSES)
+        return LACE_FAIL(LACE_ERROR_DATA, "the label %lld is beyond the limit of %d classes",
+                         (long long)largest, LACE_MAX_NUMBERED_CLASSES);
+    for (int32_t label = 0; label <= largest; label++) {
+        char name[16];
+        const int length = snprintf(name, sizeof name, "%d", label);
+        LACE_TRY(lace_names_add(&source->classes, name, (size_t)length, NULL));
+    }
+    return LACE_OK;
+}
+
+static int compare_names(const void *a, const void *b) {
+    return strverscmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+static lace_status sort_names(const lace_names *names, lace_names *sorted) {
+    const char **order = NULL;
+    LACE_NEW(order, names->count);
+    for (int32_t i = 0; i < names->count; i++) order[i] = names->items[i];
+    qsort(order, (size_t)names->count, sizeof *order, compare_names);
+    lace_status status = LACE_OK;
+    for (int32_t i = 0; i < names->count && status == LACE_OK; i++)
+        status = lace_names_add(sorted, order[i], strlen(order[i]), NULL);
+    lace_free(order);
+    return status;
+}
+
+lace_status lace_source_sort_classes(lace_source *source, int32_t *labels, int64_t count) {
+    lace_names unsorted = source->classes;
+    source->classes = (lace_names){0};
+    const lace_status status = sort_names(&unsorted, &source->classes);
+    for (int64_t i = 0; i < count && status == LACE_OK; i++) {
+        if (labels[i] < 0) continue;
+        const char *name = unsorted.items[labels[i]];
+        labels[i] = lace_names_find(&source->classes, name, strlen(name));
+    }
+    lace_names_free(&unsorted);
+    return status;
+}
+
+static bool is_utf8(lace_span text) {
+    int owed = 0;
+    for (const char *at = text.begin; at < text.end; at++) {
+        const uint8_t byte = (uint8_t)*at;
+        const bool continues = (byte & 0xC0) == 0x80;
+        if (continues != (owed > 0) || byte == 0xC0 || byte == 0xC1 || byte > 0xF4) return false;
+        owed = continues ? owed - 1 : (byte >= 0xC0) + (byte >= 0xE0) + (byte >= 0xF0);
+    }
+    return owed == 0;
+}
+
+lace_status lace_class_add(lace_names *classes, lace_span name, int32_t *position) {
+    const size_t length = (size_t)(name.end - name.begin);
+    if (memchr(name.begin, 0, length))
+        return LACE_FAIL(LACE_ERROR_DATA, "a class name holds a zero byte");
+    if (is_utf8(name)) return lace_names_add(classes, name.begin, length, position);
+    lace_buffer utf8 = {0};
+    for (const char *at = name.begin; at < name.end; at++) {
+        const uint8_t byte = (uint8_t)*at, pair[] = {0xC0 | byte >> 6, 0x80 | (byte & 0x3F)};
+        if (byte < 0x80)
+            lace_buffer_append(&utf8, &byte, 1);
+        else
+            lace_buffer_append(&utf8, pair, sizeof pair);
+    }
+    lace_status status = utf8.status;
+    if (status == LACE_OK) status = lace_names_add(classes, utf8.data, (size_t)utf8.size, position);
+    lace_buffer_free(&utf8);
+    return status;
+}
+
+const char *lace_raw_kind_name(lace_raw_kind kind) {
+    static const char *const names[] = {
+        [LACE_RAW_SITES] = "sparse sites", [LACE_RAW_STROKES] = "strokes",
+        [LACE_RAW_IMAGE] = "images",       [LACE_RAW_MESH] = "meshes",
+        [LACE_RAW_CLOUD] = "point clouds", [LACE_RAW_EVENT] = "rows of a table"};
+    return names[kind];
+}
+
+static bool is_shape(lace_raw_kind kind) { return kind == LACE_RAW_MESH || kind == LACE_RAW_CLOUD; }
+
+bool lace_raw_kinds_agree(lace_raw_kind a, lace_raw_kind b) {
+    return a == b || (is_shape(a) && is_shape(b));
+}
