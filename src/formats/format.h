@@ -7,6 +7,11 @@
 #include "base/text.h"
 #include "data/source.h"
 
+static inline lace_span lace_buffer_span(const lace_buffer *buffer) {
+    const char *begin = buffer->data ? buffer->data : "";
+    return (lace_span){begin, begin + buffer->size};
+}
+
 typedef struct lace_open_options {
     const char *format;  /* a format's name, or NULL to recognise it */
     bool training;       /* which half of a data set that holds both */
