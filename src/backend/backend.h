@@ -58,7 +58,8 @@ struct lace_backend {
     /* Finds the fine sites, within their field, that some coarse site's window reaches. */
     lace_status (*sites_spread)(lace_device *device, const lace_sites *coarse,
                                 const lace_window *window, lace_sites *fine);
-    /* The three above accept pending counts and may leave one, so that a GPU is waited for once.
+    /* Their results are never `full`, and leave out what would lie beyond int32.
+     * The three above accept pending counts and may leave one, so that a GPU is waited for once.
      * This resolves all that the device has made; they must not have moved. */
     lace_status (*sites_settle)(lace_device *device);
     /* Writes [count, 1 + dims] coordinates on the device. */

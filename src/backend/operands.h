@@ -84,7 +84,8 @@ typedef struct lace_sharing {
 
 /* y = activation(batch_norm(x) + residual), with statistics over the first `active` rows.
  * Training updates the running figures, unless there are fewer than two sites (over all processes
- * if shared): then, as in evaluation, it uses them. */
+ * if shared): then, as in evaluation, it uses them. A background row is normalised like the
+ * others and adds nothing to the statistics, but its gradient flows back through them. */
 typedef struct lace_norm {
     lace_matrix x, y;
     lace_matrix residual; /* optional. Backward must leave its gradient in dy, given one */
@@ -97,7 +98,8 @@ typedef struct lace_norm {
     const lace_sharing *sharing; /* on the host, or NULL. Weight gradients stay this process's */
 } lace_norm;
 
-/* to[row, to_first + at(c)] = from[row, from_first + c] for each c of `channels`. */
+/* to[row, to_first + at(c)] = from[row, from_first + c] for each c of `channels`.
+ * The other columns of `to` stay as they are. */
 typedef struct lace_column_copy {
     lace_matrix from, to;
     int32_t from_first, to_first;
@@ -135,7 +137,8 @@ typedef enum lace_loss_kind {
  * `factor * tally->loss_scale * sum(weight * loss)`. Rows with no item get zeros.
  * Without targets a label stands for a one-hot row, or with one channel for its own value.
  * A mistake is a label that is not the first largest channel; with one channel, one on the wrong
- * side of 0 (sigmoid) or 0.5 (squared). With targets there are none. */
+ * side of 0 (sigmoid) or 0.5 (squared), which themselves count as label 0. With targets there are
+ * none. dx is optional. */
 typedef struct lace_loss {
     lace_loss_kind kind;
     lace_matrix x, dx;

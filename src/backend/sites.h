@@ -45,7 +45,8 @@ typedef struct lace_window {
     bool ground;      /* absent sites hold a background row, and so differ from padding */
     int32_t min_active;
     /* Fractional pooling, if not NULL: j reads region_start[axis][j] + k, and positions from
-     * region_end[axis][j] on are OUTSIDE. Both rise with j; `kernel` is the widest region.
+     * region_end[axis][j] on are OUTSIDE. Neither falls with j, but neighbours may share a start;
+     * `kernel` is the widest region.
      * Host arrays as long as the coarse field, alive as long as the map. */
     const int32_t *region_start[LACE_MAX_DIMS], *region_end[LACE_MAX_DIMS];
 } lace_window;
