@@ -22,6 +22,8 @@ typedef struct lace_writer lace_writer;
 
 lace_status lace_writer_open(const char *path, lace_writer **writer);
 void lace_writer_write(lace_writer *writer, const void *bytes, size_t count);
+/* Replaces the first bytes, for a header that is known last. */
+void lace_writer_rewrite_start(lace_writer *writer, const void *bytes, size_t count);
 /* Both free the writer. */
 lace_status lace_writer_commit(lace_writer *writer);
 void lace_writer_abandon(lace_writer *writer);

@@ -57,6 +57,12 @@ void lace_writer_write(lace_writer *writer, const void *bytes, size_t count) {
         writer->error = errno;
 }
 
+void lace_writer_rewrite_start(lace_writer *writer, const void *bytes, size_t count) {
+    if (!writer->error && fseek(writer->file, 0, SEEK_SET) != 0) writer->error = errno;
+    lace_writer_write(writer, bytes, count);
+    if (!writer->error && fseek(writer->file, 0, SEEK_END) != 0) writer->error = errno;
+}
+
 /* Makes the rename last through a power cut. Some file systems cannot, which is no failure. */
 static void sync_folder(char *path) {
     path[lace_path_name(path) - path] = '\0';
