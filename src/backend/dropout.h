@@ -4,7 +4,13 @@
 
 #include "base/random.h"
 
+#include <math.h>
 #include <stdbool.h>
+
+/* How many channels batchwise dropout keeps. */
+static inline int32_t lace_dropout_kept(int32_t channels, double rate) {
+    return (int32_t)fmax(round(channels * (1 - rate)), 1);
+}
 
 /* `element` counts the values of the sample's rows, from its first. */
 LACE_INLINE bool lace_dropout_keeps(uint64_t key, int64_t sample, int64_t element, float rate) {

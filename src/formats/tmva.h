@@ -20,7 +20,7 @@ bool lace_tmva_booking_recognise(lace_span text);
 /* Makes a model with initial weights. The training data give what TMVA takes from its data loader:
  * the variables, the classes or targets, and the ranges of VarTransform=N. `training` may be NULL
  * if the booking needs none of these. */
-lace_status lace_tmva_book(lace_span booking, const lace_source *training, uint64_t seed,
+lace_status lace_tmva_book(lace_span text, const lace_source *training, uint64_t seed,
                            const lace_warnings *warnings, lace_model **model);
 
 #endif
