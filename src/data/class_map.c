@@ -17,6 +17,14 @@ static int32_t count_numbers(const lace_names *names) {
     return count;
 }
 
+/* Failing an exact match, "signal" is the class "Signal". */
+static int32_t class_named(const lace_names *classes, const char *name) {
+    int32_t match = lace_names_find(classes, name, strlen(name));
+    for (int32_t i = 0; match < 0 && i < classes->count; i++)
+        if (lace_span_is(lace_span_of(name), classes->items[i])) match = i;
+    return match;
+}
+
 static lace_status fail_missing(const char *name) {
     return LACE_FAIL(LACE_ERROR_DATA, "the class \"%s\" is not one of the network's", name);
 }
@@ -31,8 +39,10 @@ lace_status lace_class_map_make(const lace_names *data_classes, const lace_names
     LACE_NEW(map->network_class, data_classes->count);
     for (int32_t i = 0; i < data_classes->count; i++) {
         const char *name = data_classes->items[i];
-        const int32_t match =
-            by_number ? number_named(name) : lace_names_find(network_classes, name, strlen(name));
+        int32_t match = by_number ? number_named(name) : -1;
+        if (!by_number)
+            match = numbered ? lace_names_find(network_classes, name, strlen(name))
+                             : class_named(network_classes, name);
         if (match < 0 && !numbered) return fail_missing(name);
         map->network_class[i] = named && match >= network_classes->count ? -1 : match;
     }

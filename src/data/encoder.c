@@ -6,10 +6,12 @@
 #include <string.h>
 
 extern const lace_encoder_type lace_sites_encoder;
+extern const lace_encoder_type lace_table_encoder;
 
 /* The first of each kind is that kind's default. */
 static const lace_encoder_type *const encoder_types[] = {
     &lace_sites_encoder,
+    &lace_table_encoder,
 };
 
 /* The keys that every encoder takes. They are read where they are used. */

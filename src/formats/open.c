@@ -9,10 +9,13 @@
 #include <strings.h>
 
 extern const lace_format lace_format_sparse_batch;
+extern const lace_format lace_format_csv, lace_format_npy_table;
 
 /* Of two formats that fit a file equally well, the earlier wins. */
 static const lace_format *const formats[] = {
     &lace_format_sparse_batch,
+    &lace_format_csv,
+    &lace_format_npy_table,
 };
 
 /* Files that people take for data, and what to do about each. */
@@ -97,12 +100,22 @@ static lace_status fail_unknown(const char *path, const lace_buffer *start) {
     return fail_listing_formats(LACE_ERROR_DATA);
 }
 
+/* Where events are wanted, a file of any name is delimited text unless its content says not. */
+static bool is_table_by_elimination(const lace_format *match, lace_span start,
+                                    const lace_open_options *options) {
+    if (!lace_format_is_wanted(&lace_format_csv, options) || start.begin == start.end) return false;
+    return !match ||
+           (match->kind != LACE_RAW_EVENT && !(match->recognise && match->recognise(start)));
+}
+
 static lace_status find_format(const char *path, const lace_open_options *options,
                                const lace_format **format) {
     if (options->format) return find_named(options->format, format);
     lace_buffer start = {0};
     LACE_TRY(lace_file_read_start(path, LACE_RECOGNITION_BYTES, &start));
     *format = lace_format_match(path, lace_buffer_span(&start), options);
+    if (is_table_by_elimination(*format, lace_buffer_span(&start), options))
+        *format = &lace_format_csv;
     const lace_status status = *format ? LACE_OK : fail_unknown(path, &start);
     lace_buffer_free(&start);
     return status;
