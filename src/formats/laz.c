@@ -66,8 +66,8 @@ static lace_status load_library(lace_laz *laz) {
         return LACE_OK;
     return LACE_FAIL(
         LACE_ERROR_UNSUPPORTED,
-        "reading LAZ needs LASzip 3: install it (on Debian and Ubuntu, apt install "
-        "liblaszip8), or set LACENET_LASZIP to its library, or convert the file to LAS");
+        "reading LAZ needs LASzip 3: install it (liblaszip8 with apt, or laszip with conda or "
+        "brew), or set LACENET_LASZIP to its library, or convert the file to LAS");
 }
 
 static lace_status laszip_failure(const lace_laz *laz) {
