@@ -7,11 +7,14 @@
 
 extern const lace_encoder_type lace_sites_encoder;
 extern const lace_encoder_type lace_table_encoder;
+extern const lace_encoder_type lace_cloud_encoder, lace_mesh_encoder;
 
 /* The first of each kind is that kind's default. */
 static const lace_encoder_type *const encoder_types[] = {
     &lace_sites_encoder,
     &lace_table_encoder,
+    &lace_cloud_encoder,
+    &lace_mesh_encoder,
 };
 
 /* The keys that every encoder takes. They are read where they are used. */

@@ -65,7 +65,8 @@ static bool has_any_suffix(const char *path, const char *const *suffixes) {
 
 /* Label files are read with the data that they belong to. */
 static bool is_never_data(const char *path) {
-    static const char *const label_files[] = {".label", ".labels", "label.npy", "labels.npy", NULL};
+    static const char *const label_files[] = {".label",     ".labels",       "label.npy",
+                                              "labels.npy", "_lidarseg.bin", NULL};
     const lace_span name = lace_span_of(lace_path_name(path));
     return has_any_suffix(path, label_files) || lace_span_starts_with(name, "readme.") ||
            lace_span_starts_with(name, "license.");

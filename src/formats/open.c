@@ -4,6 +4,7 @@
 #include "base/path.h"
 #include "data/batcher.h"
 #include "formats/folder.h"
+#include "formats/shape_formats.h"
 
 #include <string.h>
 #include <strings.h>
@@ -13,9 +14,10 @@ extern const lace_format lace_format_csv, lace_format_npy_table;
 
 /* Of two formats that fit a file equally well, the earlier wins. */
 static const lace_format *const formats[] = {
-    &lace_format_sparse_batch,
-    &lace_format_csv,
-    &lace_format_npy_table,
+    &lace_format_sparse_batch, &lace_format_csv, &lace_format_npy_table, &lace_format_kitti,
+    &lace_format_nuscenes,     &lace_format_las, &lace_format_pcd,       &lace_format_npy_cloud,
+    &lace_format_ply,          &lace_format_off, &lace_format_obj,       &lace_format_stl,
+    &lace_format_xyz,
 };
 
 /* Files that people take for data, and what to do about each. */

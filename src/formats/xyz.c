@@ -172,6 +172,13 @@ static lace_status read_point(xyz_parser *xyz, lace_span line) {
     return lace_shape_add_point(&xyz->builder, values);
 }
 
+/* Other tables are text too, so only named coordinates are a sure sign. */
+static bool recognise_xyz(lace_span start) {
+    xyz_parser xyz = {.lines = lace_lines_of(start.begin, start.end - start.begin)};
+    lace_span line;
+    return lace_lines_next(&xyz.lines, &line) && read_names(&xyz, line);
+}
+
 static lace_status parse_xyz(const char *path, lace_span contents, lace_pool *scratch,
                              lace_raw *raw) {
     (void)path;
@@ -185,8 +192,10 @@ static lace_status parse_xyz(const char *path, lace_span contents, lace_pool *sc
     return LACE_OK;
 }
 
-const lace_format lace_format_xyz = {
-    .name = "xyz",
-    .kind = LACE_RAW_CLOUD,
-    .suffixes = (const char *const[]){".xyz", ".xyzn", ".xyzrgb", ".pts", ".asc", NULL},
-    .parse = parse_xyz};
+const lace_format lace_format_xyz = {.name = "xyz",
+                                     .kind = LACE_RAW_CLOUD,
+                                     .suffixes = (const char *const[]){".xyz", ".xyzn", ".xyzrgb",
+                                                                       ".pts", ".asc", ".csv",
+                                                                       ".tsv", ".txt", NULL},
+                                     .recognise = recognise_xyz,
+                                     .parse = parse_xyz};
