@@ -62,7 +62,9 @@ typedef struct lace_output {
     size_t size;
     int64_t rows;
     int32_t channels;
-    const float *values; /* owned by the session, valid until its next call */
+    /* Owned by the session, and valid until its next call. */
+    const float *values;   /* [rows, channels] */
+    const int32_t *coords; /* [rows, 1 + dims] from lace_session_features, else NULL */
 } lace_output;
 
 /* A session predicts. It holds one thread's scratch memory: give each thread its own. */
@@ -72,7 +74,7 @@ LACE_API lace_status lace_session_create(const lace_model *model, const lace_com
                                          lace_session **session);
 LACE_API lace_status lace_session_predict(lace_session *session, const lace_batch *batch,
                                           lace_output *output);
-/* As lace_session_predict, for the named layer's output. */
+/* Gives the named layer's output: a row for each of its active sites, in coordinate order. */
 LACE_API lace_status lace_session_features(lace_session *session, const lace_batch *batch,
                                            const char *layer, lace_output *output);
 LACE_API void lace_session_free(lace_session *session);

@@ -148,7 +148,7 @@ const char *lace_safetensors_metadata(const lace_safetensors *file, const char *
     return json_string_value(json_object_get(json_object_get(file->header, METADATA), key));
 }
 
-static int64_t stored_bytes(const lace_stored_tensor *tensor) {
+int64_t lace_stored_bytes(const lace_stored_tensor *tensor) {
     int64_t bytes = dtype_bytes(tensor->dtype);
     for (int32_t axis = 0; axis < tensor->rank; axis++) bytes *= tensor->shape[axis];
     return bytes;
@@ -159,7 +159,7 @@ static lace_status fill_header(json_t *header, const lace_stored_tensor *tensors
     if (metadata) LACE_TRY(lace_json_set(header, METADATA, json_deep_copy(metadata)));
     json_int_t begin = 0;
     for (const lace_stored_tensor *tensor = tensors; tensor < tensors + count; tensor++) {
-        const json_int_t end = begin + stored_bytes(tensor);
+        const json_int_t end = begin + lace_stored_bytes(tensor);
         json_t *entry = json_pack("{s:s, s:[], s:[II]}", "dtype", tensor->dtype, "shape",
                                   "data_offsets", begin, end);
         LACE_TRY(lace_json_set(header, tensor->name, entry));
@@ -186,7 +186,7 @@ lace_status lace_safetensors_write(const char *path, const lace_stored_tensor *t
         lace_writer_write(writer, text, length);
         lace_writer_write(writer, "        ", (size_t)padded - length);
         for (int32_t i = 0; i < count; i++)
-            lace_writer_write(writer, tensors[i].data, (size_t)stored_bytes(&tensors[i]));
+            lace_writer_write(writer, tensors[i].data, (size_t)lace_stored_bytes(&tensors[i]));
         status = lace_writer_commit(writer);
     }
     lace_free(text);

@@ -24,6 +24,8 @@ typedef struct lace_safetensors {
     int32_t count;
 } lace_safetensors;
 
+int64_t lace_stored_bytes(const lace_stored_tensor *tensor);
+
 bool lace_safetensors_recognise(lace_span start);
 /* Checks every tensor's type, shape and place. Free `file` whatever the result. */
 lace_status lace_safetensors_read(const char *path, lace_safetensors *file);

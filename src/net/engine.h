@@ -20,6 +20,15 @@ typedef struct lace_pass {
     int64_t first_sample;
     /* The layer whose output is wanted, or LACE_LAST_LAYER. */
     int32_t layer;
+    /* Give a row for each active site of that layer, in the order of lace_feed_sites. */
+    bool by_site;
+    /* The batch's coordinates and features are on the device, and are not checked. */
+    bool on_device;
+
+    /* Set by the learner. */
+    uint64_t channel_draw; /* keys batchwise dropout, which stays put while gradients add up */
+    bool logits;           /* leave out the last activation, for the loss to apply */
+    lace_subset classes;   /* if it has an index, on the host: the only outputs to compute */
 } lace_pass;
 
 typedef struct lace_feed_costs {

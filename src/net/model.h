@@ -50,6 +50,10 @@ lace_status lace_network_expand(const json_t *network, json_t **expanded);
  * Weights are zero until lace_model_initialize, or the caller, sets them. */
 lace_status lace_model_build(const json_t *network, const lace_data_facts *facts,
                              lace_model **model);
+/* Its two halves, for checking the tensors' sizes before memory is set aside for them. */
+lace_status lace_model_outline(const json_t *network, const lace_data_facts *facts,
+                               lace_model **model);
+lace_status lace_model_allocate(lace_model *model);
 void lace_model_initialize(lace_model *model, uint64_t seed);
 /* Adds an owner, for lace_model_free to remove. */
 lace_model *lace_model_retain(const lace_model *model);

@@ -1,0 +1,147 @@
+#include "geometry/cache.h"
+
+#include "geometry/window.h"
+
+/* Above this share of active sites the dense kernels win, as they need no map. */
+static const double WORTH_FILLING = 0.7;
+
+typedef enum origin { FULL, INTAKE, GATHERED, SPREAD } origin;
+
+typedef struct lace_cached_sites {
+    struct lace_cached_sites *next;
+    origin origin;
+    const lace_sites *source;
+    lace_window window;
+    lace_sites made;
+    const lace_sites *sites; /* `made`, or the full set that stands in for it */
+} cached_sites;
+
+typedef struct lace_cached_map {
+    struct lace_cached_map *next;
+    lace_map map;
+} cached_map;
+
+static const lace_sites *find_sites(const lace_geometry *geometry, origin how,
+                                    const lace_sites *source, const lace_window *window,
+                                    const lace_field *field) {
+    for (const cached_sites *at = geometry->site_sets; at; at = at->next)
+        if (at->origin == how && at->source == source && lace_field_equal(&at->made.field, field) &&
+            (!window || (lace_window_equal(&at->window, window) &&
+                         at->window.min_active == window->min_active)))
+            return at->sites;
+    return NULL;
+}
+
+static lace_status add_sites(lace_geometry *geometry, origin how, const lace_sites *source,
+                             const lace_window *window, const lace_field *field,
+                             cached_sites **added) {
+    cached_sites *entry = NULL;
+    LACE_TAKE(&geometry->device->host, entry, 1);
+    *entry = (cached_sites){.next = geometry->site_sets,
+                            .origin = how,
+                            .source = source,
+                            .window = window ? *window : (lace_window){0},
+                            .made = {*field, geometry->samples, LACE_COUNT_PENDING},
+                            .sites = &entry->made};
+    *added = geometry->site_sets = entry;
+    return LACE_OK;
+}
+
+lace_status lace_geometry_full(lace_geometry *geometry, const lace_field *field,
+                               const lace_sites **sites) {
+    *sites = find_sites(geometry, FULL, NULL, NULL, field);
+    if (*sites) return LACE_OK;
+    int64_t count = 0;
+    if (!lace_multiply(lace_field_volume(field), geometry->samples, &count) || count >= INT32_MAX)
+        return LACE_FAIL(LACE_ERROR_DATA,
+                         "%d samples of a full field are over 2^31 sites; use a smaller batch",
+                         geometry->samples);
+    cached_sites *entry = NULL;
+    LACE_TRY(add_sites(geometry, FULL, NULL, NULL, field, &entry));
+    entry->made.count = count;
+    entry->made.full = true;
+    *sites = entry->sites;
+    return LACE_OK;
+}
+
+/* Puts the full set in the place of one that has `share` of its sites, if the count is known. */
+static lace_status finish(lace_geometry *geometry, cached_sites *entry, double share,
+                          const lace_sites **sites) {
+    const lace_sites *made = &entry->made;
+    const double capacity = (double)lace_field_volume(&made->field) * made->samples;
+    if (made->count > 0 && (double)made->count >= share * capacity && capacity < INT32_MAX)
+        LACE_TRY(lace_geometry_full(geometry, &made->field, &entry->sites));
+    *sites = entry->sites;
+    return LACE_OK;
+}
+
+lace_status lace_geometry_intake(lace_geometry *geometry, const lace_field *field,
+                                 const int32_t *coords, int64_t rows, const lace_sites **sites,
+                                 lace_merge *merge) {
+    lace_device *device = geometry->device;
+    cached_sites *entry = NULL;
+    LACE_TRY(add_sites(geometry, INTAKE, NULL, NULL, field, &entry));
+    LACE_TRY(device->backend->sites_from_coords(device, coords, rows, &entry->made, merge));
+    return finish(geometry, entry, 1.0, sites);
+}
+
+/* Whether every window over a full field is sure to be active. */
+static bool keeps_full(const lace_window *window) {
+    if (window->ground) return window->min_active <= lace_window_taps(window);
+    for (int axis = 0; axis < window->dims; axis++)
+        if (window->padding[axis] > 0 && (window->simplex || window->dilation[axis] > 1 ||
+                                          window->padding[axis] >= window->kernel[axis]))
+            return false;
+    return window->min_active == 1;
+}
+
+lace_status lace_geometry_gather(lace_geometry *geometry, const lace_sites *fine,
+                                 const lace_window *window, const lace_field *field,
+                                 const lace_sites **coarse) {
+    if (fine->full && keeps_full(window)) return lace_geometry_full(geometry, field, coarse);
+    *coarse = find_sites(geometry, GATHERED, fine, window, field);
+    if (*coarse) return LACE_OK;
+    lace_device *device = geometry->device;
+    cached_sites *entry = NULL;
+    LACE_TRY(add_sites(geometry, GATHERED, fine, window, field, &entry));
+    LACE_TRY(device->backend->sites_gather(device, fine, &entry->window, &entry->made));
+    return finish(geometry, entry, geometry->may_fill ? WORTH_FILLING : 1.0, coarse);
+}
+
+lace_status lace_geometry_spread(lace_geometry *geometry, const lace_sites *coarse,
+                                 const lace_window *window, const lace_field *field,
+                                 const lace_sites **fine) {
+    *fine = find_sites(geometry, SPREAD, coarse, window, field);
+    if (*fine) return LACE_OK;
+    lace_device *device = geometry->device;
+    cached_sites *entry = NULL;
+    LACE_TRY(add_sites(geometry, SPREAD, coarse, window, field, &entry));
+    LACE_TRY(device->backend->sites_spread(device, coarse, &entry->window, &entry->made));
+    return finish(geometry, entry, 1.0, fine);
+}
+
+lace_status lace_geometry_map(lace_geometry *geometry, const lace_sites *fine,
+                              const lace_sites *coarse, const lace_window *window, unsigned uses,
+                              int32_t channels, const lace_map **map) {
+    cached_map **link = &geometry->maps;
+    while (*link && !((*link)->map.fine == fine && (*link)->map.coarse == coarse &&
+                      lace_window_equal(&(*link)->map.window, window)))
+        link = &(*link)->next;
+    if (!*link) {
+        LACE_TAKE(&geometry->device->host, *link, 1);
+        **link = (cached_map){.map = {fine, coarse, *window, lace_window_taps(window)}};
+    }
+    lace_map *found = &(*link)->map;
+    found->uses |= uses;
+    found->widest = LACE_MAX(found->widest, channels);
+    *map = found;
+    return LACE_OK;
+}
+
+lace_status lace_geometry_build(lace_geometry *geometry) {
+    lace_device *device = geometry->device;
+    LACE_TRY(device->backend->sites_settle(device));
+    for (cached_map *at = geometry->maps; at; at = at->next)
+        LACE_TRY(device->backend->map_build(device, &at->map));
+    return LACE_OK;
+}

@@ -1,0 +1,40 @@
+/* The site sets and kernel maps of one batch, each made once however many layers ask for it.
+ * Ask for everything first, then build: a GPU is then waited for only once. */
+#ifndef LACE_GEOMETRY_CACHE_H
+#define LACE_GEOMETRY_CACHE_H
+
+#include "backend/backend.h"
+
+/* Start from {device, samples}. Everything lives in the device's pools, until they are reset. */
+typedef struct lace_geometry {
+    lace_device *device;
+    int32_t samples;
+    /* Whether a nearly full site set may be filled up, since the result would be the same. */
+    bool may_fill;
+    struct lace_cached_sites *site_sets;
+    struct lace_cached_map *maps;
+} lace_geometry;
+
+/* Every site of a bounded field. */
+lace_status lace_geometry_full(lace_geometry *geometry, const lace_field *field,
+                               const lace_sites **sites);
+/* The distinct sites among [rows, 1 + dims] coordinates on the device. */
+lace_status lace_geometry_intake(lace_geometry *geometry, const lace_field *field,
+                                 const int32_t *coords, int64_t rows, const lace_sites **sites,
+                                 lace_merge *merge);
+/* The sites of `field` that a window makes active, reading `fine`. */
+lace_status lace_geometry_gather(lace_geometry *geometry, const lace_sites *fine,
+                                 const lace_window *window, const lace_field *field,
+                                 const lace_sites **coarse);
+/* The sites of `field` that the windows of `coarse` reach. */
+lace_status lace_geometry_spread(lace_geometry *geometry, const lace_sites *coarse,
+                                 const lace_window *window, const lace_field *field,
+                                 const lace_sites **fine);
+/* Asks for a map with these `uses`, at this many channels. It is ready once built. */
+lace_status lace_geometry_map(lace_geometry *geometry, const lace_sites *fine,
+                              const lace_sites *coarse, const lace_window *window, unsigned uses,
+                              int32_t channels, const lace_map **map);
+/* Settles every count and builds every map. */
+lace_status lace_geometry_build(lace_geometry *geometry);
+
+#endif

@@ -1,0 +1,72 @@
+#include "geometry/window.h"
+
+#include <stdio.h>
+#include <string.h>
+
+lace_window lace_window_single(int32_t dims, bool ground) {
+    return (lace_window){.dims = dims,
+                         .kernel = {1, 1, 1, 1},
+                         .stride = {1, 1, 1, 1},
+                         .dilation = {1, 1, 1, 1},
+                         .ground = ground,
+                         .min_active = 1};
+}
+
+bool lace_window_equal(const lace_window *a, const lace_window *b) {
+    for (int axis = 0; axis < a->dims; axis++)
+        if (a->kernel[axis] != b->kernel[axis] || a->stride[axis] != b->stride[axis] ||
+            a->padding[axis] != b->padding[axis] || a->dilation[axis] != b->dilation[axis] ||
+            a->region_start[axis] != b->region_start[axis])
+            return false;
+    return a->simplex == b->simplex && a->submanifold == b->submanifold && a->ground == b->ground;
+}
+
+int64_t lace_window_extent(const lace_window *window, int axis) {
+    return (int64_t)window->dilation[axis] * (window->kernel[axis] - 1);
+}
+
+lace_status lace_window_coarse_field(const lace_window *window, const lace_field *fine,
+                                     lace_field *coarse) {
+    *coarse = *fine;
+    for (int axis = 0; fine->bounded && !window->submanifold && axis < fine->dims; axis++) {
+        const int64_t width = lace_window_extent(window, axis) + 1;
+        const int64_t room = fine->size[axis] + 2 * (int64_t)window->padding[axis] - width;
+        if (room < 0)
+            return LACE_FAIL(LACE_ERROR_DATA, "its window is %lld wide, but its input is only %s",
+                             (long long)width, lace_field_name(fine).text);
+        if (room / window->stride[axis] >= INT32_MAX)
+            return LACE_FAIL(LACE_ERROR_DATA, "its output would be over 2^31 sites wide");
+        coarse->size[axis] = (int32_t)(room / window->stride[axis] + 1);
+    }
+    return LACE_OK;
+}
+
+lace_status lace_window_fine_field(const lace_window *window, const lace_field *coarse,
+                                   lace_field *fine) {
+    *fine = *coarse;
+    for (int axis = 0; coarse->bounded && !window->submanifold && axis < coarse->dims; axis++) {
+        const int64_t size = (int64_t)(coarse->size[axis] - 1) * window->stride[axis] +
+                             lace_window_extent(window, axis) + 1 -
+                             2 * (int64_t)window->padding[axis];
+        if (size < 1 || size > INT32_MAX)
+            return LACE_FAIL(LACE_ERROR_DATA,
+                             "a field of %s on its coarse side makes its fine "
+                             "side %lld sites wide",
+                             lace_field_name(coarse).text, (long long)size);
+        fine->size[axis] = (int32_t)size;
+    }
+    return LACE_OK;
+}
+
+lace_field lace_field_point(int32_t dims) { return (lace_field){dims, true, {1, 1, 1, 1}}; }
+
+lace_field_text lace_field_name(const lace_field *field) {
+    if (!field->bounded) return (lace_field_text){"without a size"};
+    lace_field_text name = {""};
+    for (int axis = 0; axis < field->dims; axis++) {
+        const size_t used = strlen(name.text);
+        (void)snprintf(name.text + used, sizeof name.text - used, "%s%d", axis ? " x " : "",
+                       field->size[axis]);
+    }
+    return name;
+}

@@ -1,0 +1,110 @@
+/* `batch_norm`, and `scale`, which is one whose figures never change. */
+#include "layers/steps.h"
+
+enum { SCALE, SHIFT, RUNNING_MEAN, RUNNING_VAR };
+
+typedef struct settings {
+    double eps, momentum;
+} settings;
+
+typedef struct operands {
+    const lace_layer *layer;
+    lace_norm norm;
+} operands;
+
+static lace_status backward(lace_run *run, lace_step *step, lace_gradients *gradients) {
+    operands *saved = step->operands;
+    if (saved->norm.activation == LACE_IDENTITY) saved->norm.y.data = NULL;
+    gradients->weight = lace_layer_gradients(saved->layer, run, SCALE);
+    gradients->bias = lace_layer_gradients(saved->layer, run, SHIFT);
+    LACE_TRY(run->device->backend->norm_backward(run->device, &saved->norm, gradients));
+    lace_pool_give(&run->device->memory, saved->norm.saved);
+    return LACE_OK;
+}
+
+static lace_status forward(const lace_layer *layer, lace_run *run, lace_tensor *const *inputs,
+                           const lace_epilogue *epilogue, lace_tensor **output) {
+    const settings *given = layer->settings;
+    lace_tensor *x = inputs[0];
+    LACE_TRY(lace_tensor_create(run, x->sites, x->channels, output));
+    /* With no sites to learn from, a frozen layer goes by its running figures. */
+    operands saved = {layer,
+                      {.x = x->values,
+                       .y = (*output)->values,
+                       .active = layer->frozen ? 0 : x->sites->count,
+                       .weights = layer->type->norm(layer, run),
+                       .momentum = (float)given->momentum,
+                       .training = run->training,
+                       .activation = epilogue->activation,
+                       .sharing = layer->frozen ? NULL : run->norm_sharing}};
+    if (epilogue->residual) saved.norm.residual = epilogue->residual->values;
+    if (run->training)
+        LACE_TAKE(&run->device->memory, saved.norm.saved, 4 * (int64_t)x->channels.count + 4);
+    LACE_TRY(run->device->backend->norm_forward(run->device, &saved.norm));
+    const lace_step step = {backward,
+                            x,
+                            *output,
+                            .bypass = {epilogue->residual},
+                            .keeps = LACE_KEEP_INPUT | lace_activation_keeps(epilogue->activation),
+                            .learns = !layer->frozen};
+    return lace_tape_record(run, step, &saved, sizeof saved);
+}
+
+static const lace_field_spec fields[] = {
+    {"eps", LACE_FIELD_REAL, offsetof(settings, eps), 1e-5, 0, 1e9},
+    {"momentum", LACE_FIELD_REAL, offsetof(settings, momentum), 0.1, 0, 1},
+    {0},
+};
+
+static lace_status resolve(lace_layer *layer, const lace_resolving *resolving) {
+    (void)resolving;
+    lace_layer_add_vector(layer, "weight", LACE_ROLE_CHANNEL, 1);
+    lace_layer_add_vector(layer, "bias", LACE_ROLE_CHANNEL, 0);
+    lace_layer_add_vector(layer, "running_mean", LACE_ROLE_FIXED, 0);
+    lace_layer_add_vector(layer, "running_var", LACE_ROLE_FIXED, 1);
+    if (layer->frozen) layer->traits |= LACE_IGNORES_ACTIVITY;
+    return LACE_OK;
+}
+
+static lace_norm_weights running_figures(const lace_layer *layer, const lace_run *run) {
+    return (lace_norm_weights){
+        lace_layer_weights(layer, run, SCALE), lace_layer_weights(layer, run, SHIFT),
+        lace_layer_weights(layer, run, RUNNING_MEAN), lace_layer_weights(layer, run, RUNNING_VAR),
+        (float)((const settings *)layer->settings)->eps};
+}
+
+const lace_layer_type lace_batch_norm_layer = {
+    .name = "batch_norm",
+    .fields = {fields},
+    .settings_bytes = sizeof(settings),
+    .traits = LACE_FUSES_ACTIVATION | LACE_FUSES_RESIDUAL | LACE_IGNORES_ACTIVITY_IN_EVALUATION,
+    .resolve = resolve,
+    .norm = running_figures,
+    .forward = forward,
+};
+
+static lace_status resolve_scale(lace_layer *layer, const lace_resolving *resolving) {
+    (void)resolving;
+    lace_layer_add_vector(layer, "weight", LACE_ROLE_FIXED, 1);
+    lace_layer_add_vector(layer, "bias", LACE_ROLE_FIXED, 0);
+    layer->frozen = true;
+    layer->constant_bytes = layer->form.channels * (int64_t)sizeof(float);
+    layer->constants = lace_alloc(layer->constant_bytes, 1);
+    return layer->constants ? LACE_OK : LACE_ERROR_MEMORY;
+}
+
+/* A mean and a variance of zero, with an eps of one, leave the values as they are. */
+static lace_norm_weights fixed_figures(const lace_layer *layer, const lace_run *run) {
+    float *zeros = (float *)lace_layer_constants(layer, run);
+    return (lace_norm_weights){lace_layer_weights(layer, run, SCALE),
+                               lace_layer_weights(layer, run, SHIFT), zeros, zeros, 1};
+}
+
+const lace_layer_type lace_scale_layer = {
+    .name = "scale",
+    .settings_bytes = sizeof(settings),
+    .traits = LACE_FUSES_ACTIVATION | LACE_FUSES_RESIDUAL | LACE_IGNORES_ACTIVITY,
+    .resolve = resolve_scale,
+    .norm = fixed_figures,
+    .forward = forward,
+};

@@ -1,0 +1,70 @@
+/* Convolution: regular, strided, dilated, grouped or submanifold. */
+#include "layers/filtered.h"
+#include "layers/windowed.h"
+
+#define AT(member) offsetof(lace_filtered, member)
+
+static const lace_field_spec fields[] = {
+    {"groups", LACE_FIELD_INT, AT(groups), 1, 1, LACE_MAX_CHANNELS},
+    {"submanifold", LACE_FIELD_BOOL, AT(window.submanifold), false},
+    {"min_active", LACE_FIELD_INT, AT(window.min_active), 1, 1, INT32_MAX},
+    {0},
+};
+
+static lace_status input_field(const lace_layer *layer, const lace_field *out, lace_field *in) {
+    const lace_window window = lace_window_complete(layer->settings, out->dims, false);
+    return lace_window_fine_field(&window, out, in);
+}
+
+static lace_status centre(lace_window *window) {
+    for (int axis = 0; axis < window->dims; axis++) {
+        const int32_t half = (int32_t)(lace_window_extent(window, axis) / 2);
+        if (window->stride[axis] != 1 || window->min_active != 1 ||
+            (window->padding[axis] && window->padding[axis] != half))
+            return LACE_FAIL(LACE_ERROR_DATA,
+                             "a submanifold convolution is centred and keeps its input's sites, "
+                             "so it takes no stride, padding or min_active");
+        window->padding[axis] = half;
+    }
+    return LACE_OK;
+}
+
+static lace_status resolve(lace_layer *layer, const lace_resolving *resolving) {
+    lace_window *window = layer->settings;
+    LACE_TRY(lace_window_resolve(window, layer, resolving, false));
+    if (window->submanifold) LACE_TRY(centre(window));
+    const int32_t taps = lace_window_taps(window);
+    if (window->min_active > taps)
+        return LACE_FAIL(LACE_ERROR_DATA, "\"min_active\" is %d, but the window has only %d taps",
+                         window->min_active, taps);
+    if (!window->submanifold && window->min_active == 1) layer->traits |= LACE_IGNORES_ACTIVITY;
+    layer->overlap =
+        lace_axes_mean(window->kernel, window->dims) / lace_axes_mean(window->stride, window->dims);
+    LACE_TRY(lace_form_gather(&layer->form, window));
+    return lace_filtered_resolve(layer, taps);
+}
+
+static bool is_per_site(const lace_window *window) {
+    for (int axis = 0; axis < window->dims; axis++)
+        if (window->kernel[axis] != 1 || window->stride[axis] != 1 || window->padding[axis])
+            return false;
+    return true;
+}
+
+static lace_status place(const lace_layer *layer, const lace_planning *planning,
+                         lace_placement *placement) {
+    if (is_per_site(layer->settings)) return LACE_OK;
+    return lace_window_place(layer, planning, layer->settings, LACE_USE_CONV, placement);
+}
+
+const lace_layer_type lace_conv_layer = {
+    .name = "conv",
+    .fields = {lace_filtered_fields, lace_window_fields, fields},
+    .settings_bytes = sizeof(lace_filtered),
+    .traits = LACE_FILTERED_TRAITS,
+    .input_field = input_field,
+    .resolve = resolve,
+    .place = place,
+    .filter = lace_filtered_filter,
+    .forward = lace_filtered_forward,
+};

@@ -1,0 +1,111 @@
+/* Transposed convolution: a convolution's map read from its coarse side to its fine one.
+ *
+ * With a ground background, inactive inputs spread the background as the active ones spread their
+ * values. The input is therefore first moved to every site whose window reaches an output, and the
+ * kernel needs no background. The output's own background is zero. */
+#include "layers/filtered.h"
+#include "layers/windowed.h"
+
+#include <string.h>
+
+static const lace_field_spec fields[] = {
+    {"groups", LACE_FIELD_INT, offsetof(lace_filtered, groups), 1, 1, LACE_MAX_CHANNELS},
+    {"to", LACE_FIELD_TEXT, offsetof(lace_filtered, to)},
+    {0},
+};
+
+static lace_status input_field(const lace_layer *layer, const lace_field *out, lace_field *in) {
+    const lace_window window = lace_window_complete(layer->settings, out->dims, false);
+    return lace_window_coarse_field(&window, out, in);
+}
+
+static lace_status take_field_of(lace_layer *layer, const lace_layer *layers, const char *name) {
+    for (const lace_layer *earlier = layers; earlier < layer; earlier++)
+        if (strcmp(earlier->name, name) == 0) layer->sites_from = earlier;
+    if (!layer->sites_from)
+        return LACE_FAIL(LACE_ERROR_DATA, "\"to\" names \"%.60s\", which is no earlier layer",
+                         name);
+    const lace_form *to = &layer->sites_from->form;
+    lace_field coarse;
+    LACE_TRY(lace_window_coarse_field(layer->settings, &to->field, &coarse));
+    if (!lace_field_equal(&coarse, &layer->form.field))
+        return LACE_FAIL(LACE_ERROR_DATA,
+                         "to give \"%s\", which is %s, its input must be %s, but it is %s", name,
+                         lace_field_name(&to->field).text, lace_field_name(&coarse).text,
+                         lace_field_name(&layer->form.field).text);
+    layer->form.field = to->field;
+    layer->form.reach = fmax(layer->form.reach, to->reach);
+    return LACE_OK;
+}
+
+static lace_status resolve(lace_layer *layer, const lace_resolving *resolving) {
+    lace_filtered *settings = layer->settings;
+    lace_window *window = &settings->window;
+    LACE_TRY(lace_window_resolve(window, layer, resolving, false));
+    window->ground = false;
+    if (resolving->ground) layer->traits &= LACE_TAKES_SUBSETS;
+    if (settings->to)
+        LACE_TRY(take_field_of(layer, resolving->layers, settings->to));
+    else
+        LACE_TRY(lace_window_fine_field(window, &layer->inputs[0]->form.field, &layer->form.field));
+    for (int axis = 0; axis < window->dims; axis++)
+        layer->form.spacing[axis] /= window->stride[axis];
+    lace_form_add_reach(&layer->form, window);
+    layer->overlap =
+        lace_axes_mean(window->kernel, window->dims) / lace_axes_mean(window->stride, window->dims);
+    return lace_filtered_resolve(layer, lace_window_taps(window));
+}
+
+static lace_status place(const lace_layer *layer, const lace_planning *planning,
+                         lace_placement *placement) {
+    const lace_window *window = layer->settings;
+    const lace_sites *input = placement->sites, *coarse = input;
+    const int32_t widest = LACE_MAX(layer->form.channels, layer->inputs[0]->form.channels);
+    if (layer->sites_from)
+        placement->sites = planning->placements[layer->sites_from->index].sites;
+    else
+        LACE_TRY(lace_geometry_spread(planning->geometry, input, window, &layer->form.field,
+                                      &placement->sites));
+    if (planning->ground) {
+        LACE_TRY(lace_geometry_gather(planning->geometry, placement->sites, window, &input->field,
+                                      &coarse));
+        LACE_TRY(lace_plan_move(planning, input, coarse, widest, &placement->moves[0]));
+    }
+    return lace_geometry_map(planning->geometry, placement->sites, coarse, window,
+                             lace_plan_uses(planning, LACE_USE_TRANSPOSE), widest, &placement->map);
+}
+
+/* Leaves out a matrix's background row, and zeroes it if asked. */
+static lace_status drop_background(lace_run *run, lace_matrix *matrix, bool zero) {
+    if (!run->ground || !matrix->data) return LACE_OK;
+    const size_t whole = lace_matrix_bytes(run->device, *matrix);
+    matrix->rows--;
+    const size_t active = lace_matrix_bytes(run->device, *matrix);
+    if (!zero) return LACE_OK;
+    return run->device->backend->zero(run->device, (char *)matrix->data + active, whole - active);
+}
+
+static lace_status backward(lace_run *run, lace_step *step, lace_gradients *gradients) {
+    LACE_TRY(drop_background(run, &gradients->dy, false));
+    LACE_TRY(drop_background(run, &gradients->dx, !gradients->accumulate));
+    return lace_filter_backward(run, step, gradients);
+}
+
+static lace_status forward(const lace_layer *layer, lace_run *run, lace_tensor *const *inputs,
+                           const lace_epilogue *epilogue, lace_tensor **output) {
+    LACE_TRY(lace_step_filter(layer, run, inputs[0], epilogue, true, backward, output));
+    lace_matrix values = (*output)->values;
+    return drop_background(run, &values, true);
+}
+
+const lace_layer_type lace_conv_transpose_layer = {
+    .name = "conv_transpose",
+    .fields = {lace_filtered_fields, lace_window_fields, fields},
+    .settings_bytes = sizeof(lace_filtered),
+    .traits = LACE_FILTERED_TRAITS,
+    .input_field = input_field,
+    .resolve = resolve,
+    .place = place,
+    .filter = lace_filtered_filter,
+    .forward = forward,
+};

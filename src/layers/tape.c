@@ -1,0 +1,96 @@
+#include "layers/tape.h"
+
+#include <string.h>
+
+lace_status lace_tensor_create(lace_run *run, const lace_sites *sites, lace_subset channels,
+                               lace_tensor **tensor) {
+    LACE_TAKE(&run->device->host, *tensor, 1);
+    **tensor = (lace_tensor){.sites = sites, .channels = channels, .holders = 1};
+    return lace_matrix_take(run->device, sites->count + run->ground, channels.count,
+                            &(*tensor)->values);
+}
+
+lace_tensor *lace_tensor_hold(lace_tensor *tensor) {
+    tensor->holders++;
+    return tensor;
+}
+
+static void give_back(lace_run *run, lace_matrix *matrix) {
+    lace_pool_give(&run->device->memory, matrix->data);
+    matrix->data = NULL;
+}
+
+void lace_tensor_release(lace_run *run, lace_tensor *tensor) {
+    if (--tensor->holders == 0) give_back(run, &tensor->values);
+}
+
+lace_status lace_tensor_gradient(lace_run *run, lace_tensor *tensor, lace_matrix *gradient,
+                                 bool *accumulate) {
+    *accumulate = tensor->gradient.data != NULL;
+    if (!*accumulate)
+        LACE_TRY(lace_matrix_take(run->device, tensor->values.rows, tensor->values.channels,
+                                  &tensor->gradient));
+    *gradient = tensor->gradient;
+    return LACE_OK;
+}
+
+static bool wants_gradient(const lace_tensor *tensor) { return tensor && tensor->wants_gradient; }
+
+lace_status lace_tape_record(lace_run *run, lace_step step, const void *operands, size_t bytes) {
+    if (!run->training || !(step.learns || wants_gradient(step.input) ||
+                            wants_gradient(step.bypass[0]) || wants_gradient(step.bypass[1])))
+        return LACE_OK;
+    step.operands = lace_pool_take(&run->device->host, 1, bytes);
+    if (!step.operands) return LACE_ERROR_MEMORY;
+    memcpy(step.operands, operands, bytes);
+    step.output->wants_gradient = true;
+    if (step.input && (step.keeps & LACE_KEEP_INPUT)) lace_tensor_hold(step.input);
+    if (step.keeps & LACE_KEEP_OUTPUT) lace_tensor_hold(step.output);
+    step.earlier = run->tape;
+    LACE_TAKE(&run->device->host, run->tape, 1);
+    *run->tape = step;
+    return LACE_OK;
+}
+
+/* Adds dy to a tensor's gradient. The last to need dy takes its memory instead of a copy. */
+static lace_status pass_on(lace_run *run, lace_matrix *dy, lace_tensor *to, bool last) {
+    lace_device *device = run->device;
+    if (!wants_gradient(to)) return LACE_OK;
+    if (last && !to->gradient.data) {
+        to->gradient = *dy;
+        dy->data = NULL;
+        return LACE_OK;
+    }
+    lace_matrix sum;
+    bool accumulate = false;
+    LACE_TRY(lace_tensor_gradient(run, to, &sum, &accumulate));
+    if (accumulate) return device->backend->add(device, sum, *dy, LACE_IDENTITY, sum);
+    return device->backend->copy(device, sum.data, dy->data, lace_matrix_bytes(device, sum));
+}
+
+static lace_status rewind_step(lace_run *run, lace_step *step) {
+    lace_matrix *dy = &step->output->gradient;
+    lace_gradients gradients = {.dy = *dy};
+    lace_matrix *dx = &gradients.dx;
+    if (wants_gradient(step->input))
+        LACE_TRY(lace_tensor_gradient(run, step->input, dx, &gradients.accumulate));
+    const bool apart = gradients.accumulate && step->overwrites;
+    if (apart) LACE_TRY(lace_matrix_take(run->device, dx->rows, dx->channels, dx));
+    LACE_TRY(step->backward(run, step, &gradients));
+    if (apart) {
+        LACE_TRY(pass_on(run, dx, step->input, false));
+        give_back(run, dx);
+    }
+    if (step->input && (step->keeps & LACE_KEEP_INPUT)) lace_tensor_release(run, step->input);
+    if (step->keeps & LACE_KEEP_OUTPUT) lace_tensor_release(run, step->output);
+    LACE_TRY(pass_on(run, dy, step->bypass[0], !wants_gradient(step->bypass[1])));
+    LACE_TRY(pass_on(run, dy, step->bypass[1], true));
+    /* Several steps in a row may share an output. */
+    if (!step->earlier || step->earlier->output != step->output) give_back(run, dy);
+    return LACE_OK;
+}
+
+lace_status lace_tape_rewind(lace_run *run) {
+    for (; run->tape; run->tape = run->tape->earlier) LACE_TRY(rewind_step(run, run->tape));
+    return LACE_OK;
+}

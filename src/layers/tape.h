@@ -1,0 +1,69 @@
+/* One run of a network: its tensors, and the tape of steps that carries gradients back.
+ * A tensor's memory returns to the pool when its last holder lets go, so a run needs only as much
+ * as is alive at once. */
+#ifndef LACE_LAYERS_TAPE_H
+#define LACE_LAYERS_TAPE_H
+
+#include "backend/backend.h"
+
+typedef struct lace_placement lace_placement;
+
+typedef struct lace_tensor {
+    const lace_sites *sites;
+    lace_subset channels; /* which of the layer's channels its columns are */
+    lace_matrix values;   /* `data` is NULL once nothing holds it */
+    lace_matrix gradient; /* `data` is NULL until some step gives one */
+    int32_t holders;
+    bool wants_gradient;
+} lace_tensor;
+
+typedef struct lace_run {
+    lace_device *device;
+    bool ground, training;
+    float *weights, *gradients;
+    const char *constants;
+    lace_pool *weight_pool;           /* for what lasts as long as the packed filters */
+    const lace_placement *placements; /* by layer index */
+    const lace_filter *filters;       /* by layer index, packed */
+    int64_t first_sample;
+    const lace_sharing *norm_sharing;
+    struct lace_step *tape; /* the latest step */
+} lace_run;
+
+/* `gradients` comes with dy, and with dx if the step's input wants one. */
+typedef lace_status lace_backward(lace_run *run, struct lace_step *step, lace_gradients *gradients);
+
+enum { LACE_KEEP_INPUT = 1, LACE_KEEP_OUTPUT = 2 };
+
+typedef struct lace_step {
+    lace_backward *backward;
+    lace_tensor *input;  /* gets dx; may be NULL */
+    lace_tensor *output; /* gives dy */
+    /* After `backward`, dy itself is added to these tensors' gradients. */
+    lace_tensor *bypass[2];
+    unsigned keeps;  /* whose values `backward` reads */
+    bool learns;     /* it has weights, so it must run even if no tensor wants a gradient */
+    bool overwrites; /* `backward` cannot add to dx, so the tape does */
+    void *operands;
+    struct lace_step *earlier;
+} lace_step;
+
+/* Makes a tensor with one holder. */
+lace_status lace_tensor_create(lace_run *run, const lace_sites *sites, lace_subset channels,
+                               lace_tensor **tensor);
+lace_tensor *lace_tensor_hold(lace_tensor *tensor);
+void lace_tensor_release(lace_run *run, lace_tensor *tensor);
+/* Gives the place for a tensor's gradient, and whether something is there to add to. */
+lace_status lace_tensor_gradient(lace_run *run, lace_tensor *tensor, lace_matrix *gradient,
+                                 bool *accumulate);
+
+static inline lace_subset lace_all_channels(int32_t count) {
+    return (lace_subset){count, count, NULL};
+}
+
+/* Puts a step on the tape, with a copy of its operands, if any gradient depends on it. */
+lace_status lace_tape_record(lace_run *run, lace_step step, const void *operands, size_t bytes);
+/* Runs the steps from the latest to the first. The last output must have its gradient. */
+lace_status lace_tape_rewind(lace_run *run);
+
+#endif

@@ -1,0 +1,58 @@
+/* The inside of a model, for the code that builds and runs it. */
+#ifndef LACE_NET_GRAPH_H
+#define LACE_NET_GRAPH_H
+
+#include "base/names.h"
+#include "layers/layer.h"
+#include "net/model.h"
+
+#include <stdatomic.h>
+
+enum { LACE_MAX_LAYERS = 10000 };
+
+typedef enum lace_initialization {
+    LACE_INIT_DEFAULT,
+    LACE_INIT_GAUSS,
+    LACE_INIT_UNIFORM,
+    LACE_INIT_XAVIER,
+    LACE_INIT_XAVIER_UNIFORM,
+    LACE_INIT_IDENTITY,
+    LACE_INIT_ZERO
+} lace_initialization;
+
+struct lace_model {
+    atomic_int owners;
+    json_t *json;
+    char *text;
+    lace_model_info info;
+    lace_precision precision;
+    lace_initialization initialization;
+    double nan_output; /* what prediction reports in place of NaN */
+
+    lace_layer *layers; /* the input, then the `info.layer_count` layers */
+    lace_names layer_names, tensor_names;
+    lace_tensor_info *tensors;
+    float *values;
+    int64_t constant_bytes;
+};
+
+/* Fills in a model's info and layers from its JSON, which is expanded and its own to change. */
+lace_status lace_model_resolve(lace_model *model, const lace_data_facts *facts);
+/* Works the input's field back from an output of size 1. The layers must have been read. */
+lace_status lace_model_auto_field(const lace_model *model, lace_field *field);
+/* Appends the layers of a "family" entry to a list. */
+lace_status lace_family_expand(const json_t *entry, json_t *layers);
+
+const char *lace_activation_name(lace_activation activation);
+
+static inline const lace_layer *lace_model_last(const lace_model *model) {
+    return &model->layers[model->info.layer_count];
+}
+
+static inline int64_t lace_parameter_count(const lace_parameter *parameter) {
+    int64_t count = 1;
+    for (int32_t axis = 0; axis < parameter->rank; axis++) count *= parameter->shape[axis];
+    return count;
+}
+
+#endif

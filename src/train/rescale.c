@@ -1,0 +1,85 @@
+/* The rescale pass: it moves each layer's activations toward unit size, and has the next layer undo
+ * that, so that a network of ReLU-like layers computes what it did before. */
+#include "train/learning.h"
+
+typedef struct rescaling {
+    lace_learner *learner;
+    double *factors; /* by layer index: how much each output grows */
+    bool *pinned;    /* outputs whose readers could not undo a change */
+} rescaling;
+
+static bool can_rescale(const lace_layer *layer) { return layer->type->filter && !layer->frozen; }
+
+static void pin_outputs(const lace_model *model, bool *pinned) {
+    pinned[model->info.layer_count] = true;
+    for (const lace_layer *layer = lace_model_last(model); layer > model->layers; layer--) {
+        const bool passes = (layer->traits & LACE_PASSES_SCALE) && !pinned[layer->index];
+        for (int32_t i = 0; i < layer->input_count; i++)
+            pinned[layer->inputs[i]->index] |= !passes && !can_rescale(layer);
+    }
+}
+
+static lace_status measure(void *context, const lace_layer *last, const lace_tensor *output) {
+    rescaling *all = context;
+    lace_engine *engine = all->learner->engine;
+    const lace_layer *layer = last;
+    while (layer->traits & LACE_IS_ACTIVATION && layer->inputs[0]->type) layer = layer->inputs[0];
+    if (!can_rescale(layer) || all->pinned[layer->index]) return LACE_OK;
+    const int64_t count = output->sites->count * output->values.channels;
+    LACE_TRY(lace_engine_download(engine, output->values, NULL, output->sites->count));
+    double sum = 0;
+    for (int64_t i = 0; i < count; i++) sum += fabsf(engine->host_output[i]);
+    if (sum > 0 && isfinite(sum)) all->factors[layer->index] = pow(sum / (double)count, -0.1);
+    return LACE_OK;
+}
+
+static lace_status multiply(lace_engine *engine, float *array, const lace_parameter *parameter,
+                            double factor) {
+    lace_device *device = &engine->device;
+    const int64_t count = lace_parameter_count(parameter);
+    const size_t bytes = (size_t)count * sizeof(float);
+    LACE_RESERVE(engine->host_output, engine->host_capacity, count);
+    float *values = engine->host_output;
+    LACE_TRY(device->backend->download(device, values, array + parameter->offset, bytes));
+    for (int64_t i = 0; i < count; i++) values[i] = (float)(values[i] * factor);
+    return device->backend->upload(device, array + parameter->offset, values, bytes);
+}
+
+static lace_status apply(const rescaling *all, const lace_layer *layer) {
+    lace_learner *learner = all->learner;
+    const double below = all->factors[layer->inputs[0]->index];
+    if (layer->traits & LACE_PASSES_SCALE) all->factors[layer->index] = below;
+    for (int32_t i = 0; can_rescale(layer) && i < layer->parameter_count; i++) {
+        const lace_parameter *parameter = &layer->parameters[i];
+        if (parameter->role == LACE_ROLE_CHANNEL) continue;
+        const double factor =
+            all->factors[layer->index] / (parameter->role == LACE_ROLE_BIAS ? 1 : below);
+        LACE_TRY(multiply(learner->engine, learner->engine->weights, parameter, factor));
+        LACE_TRY(multiply(learner->engine, learner->first, parameter, factor));
+    }
+    return LACE_OK;
+}
+
+static lace_status rescale(rescaling *all, lace_feed *feed) {
+    lace_engine *engine = all->learner->engine;
+    const lace_model *model = engine->model;
+    LACE_NEW(all->factors, model->info.layer_count + 1);
+    LACE_NEW(all->pinned, model->info.layer_count + 1);
+    for (int32_t i = 0; i <= model->info.layer_count; i++) all->factors[i] = 1;
+    pin_outputs(model, all->pinned);
+
+    lace_run run = {.gradients = all->learner->gradients};
+    lace_tensor *output = NULL;
+    LACE_TRY(lace_engine_forward(engine, feed, &(lace_observer){measure, all}, &run, &output));
+    for (const lace_layer *layer = model->layers + 1; layer <= lace_model_last(model); layer++)
+        LACE_TRY(apply(all, layer));
+    return LACE_OK;
+}
+
+lace_status lace_learner_rescale(lace_learner *learner, lace_feed *feed) {
+    rescaling all = {learner};
+    const lace_status status = rescale(&all, feed);
+    lace_free(all.factors);
+    lace_free(all.pinned);
+    return lace_engine_finish(learner->engine, feed, status);
+}

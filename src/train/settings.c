@@ -1,0 +1,112 @@
+#include "train/settings.h"
+
+#include "net/graph.h"
+
+typedef struct section {
+    lace_train_settings settings;
+    int loss;
+    json_t *init; /* read with the model */
+} section;
+
+enum { FROM_OUTPUT = -1, CROSS_ENTROPY, SQUARED_ERROR };
+static const char *const losses[] = {"cross_entropy", "squared_error", NULL};
+static const char *const optimizers[] = {"sgd",     "nag",      "adam", "adagrad",
+                                         "rmsprop", "adadelta", NULL};
+static const char *const schedules[] = {"constant", "exponential", "cosine", "one_cycle", NULL};
+
+enum { BY_OPTIMIZER = -1 };
+static const struct {
+    double lr, beta2;
+} optimizer_defaults[] = {
+    [LACE_SGD] = {0.01},           [LACE_NAG] = {0.1},
+    [LACE_ADAM] = {0.001, 0.999},  [LACE_ADAGRAD] = {0.01},
+    [LACE_RMSPROP] = {0.001, 0.9}, [LACE_ADADELTA] = {1, 0.95},
+};
+
+#define KEY(key, type) #key, LACE_FIELD_##type, offsetof(section, settings.key)
+
+static const lace_field_spec fields[] = {
+    {KEY(optimizer, CHOICE), LACE_SGD, .choices = optimizers},
+    {KEY(lr, REAL), BY_OPTIMIZER, 0, 1e38},
+    {KEY(momentum, REAL), 0.9, 0, 1},
+    {KEY(beta1, REAL), 0.9, 0, 0.999999},
+    {KEY(beta2, REAL), BY_OPTIMIZER, 0, 0.999999},
+    {KEY(eps, REAL), 1e-8, 1e-30, 1e9},
+    {KEY(weight_decay, REAL), 0, 0, 1e9},
+    {KEY(l1, REAL), 0, 0, 1e9},
+    {KEY(l2, REAL), 0, 0, 1e9},
+    {KEY(clip, REAL), 0, 0, 1e38},
+    {KEY(schedule, CHOICE), LACE_SCHEDULE_CONSTANT, .choices = schedules},
+    {KEY(lr_decay, REAL), 0.01, 0, 1e9},
+    {KEY(warmup, REAL), 0.3, 0, 1},
+    {"loss", LACE_FIELD_CHOICE, offsetof(section, loss), FROM_OUTPUT, .choices = losses},
+    {KEY(class_weights, JSON)},
+    {KEY(accumulate, INT), 1, 1, INT32_MAX},
+    {KEY(index_learning, BOOL), false},
+    {KEY(share_batch_norm, BOOL), false},
+    {"init", LACE_FIELD_JSON, offsetof(section, init)},
+    {KEY(epochs, INT), 10, 0, INT32_MAX},
+    {KEY(batch_size, INT), 100, 1, INT32_MAX},
+    {KEY(copies, INT), 1, 1, INT32_MAX},
+    {KEY(rescale, INT), 0, 0, INT32_MAX},
+    {KEY(validation, REAL), 0, 0, 0.99},
+    {KEY(patience, INT), 0, 0, INT32_MAX},
+    {0},
+};
+
+static lace_status choose_loss(const lace_model *model, int asked, lace_loss_kind *loss) {
+    const lace_activation last = lace_model_last(model)->activation;
+    *loss = asked == SQUARED_ERROR ? LACE_LOSS_SQUARED
+            : last == LACE_SOFTMAX ? LACE_LOSS_SOFTMAX
+            : last == LACE_SIGMOID ? LACE_LOSS_SIGMOID
+                                   : LACE_LOSS_SQUARED;
+    if (asked != CROSS_ENTROPY || *loss != LACE_LOSS_SQUARED) return LACE_OK;
+    return LACE_FAIL(LACE_ERROR_DATA,
+                     "\"cross_entropy\" needs a softmax or sigmoid output, but the last layer's "
+                     "activation is %s",
+                     lace_activation_name(last));
+}
+
+static lace_status check_class_weights(const lace_model *model, const json_t *weights) {
+    const size_t classes = (size_t)LACE_MAX(model->info.outputs, 2);
+    bool good = !weights || json_array_size(weights) == classes;
+    for (size_t i = 0; i < json_array_size(weights); i++) {
+        const json_t *weight = json_array_get(weights, i);
+        good &= json_is_number(weight) && json_number_value(weight) >= 0;
+    }
+    if (good) return LACE_OK;
+    return LACE_FAIL(LACE_ERROR_DATA,
+                     "\"class_weights\" must list %zu numbers, one for each class and none below 0",
+                     classes);
+}
+
+static lace_status check_index_learning(const lace_model *model,
+                                        const lace_train_settings *settings) {
+    const lace_layer *last = lace_model_last(model);
+    if (last->type->filter && (last->traits & LACE_TAKES_SUBSETS) && model->info.per_sample &&
+        settings->loss == LACE_LOSS_SOFTMAX && settings->accumulate == 1)
+        return LACE_OK;
+    return LACE_FAIL(LACE_ERROR_DATA,
+                     "\"index_learning\" needs a last layer that is linear, with a softmax and one "
+                     "site for each sample, and cannot \"accumulate\"");
+}
+
+static lace_status read_section(const lace_model *model, lace_train_settings *settings) {
+    section read = {0};
+    LACE_TRY(lace_fields_parse(fields, json_object_get(model->json, "train"), 1, &read));
+    *settings = read.settings;
+    if (settings->lr == BY_OPTIMIZER) settings->lr = optimizer_defaults[settings->optimizer].lr;
+    if (settings->beta2 == BY_OPTIMIZER)
+        settings->beta2 = optimizer_defaults[settings->optimizer].beta2;
+    if (settings->weight_decay > 0 && settings->optimizer != LACE_ADAM)
+        return LACE_FAIL(LACE_ERROR_DATA, "\"weight_decay\" belongs to adam; with %s use \"l2\"",
+                         optimizers[settings->optimizer]);
+    LACE_TRY(choose_loss(model, read.loss, &settings->loss));
+    LACE_TRY(check_class_weights(model, settings->class_weights));
+    return settings->index_learning ? check_index_learning(model, settings) : LACE_OK;
+}
+
+lace_status lace_train_settings_read(const lace_model *model, lace_train_settings *settings) {
+    LACE_TRY_IN(read_section(model, settings), "\"train\"");
+    return LACE_OK;
+}
