@@ -14,6 +14,8 @@ constexpr int WARP = 32;
 constexpr unsigned ALL_LANES = 0xFFFFFFFFU;
 constexpr int BLOCK = 256; /* threads in a block, unless a kernel has its reasons */
 
+constexpr int ARRIVAL_COUNTERS = 1024;
+
 /* What `lace_device.own` points to. */
 struct queue {
     cudaStream_t stream;
@@ -23,11 +25,16 @@ struct queue {
     bool hopper;         /* sm_90a code is running, and LACENET_CUDA_PORTABLE does not forbid it */
     char name[256];
     cudaEvent_t followed;
-    struct staging *uploads;
+    unsigned *arrivals;              /* ARRIVAL_COUNTERS on the GPU, all 0 between kernels */
+    struct staging *uploads;         /* made at first use */
     struct geometry_state *geometry; /* made at first use */
 };
 
 inline queue &queue_of(const lace_device *device) { return *static_cast<queue *>(device->own); }
+
+/* Both ignore NULL. */
+void staging_free(staging *uploads);
+void geometry_state_free(geometry_state *state);
 
 /* Sets the message for a failure of the runtime. */
 lace_status report(cudaError_t error);

@@ -74,6 +74,12 @@ __device__ __forceinline__ void store_value(lace_dtype dtype, void *matrix, int6
     pack<__nv_bfloat16, 1>{value}.store(matrix, index);
 }
 
+__device__ __forceinline__ void deliver_value(lace_dtype dtype, void *matrix, int64_t index,
+                                              float value, bool accumulate) {
+    if (accumulate) value += load_value(dtype, matrix, index);
+    store_value(dtype, matrix, index, value);
+}
+
 /* Calls a generic lambda with a value of the storage type. */
 template <typename Call>
 lace_status with_dtype(lace_dtype dtype, Call call) {

@@ -4,6 +4,7 @@
 #define LACE_BACKEND_CUDA_WINDOW_CUH
 
 #include "backend/cuda/queue.cuh"
+#include "backend/cuda/search.cuh"
 
 namespace lace_cuda {
 
@@ -85,14 +86,8 @@ struct window_axis {
     }
 
     __device__ int64_t region_holding(int32_t fine, int32_t k) const {
-        int32_t low = 0;
-        for (int32_t high = region_count; low < high;) {
-            const int32_t middle = low + (high - low) / 2;
-            if (regions[middle].y > fine)
-                high = middle;
-            else
-                low = middle + 1;
-        }
+        const auto low = static_cast<int32_t>(
+            bisect(0, region_count, [&](uint32_t j) { return regions[j].y <= fine; }));
         return k < region_count - low && regions[low + k].x <= fine ? low + k : NOWHERE;
     }
 };

@@ -1,0 +1,59 @@
+/* The CUDA back end's table. */
+#include "backend/cuda/slots.cuh"
+
+namespace lace_cuda {
+namespace {
+
+lace_backend make_table() {
+    lace_backend table = {};
+    table.name = "cuda";
+    table.open = open;
+    table.close = close;
+    table.describe = describe;
+    table.upload = upload;
+    table.download = download;
+    table.copy = copy;
+    table.zero = zero;
+    table.wait = wait;
+    table.follow = follow;
+    table.voxelize = voxelize;
+    table.sites_from_coords = sites_from_coords;
+    table.sites_gather = sites_gather;
+    table.sites_spread = sites_spread;
+    table.sites_settle = sites_settle;
+    table.sites_coords = sites_coords;
+    table.map_build = map_build;
+    table.map_table = map_table;
+    table.map_pairs = map_pairs;
+    table.import_rows = import_rows;
+    table.export_rows = export_rows;
+    table.filter_bytes = filter_bytes;
+    table.filters_pack = filters_pack;
+    table.conv_forward = conv_forward;
+    table.conv_backward = conv_backward;
+    table.pool_forward = pool_forward;
+    table.pool_backward = pool_backward;
+    table.flatten = flatten;
+    table.unflatten = unflatten;
+    table.activate_forward = activate_forward;
+    table.activate_backward = activate_backward;
+    table.norm_forward = norm_forward;
+    table.norm_backward = norm_backward;
+    table.add = add;
+    table.copy_columns = copy_columns;
+    table.dropout = dropout;
+    table.tree_down = tree_down;
+    table.tree_up = tree_up;
+    table.loss = loss;
+    table.accumulate = accumulate;
+    table.update = update;
+    return table;
+}
+
+} // namespace
+} // namespace lace_cuda
+
+const lace_backend *lace_cuda_backend(void) {
+    static const lace_backend table = lace_cuda::make_table();
+    return &table;
+}
