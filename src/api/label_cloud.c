@@ -67,6 +67,11 @@ static lace_status get_tile(const lace_source *source, int64_t index, lace_pool 
     return LACE_OK;
 }
 
+static const char *file_of_tile(const lace_source *source, int64_t index) {
+    (void)index;
+    return source->path;
+}
+
 /* An output is matched to the label map by its name if the model has one, else by position. */
 static lace_class_mark mark_of_output(const labeller *work, int32_t output) {
     const lace_label_map *map = lace_cloud_label_map(work->encoder);
@@ -84,6 +89,7 @@ static lace_status prepare_encoding(labeller *work, const char *cloud_path) {
                                  .kind = LACE_RAW_CLOUD,
                                  .count = 1,
                                  .get = get_tile,
+                                 .file = file_of_tile,
                                  .own = &work->tile};
     LACE_TRY(
         lace_encoder_create(input, &info->field, info->simplex, &work->source, &work->encoder));
