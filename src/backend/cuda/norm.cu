@@ -29,17 +29,19 @@ __device__ figures running_figures(const lace_norm_weights &weights, int32_t c) 
     return {weights.running_mean[c], 1.0F / sqrtf(weights.running_var[c] + weights.eps), 0.0F};
 }
 
-/* From the sums of x and of its square. Updates the running figures. */
+/* From the sums of x and of its square. Updates the running figures, if they stay finite. */
 __device__ figures batch_figures(const lace_norm &norm, int32_t c, double sum, double squares,
                                  double count) {
     const double mean = sum / count;
     const double spread = squares / count - mean * mean;
     const double variance = spread < 0.0 ? 0.0 : spread;
-    float &running_mean = norm.weights.running_mean[c];
-    float &running_var = norm.weights.running_var[c];
-    running_mean += static_cast<float>(norm.momentum * (mean - running_mean));
-    running_var +=
-        static_cast<float>(norm.momentum * (variance * count / (count - 1.0) - running_var));
+    if (isfinite(variance)) {
+        float &running_mean = norm.weights.running_mean[c];
+        float &running_var = norm.weights.running_var[c];
+        running_mean += static_cast<float>(norm.momentum * (mean - running_mean));
+        running_var +=
+            static_cast<float>(norm.momentum * (variance * count / (count - 1.0) - running_var));
+    }
     return {static_cast<float>(mean), static_cast<float>(rsqrt(variance + norm.weights.eps)),
             static_cast<float>(count)};
 }

@@ -10,7 +10,6 @@ namespace {
 
 constexpr int OLDEST_CAPABILITY = 80;
 constexpr int HOPPER = 90;
-constexpr size_t SHARED_WITHOUT_ASKING = 48 << 10;
 constexpr double MEBIBYTE = 1 << 20;
 constexpr char MEMORY_ADVICE[] = "use a smaller batch, larger voxels, or bf16 or fp16 precision";
 
@@ -92,6 +91,18 @@ lace_status start(lace_device *device) {
     return zero(device, own.arrivals, bytes);
 }
 
+/* Always asks for the most there is, so that threads which launch one kernel cannot disagree. */
+lace_status allow_shared_memory(queue &own, const void *kernel) {
+    const void *&remembered = own.allowed[reinterpret_cast<uintptr_t>(kernel) % REMEMBERED_KERNELS];
+    if (remembered == kernel) return LACE_OK;
+    cudaFuncAttributes code;
+    LACE_TRY_CUDA(cudaFuncGetAttributes(&code, kernel));
+    const auto most = static_cast<int>(own.shared_limit - code.sharedSizeBytes);
+    LACE_TRY_CUDA(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, most));
+    remembered = kernel;
+    return LACE_OK;
+}
+
 lace_dtype dtype_for(lace_precision precision) {
     if (precision == LACE_PRECISION_FP16) return LACE_F16;
     return precision == LACE_PRECISION_BF16 ? LACE_BF16 : LACE_F32;
@@ -109,17 +120,9 @@ lace_status report(cudaError_t error) {
 lace_status launch_untyped(lace_device *device, const void *kernel, const launch_shape &shape,
                            void **arguments) {
     if (shape.blocks.x == 0 || shape.blocks.y == 0 || shape.blocks.z == 0) return LACE_OK;
-    const queue &own = queue_of(device);
+    queue &own = queue_of(device);
     LACE_TRY(make_current(device));
-    if (shape.shared_bytes >= SHARED_WITHOUT_ASKING) {
-        /* Always the most there is, so that threads which launch one kernel cannot disagree. */
-        cudaFuncAttributes code;
-        LACE_TRY_CUDA(cudaFuncGetAttributes(&code, kernel));
-        const auto most = static_cast<int>(own.shared_limit - code.sharedSizeBytes);
-        if (code.maxDynamicSharedSizeBytes != most)
-            LACE_TRY_CUDA(
-                cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, most));
-    }
+    if (shape.shared_bytes > 0) LACE_TRY(allow_shared_memory(own, kernel));
     cudaLaunchAttribute early_start = {};
     early_start.id = cudaLaunchAttributeProgrammaticStreamSerialization;
     early_start.val.programmaticStreamSerializationAllowed = 1;

@@ -15,6 +15,7 @@ constexpr unsigned ALL_LANES = 0xFFFFFFFFU;
 constexpr int BLOCK = 256; /* threads in a block, unless a kernel has its reasons */
 
 constexpr int ARRIVAL_COUNTERS = 1024;
+constexpr int REMEMBERED_KERNELS = 509; /* a prime: addresses are hashed by it */
 
 /* What `lace_device.own` points to. */
 struct queue {
@@ -25,6 +26,7 @@ struct queue {
     bool hopper;         /* sm_90a code is running, and LACENET_CUDA_PORTABLE does not forbid it */
     char name[256];
     cudaEvent_t followed;
+    const void *allowed[REMEMBERED_KERNELS]; /* kernels whose shared memory limit is raised */
     unsigned *arrivals;              /* ARRIVAL_COUNTERS on the GPU, all 0 between kernels */
     struct staging *uploads;         /* made at first use */
     struct geometry_state *geometry; /* made at first use */
