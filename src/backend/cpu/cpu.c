@@ -1,5 +1,6 @@
 /* Chooses an instruction set, and assembles its table. */
-#include "backend/cpu/cpu.h"
+#include "backend/cpu/conv.h"
+#include "backend/cpu/sites.h"
 
 #include <pthread.h>
 #include <stdlib.h>
@@ -67,14 +68,49 @@ static const char *describe(const lace_device *device) {
     return lace_cpu_table_of(device)->description;
 }
 
+static const lace_pool_kernels *pool_for(const lace_device *device, const lace_pooling *pooling) {
+    const lace_cpu_table *table = lace_cpu_table_of(device);
+    return pooling->map ? &table->window_pool : &table->global_pool;
+}
+
+static lace_status pool_forward(lace_device *device, const lace_pooling *pooling) {
+    return pool_for(device, pooling)->forward(device, pooling);
+}
+
+static lace_status pool_backward(lace_device *device, const lace_pooling *pooling,
+                                 const lace_gradients *gradients) {
+    return pool_for(device, pooling)->backward(device, pooling, gradients);
+}
+
+/* Overwrites the slots whose code is the same for every instruction set. */
+static void install_common(lace_backend *backend) {
+    backend->name = "cpu";
+    backend->open = open_device;
+    backend->describe = describe;
+    backend->voxelize = lace_cpu_voxelize;
+    backend->sites_from_coords = lace_cpu_sites_from_coords;
+    backend->sites_gather = lace_cpu_sites_gather;
+    backend->sites_spread = lace_cpu_sites_spread;
+    backend->sites_coords = lace_cpu_sites_coords;
+    backend->map_build = lace_cpu_map_build;
+    backend->map_table = lace_cpu_map_table;
+    backend->map_pairs = lace_cpu_map_pairs;
+    backend->filter_bytes = lace_cpu_filter_bytes;
+    backend->filters_pack = lace_cpu_filters_pack;
+    backend->conv_forward = lace_cpu_conv_forward;
+    backend->conv_backward = lace_cpu_conv_backward;
+    backend->pool_forward = pool_forward;
+    backend->pool_backward = pool_backward;
+}
+
 static void assemble_tables(void) {
+    const lace_backend *reference = lace_reference_backend();
     for (int set = 0; set < LACE_COUNT_OF(sets); set++) {
         lace_cpu_table *table = &tables[set];
+        table->backend = *reference;
         table->description = sets[set].description;
-        table->backend = *lace_reference_backend();
-        table->backend.name = "cpu";
-        table->backend.open = open_device;
-        table->backend.describe = describe;
+        table->global_pool = (lace_pool_kernels){reference->pool_forward, reference->pool_backward};
+        install_common(&table->backend);
         if (sets[set].available()) sets[set].install(table);
     }
 }

@@ -3,10 +3,23 @@
 #define LACE_BACKEND_CPU_CPU_H
 
 #include "backend/backend.h"
+#include "base/parallel.h"
+
+enum { LACE_CACHE_LINE = 64 };
+
+typedef struct lace_pool_kernels {
+    lace_status (*forward)(lace_device *device, const lace_pooling *pooling);
+    lace_status (*backward)(lace_device *device, const lace_pooling *pooling,
+                            const lace_gradients *gradients);
+} lace_pool_kernels;
 
 typedef struct lace_cpu_table {
     lace_backend backend; /* first, so that a device's back end leads here */
     const char *description;
+    lace_pool_kernels window_pool, global_pool;
+    const struct lace_row_kernels *rows;
+    const struct lace_engine *vectors, *depthwise;
+    const struct lace_engine *tiles; /* for bf16, or NULL */
 } lace_cpu_table;
 
 /* Overwrites the slots that an instruction set has kernels for. */
@@ -16,10 +29,12 @@ static inline const lace_cpu_table *lace_cpu_table_of(const lace_device *device)
     return (const lace_cpu_table *)device->backend;
 }
 
-/* The threads worth waking for work that takes one of them about `cycles`. */
+/* The threads for work that takes one of them about `cycles`: all, or one if waking the others
+ * would cost more than it saves. */
 static inline int lace_cpu_threads(const lace_device *device, int64_t cycles) {
-    enum { CYCLES_PER_THREAD = 20000 };
-    return (int)LACE_MAX(1, LACE_MIN(device->threads, cycles / CYCLES_PER_THREAD));
+    enum { CYCLES_TO_WAKE = 20000, CYCLES_PER_THREAD = 2000 };
+    return cycles > CYCLES_TO_WAKE + (int64_t)CYCLES_PER_THREAD * device->threads ? device->threads
+                                                                                  : 1;
 }
 
 #endif

@@ -7,4 +7,8 @@
 
 lace_cpu_installer LACE_SIMD(lace_cpu_install);
 
+lace_status LACE_SIMD(lace_window_pool_forward)(lace_device *device, const lace_pooling *pooling);
+lace_status LACE_SIMD(lace_window_pool_backward)(lace_device *device, const lace_pooling *pooling,
+                                                 const lace_gradients *gradients);
+
 #endif

@@ -16,6 +16,7 @@
  *   vec_fma(a, b, c)              a * b + c, rounded once where the processor can
  *   vec_max(a, b), vec_min(a, b)  b if either is NaN
  *   vec_sqrt(a)
+ *   vec_zip(a, b, pair)           a[0], b[0], a[1], b[1] ... into two vectors
  *   vec_load_first(from, n)       0 <= n <= LACE_LANES floats, then zeros; touches no others
  *   vec_store_first(to, a, n) */
 #if defined(LACE_ISA_AVX512)
@@ -29,6 +30,7 @@
 #endif
 
 typedef int32_t lace_ivec __attribute__((vector_size(sizeof(lace_vec))));
+typedef uint32_t lace_uvec __attribute__((vector_size(sizeof(lace_vec))));
 
 LACE_KERNEL lace_vec vec_zero(void) { return (lace_vec){0}; }
 
@@ -60,6 +62,26 @@ LACE_KERNEL lace_vec vec_select(lace_ivec mask, lace_vec yes, lace_vec no) {
 }
 
 LACE_KERNEL lace_vec vec_abs(lace_vec a) { return (lace_vec)((lace_ivec)a & INT32_MAX); }
+
+LACE_KERNEL lace_ivec vec_is_nan(lace_vec a) { return a != a; } // NOLINT(misc-redundant-expression)
+
+LACE_KERNEL lace_vec vec_gather(const float *from, const int32_t *index) {
+    lace_vec a = {0};
+    LACE_UNROLL for (int lane = 0; lane < LACE_LANES; lane++) a[lane] = from[index[lane]];
+    return a;
+}
+
+/* Transposes LACE_LANES vectors. Each round of zips moves one bit of a row's number to the lane's.
+ */
+LACE_KERNEL void vec_transpose(lace_vec *rows) {
+    LACE_UNROLL for (int round = 0; round < __builtin_ctz(LACE_LANES); round++) {
+        lace_vec zipped[LACE_LANES];
+        LACE_UNROLL for (int i = 0; i < LACE_LANES / 2; i++) {
+            vec_zip(rows[i], rows[i + LACE_LANES / 2], &zipped[2 * i]);
+        }
+        LACE_UNROLL for (int i = 0; i < LACE_LANES; i++) rows[i] = zipped[i];
+    }
+}
 
 /* Adds the lanes in a fixed order. */
 LACE_KERNEL float vec_sum(lace_vec a) {

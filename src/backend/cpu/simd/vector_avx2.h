@@ -17,6 +17,12 @@ LACE_KERNEL lace_vec vec_fma(lace_vec a, lace_vec b, lace_vec c) {
     return _mm256_fmadd_ps(a, b, c);
 }
 
+LACE_KERNEL void vec_zip(lace_vec a, lace_vec b, lace_vec *pair) {
+    const __m256 low = _mm256_unpacklo_ps(a, b), high = _mm256_unpackhi_ps(a, b);
+    pair[0] = _mm256_insertf128_ps(low, _mm256_castps256_ps128(high), 1);
+    pair[1] = _mm256_permute2f128_ps(low, high, 0x31); /* the upper half of each */
+}
+
 LACE_KERNEL lace_vec vec_load_first(const float *from, int count) {
     const __m256i lanes = _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7);
     return _mm256_maskload_ps(from, _mm256_cmpgt_epi32(_mm256_set1_epi32(count), lanes));

@@ -17,6 +17,13 @@ LACE_KERNEL lace_vec vec_fma(lace_vec a, lace_vec b, lace_vec c) {
     return _mm512_fmadd_ps(a, b, c);
 }
 
+LACE_KERNEL void vec_zip(lace_vec a, lace_vec b, lace_vec *pair) {
+    const __m512i low = _mm512_setr_epi32(0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23);
+    const __m512i high = _mm512_add_epi32(low, _mm512_set1_epi32(LACE_LANES / 2));
+    pair[0] = _mm512_permutex2var_ps(a, low, b);
+    pair[1] = _mm512_permutex2var_ps(a, high, b);
+}
+
 LACE_KERNEL lace_vec vec_load_first(const float *from, int count) {
     return _mm512_maskz_loadu_ps((__mmask16)((1U << count) - 1), from);
 }

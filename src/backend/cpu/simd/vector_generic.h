@@ -26,6 +26,11 @@ LACE_KERNEL lace_vec vec_sqrt(lace_vec a) {
     return a;
 }
 
+LACE_KERNEL void vec_zip(lace_vec a, lace_vec b, lace_vec *pair) {
+    pair[0] = (lace_vec){a[0], b[0], a[1], b[1]};
+    pair[1] = (lace_vec){a[2], b[2], a[3], b[3]};
+}
+
 #include "backend/cpu/simd/vector_unmasked.h"
 
 #endif

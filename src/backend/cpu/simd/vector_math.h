@@ -26,8 +26,7 @@ LACE_KERNEL lace_vec vec_exp_split(lace_vec x, lace_ivec *power) {
 
 LACE_KERNEL lace_vec vec_power_of_two(lace_ivec power) {
     enum { EXPONENT_BIAS = 127, FRACTION_BITS = 23 };
-    typedef uint32_t bits __attribute__((vector_size(sizeof(lace_vec))));
-    return (lace_vec)(((bits)power + EXPONENT_BIAS) << FRACTION_BITS);
+    return (lace_vec)(((lace_uvec)power + EXPONENT_BIAS) << FRACTION_BITS);
 }
 
 /* Within 2 units in the last place. Results too small to be normal are 0. NaN stays NaN. */

@@ -14,6 +14,11 @@ LACE_KERNEL lace_vec vec_max(lace_vec a, lace_vec b) { return vbslq_f32(vcgtq_f3
 LACE_KERNEL lace_vec vec_min(lace_vec a, lace_vec b) { return vbslq_f32(vcltq_f32(a, b), a, b); }
 LACE_KERNEL lace_vec vec_sqrt(lace_vec a) { return vsqrtq_f32(a); }
 
+LACE_KERNEL void vec_zip(lace_vec a, lace_vec b, lace_vec *pair) {
+    pair[0] = vzip1q_f32(a, b);
+    pair[1] = vzip2q_f32(a, b);
+}
+
 #include "backend/cpu/simd/vector_unmasked.h"
 
 #endif

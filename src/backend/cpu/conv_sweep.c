@@ -1,0 +1,131 @@
+/* Convolves a block of rows at a time. The block's sums stay in cache while its pairs are run tap
+ * by tap, so nothing is multiplied for an absent neighbour and the output is written once.
+ * Each sum takes its terms in the same order however the work is cut. */
+#include "backend/cpu/conv.h"
+
+enum {
+    BLOCK_FLOATS = 32768,      /* sums that leave most of a small L2 cache for x and the weights */
+    PATCH_BLOCK_FLOATS = 4096, /* patches need no long lists, so theirs can stay in L1 */
+    MOST_ROWS = 1024,
+    FEWEST_ROWS = 48,
+    WIDEST_SLICE = 128,
+    TASKS_PER_THREAD = 8
+};
+
+typedef struct sweeping {
+    const lace_sweep *sweep;
+    const lace_row_kernels *kernels;
+    lace_patches patches;
+    int64_t block_rows;
+    int32_t slice_columns, slices; /* in each group */
+    lace_walk *walks;
+    float *sums; /* a block for each thread */
+} sweeping;
+
+static void shift_outside(const lace_product *product, lace_pairs outside) {
+    for (int64_t i = 0; i < outside.count; i++) {
+        float *sums = product->sums + (outside.to[i] - product->first_row) * product->sums_stride;
+        for (int32_t column = 0; column < product->columns; column++)
+            sums[column] += product->shift[column];
+    }
+}
+
+static void multiply_taps(const lace_sweep *sweep, const lace_walk *walk, int64_t end,
+                          int64_t channel, lace_product *product) {
+    const lace_panels *weights = product->weights;
+    for (product->slot = 0; product->slot < weights->taps; product->slot++) {
+        const int32_t tap = lace_panel_slot(weights, product->slot);
+        if (sweep->shifts) {
+            product->shift = sweep->shifts + (int64_t)tap * sweep->y.channels + channel;
+            shift_outside(product, lace_walk_outside(walk, tap, product->first_row, end));
+        }
+        product->pairs = lace_walk_pairs(walk, tap, product->first_row, end);
+        if (product->pairs.count) weights->engine->multiply(product);
+    }
+}
+
+static void sweep_block(const sweeping *job, int64_t begin, int32_t group, int32_t first,
+                        int worker) {
+    const lace_sweep *sweep = job->sweep;
+    const lace_panels *weights = sweep->flow.weights;
+    const int64_t end = LACE_MIN(begin + job->block_rows, sweep->flow.rows);
+    const int64_t channel = (int64_t)group * weights->columns + first;
+    const int32_t columns = LACE_MIN(job->slice_columns, weights->padded - first);
+    lace_product product = {
+        .x = job->patches.x + lace_panel_input(weights, group, first),
+        .x_stride = sweep->flow.x.channels,
+        .offsets = &(const int64_t){0},
+        .segments = 1,
+        .depth = weights->depth,
+        .weights = weights,
+        .group = group,
+        .first = first,
+        .columns = columns,
+        .sums = job->sums + worker * job->block_rows * job->slice_columns,
+        .sums_stride = columns,
+        .first_row = begin,
+    };
+    job->kernels->fill((lace_rows){product.sums, columns, end - begin, columns},
+                       sweep->start ? sweep->start + channel : NULL);
+    if (job->patches.segments) {
+        product.pairs = lace_patch_pairs(&job->patches, &job->walks[worker], begin, end);
+        product.offsets = job->patches.offsets;
+        product.segments = job->patches.segments;
+        product.depth *= job->patches.run;
+        weights->engine->multiply(&product);
+    } else {
+        multiply_taps(sweep, &job->walks[worker], end, channel, &product);
+    }
+    const int64_t place = begin * sweep->y.channels + channel;
+    const lace_rows y = {(float *)sweep->y.data + place, sweep->y.channels, end - begin,
+                         LACE_MIN(columns, weights->columns - first)};
+    job->kernels->finish(y, product.sums, columns, sweep->residual ? sweep->residual + place : NULL,
+                         sweep->activation);
+}
+
+static void sweep_blocks(void *context, int64_t begin, int64_t end, int worker) {
+    const sweeping *job = context;
+    const int32_t groups = job->sweep->flow.weights->groups;
+    for (int64_t i = begin; i < end; i++)
+        sweep_block(job, i / job->slices / groups * job->block_rows,
+                    (int32_t)(i / job->slices % groups),
+                    (int32_t)(i % job->slices) * job->slice_columns, worker);
+}
+
+/* Cuts the output into blocks, and gives their number. Where rows are too few to keep the threads
+ * busy it cuts columns first, so that each thread reads only a part of the weights. */
+static int64_t cut_blocks(sweeping *job, int threads) {
+    const lace_panels *weights = job->sweep->flow.weights;
+    const int64_t rows = job->sweep->flow.rows, panel = weights->engine->panel;
+    const int64_t wanted = threads > 1 ? (int64_t)threads * TASKS_PER_THREAD / 2 : 1;
+    const int64_t floats = job->patches.segments ? PATCH_BLOCK_FLOATS : BLOCK_FLOATS;
+    const int64_t width = LACE_MIN(weights->padded, WIDEST_SLICE);
+    int64_t blocks =
+        lace_divide_up(rows, LACE_MAX(LACE_MIN(floats / width, MOST_ROWS), FEWEST_ROWS));
+    const int64_t slices = LACE_MAX(lace_divide_up(weights->padded, WIDEST_SLICE),
+                                    lace_divide_up(wanted, blocks * weights->groups));
+    job->slice_columns = (int32_t)lace_round_up(lace_divide_up(weights->padded, slices), panel);
+    job->slices = (int32_t)lace_divide_up(weights->padded, job->slice_columns);
+    const int64_t across = (int64_t)job->slices * weights->groups;
+    blocks = LACE_MAX(blocks, LACE_MIN(lace_divide_up(wanted, across), rows / FEWEST_ROWS));
+    job->block_rows = lace_divide_up(rows, blocks);
+    return lace_divide_up(rows, job->block_rows) * across;
+}
+
+lace_status lace_sweep_run(lace_device *device, const lace_sweep *sweep) {
+    const lace_flow *flow = &sweep->flow;
+    if (flow->rows == 0 || sweep->y.channels == 0) return LACE_OK;
+    const int threads = lace_cpu_threads(device, lace_flow_cycles(flow));
+    sweeping job = {sweep, lace_cpu_table_of(device)->rows};
+    LACE_TRY(lace_patches_take(device, flow, &job.patches));
+    const int64_t blocks = cut_blocks(&job, threads);
+    LACE_TRY(
+        lace_walks_take(device, flow->map, flow->to_fine, threads, job.block_rows, &job.walks));
+    LACE_TAKE(&device->memory, job.sums, threads * job.block_rows * job.slice_columns);
+    lace_parallel_for(threads, blocks, blocks / ((int64_t)threads * TASKS_PER_THREAD * 2) + 1,
+                      sweep_blocks, &job);
+    lace_pool_give(&device->memory, job.sums);
+    lace_pool_give(&device->memory, job.walks);
+    lace_patches_give(device, &job.patches);
+    return LACE_OK;
+}

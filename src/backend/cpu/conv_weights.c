@@ -1,0 +1,181 @@
+/* The gradient of a convolution's weights: for each tap, a sum of outer products over its pairs.
+ *
+ * The rows are cut into parts by the sizes alone. Each part sums into its own copy of the gradient,
+ * and the copies are added in order. Threads also share out taps and columns, which changes no sum.
+ */
+#include "backend/cpu/conv.h"
+
+#include <string.h>
+
+enum {
+    BLOCK_ROWS = 1024,    /* that all taps go through while they are in cache */
+    PAIRS_PER_PART = 512, /* at each tap, so that the copies cost little */
+    MOST_PARTS = 8,
+    MOST_PART_TAPS = 64, /* with few taps to share out, there may be more parts */
+    WIDEST_SLICE = 256,
+    TASKS_PER_THREAD = 4
+};
+
+typedef struct summing {
+    const lace_flow *flow;
+    const lace_row_kernels *kernels;
+    lace_patches patches;
+    lace_matrix dy;
+    lace_walk *walks;
+    int64_t parts, part_rows;
+    int32_t units, units_per_task; /* taps, or the segments of patches */
+    int32_t unit_depth;            /* rows of the gradient in each */
+    int32_t slice_columns, slices; /* in each group */
+    float *gradient, *seen;        /* the first part's */
+    float *copies, *seen_copies;   /* the other parts' */
+    int64_t gradient_floats, seen_floats;
+} summing;
+
+/* What one thread does at a time. */
+typedef struct task {
+    int64_t begin, end;
+    int32_t first_unit, end_unit;
+    float *gradient, *seen; /* at unit 0 and the task's first column */
+    lace_outer_product product;
+} task;
+
+static task task_of(const summing *job, int64_t index) {
+    const lace_panels *weights = job->flow->weights;
+    const int64_t part = index % job->parts, slice = index / job->parts;
+    const int32_t first = (int32_t)(slice % job->slices) * job->slice_columns;
+    const int64_t group = slice / job->slices % weights->groups;
+    const int64_t channel = group * weights->columns + first;
+    task mine = {part * job->part_rows, LACE_MIN((part + 1) * job->part_rows, job->flow->rows)};
+    mine.first_unit = (int32_t)(slice / job->slices / weights->groups) * job->units_per_task;
+    mine.end_unit = LACE_MIN(mine.first_unit + job->units_per_task, job->units);
+    mine.gradient =
+        (part ? job->copies + (part - 1) * job->gradient_floats : job->gradient) + channel;
+    if (job->seen)
+        mine.seen = (part ? job->seen_copies + (part - 1) * job->seen_floats : job->seen) + channel;
+    mine.product = (lace_outer_product){
+        .x = job->patches.x + lace_panel_input(weights, group, first),
+        .x_stride = job->flow->x.channels,
+        .segments = 1,
+        .depth = job->unit_depth,
+        .dy = (const float *)job->dy.data + channel,
+        .stride = job->dy.channels,
+        .columns = LACE_MIN(job->slice_columns, weights->columns - first),
+    };
+    return mine;
+}
+
+static void clear_task(const summing *job, const task *mine) {
+    const int64_t stride = job->dy.channels, depth = job->unit_depth;
+    const size_t bytes = (size_t)mine->product.columns * sizeof(float);
+    for (int64_t unit = mine->first_unit; unit < mine->end_unit; unit++) {
+        float *first = mine->gradient + unit * depth * stride;
+        if (mine->product.columns == stride)
+            memset(first, 0, (size_t)depth * bytes);
+        else
+            for (int64_t row = 0; row < depth; row++) memset(first + row * stride, 0, bytes);
+        if (mine->seen) memset(mine->seen + unit * stride, 0, bytes);
+    }
+}
+
+static void add_up_seen(const summing *job, const task *mine, int32_t tap, lace_pairs pairs) {
+    const lace_rows dy = {(float *)mine->product.dy, job->dy.channels, pairs.count,
+                          mine->product.columns};
+    if (pairs.count) job->kernels->add_up(dy, pairs.to, mine->seen + tap * dy.stride);
+}
+
+static void sum_block(const summing *job, const task *mine, const lace_walk *walk, int64_t begin,
+                      int64_t end) {
+    const lace_engine *engine = job->flow->weights->engine;
+    lace_outer_product product = mine->product;
+    const int64_t unit_floats = product.depth * product.stride;
+    if (job->patches.segments) {
+        product.pairs = lace_patch_pairs(&job->patches, walk, begin, end);
+        product.offsets = job->patches.offsets + mine->first_unit;
+        product.segments = mine->end_unit - mine->first_unit;
+        product.sums = mine->gradient + mine->first_unit * unit_floats;
+        engine->multiply_outer(&product);
+        return;
+    }
+    product.offsets = &(const int64_t){0};
+    for (int32_t tap = mine->first_unit; tap < mine->end_unit; tap++) {
+        product.pairs = lace_walk_pairs(walk, tap, begin, end);
+        product.sums = mine->gradient + tap * unit_floats;
+        if (product.pairs.count) engine->multiply_outer(&product);
+        if (!mine->seen) continue;
+        add_up_seen(job, mine, tap, product.pairs);
+        add_up_seen(job, mine, tap, lace_walk_outside(walk, tap, begin, end));
+    }
+}
+
+static void run_tasks(void *context, int64_t begin, int64_t end, int worker) {
+    const summing *job = context;
+    for (int64_t index = begin; index < end; index++) {
+        const task mine = task_of(job, index);
+        clear_task(job, &mine);
+        for (int64_t row = mine.begin; row < mine.end; row += BLOCK_ROWS)
+            sum_block(job, &mine, &job->walks[worker], row, LACE_MIN(row + BLOCK_ROWS, mine.end));
+    }
+}
+
+static void add_copies(void *context, int64_t begin, int64_t end, int worker) {
+    (void)worker;
+    const summing *job = context;
+    const lace_rows copies = {job->copies + begin, job->gradient_floats, job->parts - 1,
+                              (int32_t)(end - begin)};
+    job->kernels->add_up(copies, NULL, job->gradient + begin);
+}
+
+static void cut_parts(summing *job) {
+    const int32_t taps = job->flow->weights->taps;
+    const int64_t most = LACE_MAX(MOST_PARTS, MOST_PART_TAPS / job->units);
+    const int64_t worthwhile = lace_flow_pairs(job->flow) / taps / PAIRS_PER_PART;
+    job->parts = 1;
+    while (2 * job->parts <= LACE_MIN(worthwhile, most)) job->parts *= 2;
+    job->part_rows = lace_divide_up(job->flow->rows, job->parts);
+}
+
+/* Shares out the units and then the columns until the threads have enough; counts the tasks. */
+static int64_t cut_tasks(summing *job, int threads) {
+    const lace_panels *weights = job->flow->weights;
+    const int64_t wanted = threads > 1 ? (int64_t)threads * TASKS_PER_THREAD : 1;
+    int64_t tasks = job->parts * weights->groups;
+    job->units_per_task = (int32_t)LACE_MAX(job->units / lace_divide_up(wanted, tasks), 1);
+    tasks *= lace_divide_up(job->units, job->units_per_task);
+    const int64_t slices =
+        LACE_MAX(lace_divide_up(weights->columns, WIDEST_SLICE), lace_divide_up(wanted, tasks));
+    job->slice_columns =
+        (int32_t)lace_round_up(lace_divide_up(weights->columns, slices), weights->engine->panel);
+    job->slices = (int32_t)lace_divide_up(weights->columns, job->slice_columns);
+    return tasks * job->slices;
+}
+
+lace_status lace_weight_gradient(lace_device *device, const lace_flow *flow, lace_matrix dy,
+                                 float *gradient, float *seen) {
+    enum { FLOATS_PER_TASK = 4096 };
+    if (dy.channels == 0) return LACE_OK;
+    const lace_panels *weights = flow->weights;
+    const int threads = lace_cpu_threads(device, lace_flow_cycles(flow));
+    summing job = {flow, lace_cpu_table_of(device)->rows, .dy = dy, .gradient = gradient,
+                   .seen = seen};
+    LACE_TRY(lace_patches_take(device, flow, &job.patches));
+    job.units = job.patches.segments ? job.patches.segments : weights->taps;
+    job.unit_depth = weights->depth * (weights->taps / job.units);
+    job.seen_floats = seen ? (int64_t)weights->taps * dy.channels : 0;
+    job.gradient_floats = (int64_t)weights->taps * weights->depth * dy.channels;
+    cut_parts(&job);
+    const int64_t copied = (job.parts - 1) * job.gradient_floats;
+    LACE_TRY(lace_walks_take(device, flow->map, flow->to_fine, threads, BLOCK_ROWS, &job.walks));
+    LACE_TAKE(&device->memory, job.copies, copied + (job.parts - 1) * job.seen_floats);
+    job.seen_copies = job.copies + copied;
+    lace_parallel_for(threads, cut_tasks(&job, threads), 1, run_tasks, &job);
+    if (copied)
+        lace_parallel_for(lace_cpu_threads(device, copied / 2), job.gradient_floats,
+                          FLOATS_PER_TASK, add_copies, &job);
+    const lace_rows seen_copies = {job.seen_copies, job.seen_floats, job.parts - 1,
+                                   (int32_t)job.seen_floats};
+    job.kernels->add_up(seen_copies, NULL, seen);
+    lace_pool_give(&device->memory, job.copies);
+    lace_pool_give(&device->memory, job.walks);
+    lace_patches_give(device, &job.patches);
+    return LACE_OK;
+}

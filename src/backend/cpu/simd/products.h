@@ -1,0 +1,30 @@
+/* What the convolution kernels of this folder share. */
+#ifndef LACE_BACKEND_CPU_SIMD_PRODUCTS_H
+#define LACE_BACKEND_CPU_SIMD_PRODUCTS_H
+
+#include "backend/cpu/engine.h"
+#include "backend/cpu/simd/vector.h"
+
+/* A tile of sums takes three quarters of the registers, and its operands the rest. */
+enum {
+    TILE_ROWS = 6,
+    TILE_VECTORS = LACE_VECTOR_REGISTERS / 8,
+    PANEL = TILE_VECTORS * LACE_LANES,
+    MOST_VECTORS = 4
+};
+
+/* The rows of the next tile. Low tiles leave the multipliers waiting, so the last two are evened.
+ */
+LACE_KERNEL int tile_height(int64_t left) {
+    if (left > TILE_ROWS + 3) return TILE_ROWS;
+    return (int)(left > TILE_ROWS ? (left + 1) / 2 : left);
+}
+
+void LACE_SIMD(lace_multiply_rows)(const lace_product *product);
+void LACE_SIMD(lace_multiply_outer)(const lace_outer_product *product);
+void LACE_SIMD(lace_pack_strip)(const lace_filter *filter, const lace_packed *packed, int32_t group,
+                                int32_t tap, int32_t first);
+extern const lace_engine LACE_SIMD(lace_depthwise_engine);
+extern const lace_row_kernels LACE_SIMD(lace_conv_rows);
+
+#endif
