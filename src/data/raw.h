@@ -30,7 +30,8 @@ typedef struct lace_strokes {
 } lace_strokes;
 
 typedef struct lace_image {
-    int32_t frames, height, width, channels;
+    int32_t frames, height, width;
+    int32_t channels;      /* grey, grey and alpha, RGB, or RGB and alpha */
     const uint8_t *pixels; /* [frames, height, width, channels] */
 } lace_image;
 

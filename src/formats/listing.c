@@ -14,6 +14,7 @@ typedef struct folder_walk {
     const lace_open_options *options;
     const lace_format *fallback; /* for files of no known format, or NULL */
     lace_listing *listing;
+    lace_names *subfolders; /* if not NULL, these are listed and files are not */
 } folder_walk;
 
 /* The folders being listed, innermost first, by which a link back to one of them is known. */
@@ -100,7 +101,8 @@ static lace_status add_entry(const folder_walk *walk, const char *path, const op
         }
         return LACE_FAIL(LACE_ERROR_IO, "%s: cannot open it: %s", path, strerror(error));
     }
-    if (S_ISREG(info.st_mode) && !is_never_data(path)) return add_file(walk, path);
+    if (S_ISREG(info.st_mode) && !walk->subfolders && !is_never_data(path))
+        return add_file(walk, path);
     if (!S_ISDIR(info.st_mode)) return LACE_OK;
     for (const open_folder *outer = above; outer; outer = outer->above)
         if (outer->device == info.st_dev && outer->inode == info.st_ino) return LACE_OK;
@@ -108,6 +110,9 @@ static lace_status add_entry(const folder_walk *walk, const char *path, const op
     if (folder.depth > DEEPEST_FOLDER)
         return LACE_FAIL(LACE_ERROR_DATA, "folders are nested more than %d deep at %s",
                          DEEPEST_FOLDER, path);
+    if (walk->subfolders && above)
+        LACE_TRY(lace_class_add(walk->subfolders, lace_span_of(path + walk->listing->root_length),
+                                NULL));
     return add_folder(walk, path, &folder);
 }
 
@@ -128,6 +133,17 @@ static lace_status add_folder(const folder_walk *walk, const char *path,
     }
     lace_names_free(&names);
     return status;
+}
+
+static lace_status walk_from(const char *folder, const folder_walk *walk) {
+    const size_t length = strlen(folder);
+    walk->listing->root_length = length + (folder[length - 1] != '/');
+    return add_entry(walk, folder, NULL);
+}
+
+lace_status lace_listing_subfolders(const char *folder, lace_names *subfolders) {
+    return walk_from(folder,
+                     &(folder_walk){&(lace_open_options){0}, NULL, &(lace_listing){0}, subfolders});
 }
 
 /* A file of the format that most files have, favouring sure files and, above all, the kind that
@@ -182,9 +198,7 @@ static void keep_those_like(lace_listing *listing, lace_listed_file typical,
 
 lace_status lace_listing_gather(const char *folder, const lace_format *forced,
                                 const lace_open_options *options, lace_listing *listing) {
-    const size_t length = strlen(folder);
-    listing->root_length = length + (folder[length - 1] != '/');
-    LACE_TRY(add_entry(&(folder_walk){options, forced, listing}, folder, NULL));
+    LACE_TRY(walk_from(folder, &(folder_walk){options, forced, listing}));
     const lace_listed_file *typical = find_typical(listing, options);
     if (!typical && listing->count > 0) {
         /* Such as an archive that is still to be unpacked: its own message says so. */

@@ -21,6 +21,8 @@ typedef struct lace_listing {
  * at least one. `forced`, if not NULL, is their format. */
 lace_status lace_listing_gather(const char *folder, const lace_format *forced,
                                 const lace_open_options *options, lace_listing *listing);
+/* Adds the paths of all the folders under `folder`, from there on, parents first. */
+lace_status lace_listing_subfolders(const char *folder, lace_names *subfolders);
 lace_status lace_listing_add(lace_listing *listing, const char *path, const lace_format *format,
                              bool sure);
 /* Removes the files whose format is NULL. If `reason` is not NULL, warns that it did. */
