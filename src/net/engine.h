@@ -52,6 +52,8 @@ void lace_feed_free(lace_feed *feed);
 lace_status lace_feed_prepare(lace_feed *feed, const lace_batch *batch, const lace_pass *pass);
 /* Waits for the device: call it now and then, not at each step. */
 lace_status lace_feed_measure(lace_feed *feed, lace_feed_costs *costs);
+/* The most device memory that the feed and its engine have had in use, weights included. */
+size_t lace_feed_peak_bytes(const lace_feed *feed);
 /* Downloads the [count, 1 + dims] sites of a layer's output, to release with lace_free. */
 lace_status lace_feed_sites(lace_feed *feed, int32_t layer, int32_t **coords, int64_t *count);
 

@@ -111,6 +111,12 @@ lace_status lace_feed_measure(lace_feed *feed, lace_feed_costs *costs) {
     return LACE_OK;
 }
 
+size_t lace_feed_peak_bytes(const lace_feed *feed) {
+    const lace_engine *engine = feed->engine;
+    return engine->lasting.peak + engine->weight_pool.peak + engine->device.memory.peak +
+           feed->device.memory.peak;
+}
+
 lace_status lace_sites_download(lace_device *device, const lace_sites *sites, int32_t *host) {
     const int64_t values = sites->count * (1 + sites->field.dims);
     int32_t *coords = NULL;

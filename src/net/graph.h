@@ -27,7 +27,8 @@ struct lace_model {
     lace_model_info info;
     lace_precision precision;
     lace_initialization initialization;
-    double nan_output; /* what prediction reports in place of NaN */
+    double nan_output;  /* what prediction reports in place of NaN */
+    json_t *node_names; /* of a class tree's inner nodes, or NULL */
 
     lace_layer *layers; /* the input, then the `info.layer_count` layers */
     lace_names layer_names, tensor_names;

@@ -113,6 +113,9 @@ lace_layer_info lace_model_layer(const lace_model *model, int32_t layer) {
     const lace_layer *at = &model->layers[layer + 1];
     lace_layer_info info = {at->name, at->type->name, lace_activation_name(at->activation),
                             at->form.field, at->form.channels};
+    info.on_input_sites = !model->info.per_sample && at->form.field.dims == model->info.field.dims;
+    for (int axis = 0; axis < at->form.field.dims; axis++)
+        info.on_input_sites &= at->form.spacing[axis] == 1;
     for (int32_t i = 0; i < at->parameter_count; i++)
         if (at->parameters[i].role != LACE_ROLE_FIXED)
             info.parameters += lace_parameter_count(&at->parameters[i]);

@@ -22,7 +22,7 @@ typedef struct lace_layer_info {
     lace_field field; /* of its output */
     int32_t channels;
     int64_t parameters;
-    bool on_input_sites; /* so prediction gives it a row per input row, and not per site */
+    bool on_input_sites; /* it is on the input's grid, in a network that answers row by row */
 } lace_layer_info;
 
 typedef struct lace_model_info {

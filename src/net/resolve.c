@@ -45,6 +45,7 @@ static const lace_field_spec size_fields[] = {
 
 static const lace_field_spec output_fields[] = {
     {"nan", LACE_FIELD_REAL, offsetof(lace_model, nan_output), NAN, -FLT_MAX, FLT_MAX},
+    {"nodes", LACE_FIELD_JSON, offsetof(lace_model, node_names)},
     {0},
 };
 

@@ -1,0 +1,236 @@
+/* The steps of a training run. What a step sees depends only on the seed and the step's number,
+ * never on threads, timing or where the run was last stopped. */
+#include "api/training.h"
+
+#include "base/parallel.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* Keys of the random streams, apart from those that the engine derives from the same seed. */
+enum { SPLIT_STREAM = 0x5EED00, SHUFFLE_STREAM, AUGMENT_STREAM };
+enum { MEASURE_EVERY = 64, CHECKPOINT_SECONDS = 300 };
+
+static uint64_t stream_key(const lace_training *training, int stream, int64_t counter) {
+    return lace_key(lace_key(training->job.compute.seed, stream), counter);
+}
+
+static int32_t epochs_done(const lace_training *training) {
+    return (int32_t)json_array_size(training->history);
+}
+
+static int rising(const void *a, const void *b) {
+    return *(const int32_t *)a - *(const int32_t *)b;
+}
+
+lace_status lace_training_plan(lace_training *training) {
+    const lace_train_settings *settings = &training->settings;
+    const lace_source *source = training->train.source;
+    if (source->count > INT32_MAX)
+        return LACE_FAIL(LACE_ERROR_UNSUPPORTED, "%s: has 2^31 samples or more", source->path);
+    if (settings->patience > 0 && settings->validation == 0)
+        return LACE_FAIL(LACE_ERROR_DATA, "train: \"patience\" needs a \"validation\" share");
+    if (settings->validation > 0 && !settings->index_learning)
+        training->held_out = LACE_MAX(llround(settings->validation * (double)source->count), 1);
+    training->sample_count = source->count - training->held_out;
+    if (training->sample_count < 1)
+        return LACE_FAIL(LACE_ERROR_DATA, "%s: leaves no samples to train on", source->path);
+
+    LACE_NEW(training->samples, source->count);
+    for (int32_t i = 0; i < source->count; i++) training->samples[i] = i;
+    if (training->held_out) {
+        lace_random random = {stream_key(training, SPLIT_STREAM, 0)};
+        lace_random_shuffle(&random, training->samples, source->count);
+        qsort(training->samples + training->sample_count, training->held_out, sizeof(int32_t),
+              rising);
+    }
+    training->visits = training->sample_count * settings->copies;
+    training->batch_size = (int32_t)LACE_MIN(settings->batch_size, training->visits);
+    training->steps_per_epoch = lace_divide_up(training->visits, training->batch_size);
+    LACE_NEW(training->order, training->visits);
+    return LACE_OK;
+}
+
+/* Each copy of the samples is shuffled by itself, so a batch seldom holds a sample twice. */
+static void shuffle(lace_training *training) {
+    lace_random random = {stream_key(training, SHUFFLE_STREAM, epochs_done(training))};
+    for (int64_t first = 0; first < training->visits; first += training->sample_count) {
+        memcpy(training->order + first, training->samples,
+               training->sample_count * sizeof *training->order);
+        lace_random_shuffle(&random, training->order + first, training->sample_count);
+    }
+}
+
+static bool is_measured(const lace_training *training, int64_t step) {
+    return step % training->steps_per_epoch % MEASURE_EVERY == 0;
+}
+
+static lace_status prepare_step(void *context, lace_slot *slot, int64_t step) {
+    const lace_training *training = context;
+    const uint64_t key = stream_key(training, AUGMENT_STREAM, step / training->steps_per_epoch);
+    const int64_t first = step % training->steps_per_epoch * training->batch_size;
+    const int32_t count = (int32_t)LACE_MIN(training->batch_size, training->visits - first);
+    for (int32_t i = 0; i < count; i++) {
+        const int32_t sample = training->order[first + i];
+        slot->indices[i] = slot->labels[i] = sample;
+        slot->keys[i] = lace_key(lace_key(key, (first + i) / training->sample_count), sample);
+    }
+    LACE_TRY(lace_slot_fill(slot, count, true));
+    lace_batch batch = slot->filled.batch;
+    if (training->settings.index_learning) {
+        batch.label_rows = count;
+        batch.labels = slot->labels;
+        batch.targets = batch.weights = NULL;
+    }
+    LACE_TRY_IN(lace_learner_prepare(training->learner, slot->feed, &batch, step), "%s",
+                training->train.source->path);
+    return is_measured(training, step) ? lace_feed_measure(slot->feed, &slot->costs) : LACE_OK;
+}
+
+static lace_status prepare_rescale(void *context, lace_slot *slot, int64_t pass) {
+    const lace_training *training = context;
+    return prepare_step(context, slot, pass % training->steps_per_epoch);
+}
+
+static lace_status rescale(void *context, lace_slot *slot, int64_t pass) {
+    (void)pass;
+    const lace_training *training = context;
+    return lace_learner_rescale(training->learner, slot->feed);
+}
+
+lace_status lace_training_rescale(lace_training *training) {
+    shuffle(training);
+    return lace_pipeline_run(training->pipeline, 0, training->settings.rescale, prepare_rescale,
+                             rescale, training);
+}
+
+static double rate_at(const lace_training *training, int64_t step) {
+    return lace_learning_rate(&training->settings, step,
+                              training->settings.epochs * training->steps_per_epoch,
+                              training->steps_per_epoch);
+}
+
+/* Waits for the device, and brings the epoch's sums up to date. */
+static lace_status catch_up(lace_training *training) {
+    lace_epoch_sums *sums = &training->sums;
+    lace_tally tally;
+    LACE_TRY(lace_learner_tally(training->learner, &tally));
+    sums->loss += tally.loss;
+    sums->weight += tally.weight;
+    sums->items += tally.items;
+    sums->mistakes += tally.mistakes;
+    const double now = lace_seconds();
+    sums->seconds += now - training->counted_until;
+    training->counted_until = now;
+    return LACE_OK;
+}
+
+static lace_status put_ratio(json_t *figures, const char *key, double above, double below) {
+    return below != 0 ? lace_put_figure(figures, key, above / below) : LACE_OK;
+}
+
+static lace_status put_sums(const lace_training *training, json_t *figures) {
+    const lace_epoch_sums *sums = &training->sums;
+    LACE_TRY(lace_json_made(figures));
+    LACE_TRY(lace_put_count(figures, "epoch", epochs_done(training) + 1));
+    LACE_TRY(lace_put_count(figures, "step", training->step));
+    LACE_TRY(lace_put_figure(figures, "lr", rate_at(training, training->step - 1)));
+    LACE_TRY(put_ratio(figures, "loss", sums->loss, sums->weight));
+    if (training->train.source->labelling != LACE_TARGETS_PER_SAMPLE)
+        LACE_TRY(put_ratio(figures, "error", sums->mistakes, sums->items));
+    LACE_TRY(put_ratio(figures, "samples_per_second", sums->samples, sums->seconds));
+    LACE_TRY(put_ratio(figures, "multiply_adds_per_sample", sums->multiply_adds,
+                       sums->measured_samples));
+    LACE_TRY(put_ratio(figures, "active_share", sums->active_sites, sums->field_sites));
+    return lace_put_figure(figures, "seconds", sums->seconds);
+}
+
+static lace_status report_steps(lace_training *training) {
+    LACE_TRY(catch_up(training));
+    if (lace_seconds() - training->saved_at > CHECKPOINT_SECONDS)
+        LACE_TRY(lace_training_save(training));
+    json_t *figures = json_object();
+    lace_status status = put_sums(training, figures);
+    if (status == LACE_OK)
+        status = lace_job_report(&training->job, "train", (int64_t)training->sums.samples,
+                                 training->visits, figures);
+    json_decref(figures);
+    return status;
+}
+
+static lace_status take_step(void *context, lace_slot *slot, int64_t step) {
+    lace_training *training = context;
+    lace_epoch_sums *sums = &training->sums;
+    LACE_TRY(lace_learner_step(training->learner, slot->feed, rate_at(training, step)));
+    training->step = step + 1;
+    sums->samples += slot->filled.batch.samples;
+    if (is_measured(training, step)) {
+        sums->measured_samples += slot->filled.batch.samples;
+        sums->multiply_adds += slot->costs.multiply_adds;
+        sums->active_sites += slot->costs.active_sites;
+        sums->field_sites += slot->costs.field_sites;
+    }
+    return lace_job_due(&training->job) ? report_steps(training) : LACE_OK;
+}
+
+static lace_status put_scores(lace_sweep *sweep, json_t *figures, const char *loss_key,
+                              const char *error_key) {
+    if (!sweep->pipeline) return LACE_OK;
+    lace_scores scores = {0};
+    lace_status status = lace_scores_gather(&scores, sweep, 0);
+    if (status == LACE_OK) status = lace_put_figure(figures, loss_key, lace_scores_loss(&scores));
+    if (status == LACE_OK && !isnan(lace_scores_accuracy(&scores)))
+        status = lace_put_figure(figures, error_key, 1 - lace_scores_accuracy(&scores));
+    lace_scores_free(&scores);
+    return status;
+}
+
+static lace_status keep_if_best(lace_training *training, const json_t *figures) {
+    const json_t *best = json_array_get(training->history, training->best_epoch - 1);
+    const double best_loss = best ? lace_figure_get(best, "validation_loss") : INFINITY;
+    if (!training->settings.patience || !(lace_figure_get(figures, "validation_loss") < best_loss))
+        return LACE_OK;
+    const int64_t count = lace_model_describe(training->train.model)->value_count;
+    if (!training->best) LACE_NEW(training->best, count);
+    lace_model *model = NULL;
+    LACE_TRY(lace_training_model(training, &model));
+    memcpy(training->best, lace_model_values(model), count * sizeof(float));
+    lace_model_free(model);
+    training->best_epoch = epochs_done(training) + 1;
+    return LACE_OK;
+}
+
+static lace_status close_epoch(lace_training *training, json_t *figures) {
+    LACE_TRY(put_sums(training, figures));
+    LACE_TRY(put_scores(&training->validation, figures, "validation_loss", "validation_error"));
+    LACE_TRY(put_scores(&training->testing, figures, "test_loss", "test_error"));
+    LACE_TRY(keep_if_best(training, figures));
+    LACE_TRY(lace_json_append(training->history, json_incref(figures)));
+    training->sums = (lace_epoch_sums){0};
+    LACE_TRY(lace_training_save(training));
+    LACE_TRY(lace_metrics_write(&training->folder, training->history));
+    return lace_job_report(&training->job, "epoch", training->visits, training->visits, figures);
+}
+
+bool lace_training_over(const lace_training *training) {
+    const int32_t patience = training->held_out ? training->settings.patience : 0;
+    return epochs_done(training) >= training->settings.epochs ||
+           (patience && epochs_done(training) - training->best_epoch >= patience);
+}
+
+lace_status lace_training_epoch(lace_training *training) {
+    const int64_t end = (epochs_done(training) + 1) * training->steps_per_epoch;
+    training->counted_until = lace_seconds();
+    shuffle(training);
+    LACE_TRY(lace_pipeline_run(training->pipeline, training->step, end, prepare_step, take_step,
+                               training));
+    LACE_TRY(catch_up(training));
+    if (training->sums.items == 0)
+        return LACE_FAIL(LACE_ERROR_DATA, "%s: every label is one to ignore",
+                         training->train.source->path);
+    json_t *figures = json_object();
+    const lace_status status = close_epoch(training, figures);
+    json_decref(figures);
+    return status;
+}

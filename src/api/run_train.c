@@ -1,0 +1,261 @@
+/* Setting a training run up, and what it leaves behind. */
+#include "api/facts.h"
+#include "api/resolve.h"
+#include "api/training.h"
+#include "base/parallel.h"
+#include "base/path.h"
+#include "formats/model_file.h"
+
+#include <stdio.h>
+#include <string.h>
+
+/* How many training samples are scored at the end, when there are no others to score. */
+enum { SCORED_SAMPLES = 1000, SCORED_SCENES = 4 };
+
+static lace_status check_options(const lace_train_options *options) {
+    if (!options->network || !options->train || !options->out || !options->out[0])
+        return LACE_FAIL(LACE_ERROR_ARGUMENT, "training needs a network, data and a folder");
+    if (options->start_layers < 0 || (options->start_layers && !options->start_from))
+        return LACE_FAIL(LACE_ERROR_ARGUMENT,
+                         "layers can only be taken from a model to start from");
+    return LACE_OK;
+}
+
+static lace_status copy_first_layers(lace_training *training) {
+    const lace_train_options *options = &training->options;
+    lace_model *model = training->train.model, *other = NULL;
+    LACE_TRY(lace_model_open(options->start_from, &training->job.warnings, &other));
+    const int32_t layers =
+        options->start_layers ? options->start_layers : lace_model_describe(model)->layer_count - 1;
+    const lace_status status = lace_model_copy_layers(model, other, layers);
+    lace_model_free(other);
+    LACE_TRY_IN(status, "%s", options->start_from);
+    return LACE_OK;
+}
+
+static lace_status open_data(lace_training *training) {
+    lace_job *job = &training->job;
+    const lace_train_options *options = &training->options;
+    LACE_TRY(lace_blueprint_open(job, options->network, &training->blueprint));
+    LACE_TRY(
+        lace_blueprint_resolve(job, &training->blueprint, options->train, true, &training->train));
+    const lace_model *model = training->train.model;
+    LACE_TRY_IN(lace_train_settings_read(model, &training->settings), "%s",
+                training->blueprint.name);
+    if (training->settings.index_learning) {
+        if (options->test) lace_warn(&job->warnings, "index learning has no use for test data");
+        return LACE_OK;
+    }
+    LACE_TRY(lace_dataset_use_labels(&training->train));
+    if (!options->test) return LACE_OK;
+    LACE_TRY(lace_dataset_open_for(job, options->test, model, &training->test));
+    return lace_dataset_use_labels(&training->test);
+}
+
+static lace_status open_sweeps(lace_training *training) {
+    const lace_sweep common = {.job = &training->job, .engine = training->engine};
+    if (training->held_out) {
+        training->validation = common;
+        training->validation.dataset = &training->train;
+        training->validation.stage = "validate";
+        training->validation.samples = training->samples + training->sample_count;
+        training->validation.count = training->held_out;
+        LACE_TRY(lace_sweep_open(&training->validation));
+    }
+    if (!training->test.source) return LACE_OK;
+    training->testing = common;
+    training->testing.dataset = &training->test;
+    training->testing.stage = "test";
+    training->testing.count = training->test.source->count;
+    return lace_sweep_open(&training->testing);
+}
+
+static lace_status open_device(lace_training *training) {
+    LACE_TRY(lace_engine_create(training->train.model, &training->job.compute, &training->engine));
+    LACE_TRY_IN(lace_learner_create(training->engine, &training->learner), "%s",
+                training->blueprint.name);
+    LACE_TRY(lace_pipeline_create(training->engine, &training->train, training->batch_size,
+                                  &training->pipeline));
+    return open_sweeps(training);
+}
+
+static void close_device(lace_training *training) {
+    lace_sweep_close(&training->validation);
+    lace_sweep_close(&training->testing);
+    lace_pipeline_free(training->pipeline);
+    lace_learner_free(training->learner);
+    lace_engine_free(training->engine);
+}
+
+/* The first checkpoint shows that the folder can take one, before any time is spent. */
+static lace_status start_afresh(lace_training *training) {
+    if (training->options.start_from) LACE_TRY(copy_first_layers(training));
+    LACE_TRY(open_device(training));
+    LACE_TRY(lace_training_rescale(training));
+    LACE_TRY(lace_training_save(training));
+    lace_run_folder_clear(&training->folder);
+    return LACE_OK;
+}
+
+static bool is_finished(const lace_training *training) {
+    return training->outcome && lace_training_over(training) &&
+           lace_path_exists(training->folder.paths[LACE_FILE_MODEL]);
+}
+
+static lace_status take_up(lace_training *training, lace_checkpoint *checkpoint) {
+    LACE_TRY(lace_checkpoint_read(&training->folder, checkpoint));
+    LACE_TRY(lace_training_restore(training, checkpoint));
+    if (is_finished(training)) return LACE_OK;
+    json_decref(training->outcome);
+    training->outcome = NULL;
+    LACE_TRY(open_device(training));
+    if (checkpoint->learner_count != lace_learner_state_count(training->learner))
+        return LACE_FAIL(LACE_ERROR_DATA, "%s: the optimiser's state does not fit the network",
+                         training->folder.paths[LACE_FILE_CHECKPOINT]);
+    LACE_TRY(lace_learner_state_set(training->learner, checkpoint->learner));
+    return lace_training_save(training);
+}
+
+static lace_status start(lace_training *training) {
+    if (!training->options.resume ||
+        !lace_path_exists(training->folder.paths[LACE_FILE_CHECKPOINT]))
+        return start_afresh(training);
+    lace_checkpoint checkpoint = {0};
+    const lace_status status = take_up(training, &checkpoint);
+    lace_checkpoint_free(&checkpoint);
+    return status;
+}
+
+static lace_status announce(lace_training *training) {
+    json_t *figures = training->job.result;
+    LACE_TRY(lace_put_device(figures, lace_engine_device(training->engine)));
+    LACE_TRY(lace_put_count(figures, "parameters", lace_learnt_parameters(training->train.model)));
+    LACE_TRY(lace_put_count(figures, "samples", training->sample_count));
+    LACE_TRY(lace_put_count(figures, "held_out", training->held_out));
+    LACE_TRY(lace_put_count(figures, "epochs", training->settings.epochs));
+    LACE_TRY(lace_put_count(figures, "step", training->step));
+    return lace_job_report(&training->job, "start", 0, training->visits, figures);
+}
+
+/* Saves what can be saved of a run that cannot go on, and says where it is. */
+static lace_status stop_early(lace_training *training, lace_status status) {
+    char *const *paths = training->folder.paths;
+    char cause[LACE_MESSAGE_BYTES];
+    snprintf(cause, sizeof cause, "%s", lace_last_error());
+    if (status == LACE_ERROR_INTERRUPTED) {
+        LACE_TRY(lace_training_save(training));
+        return LACE_FAIL(status, "interrupted after step %lld; give --resume to go on from %s",
+                         (long long)training->step, paths[LACE_FILE_CHECKPOINT]);
+    }
+    if (status != LACE_ERROR_DIVERGED) return status;
+    lace_model *model = NULL;
+    const bool saved = lace_training_model(training, &model) == LACE_OK &&
+                       lace_model_save(model, paths[LACE_FILE_MODEL]) == LACE_OK;
+    lace_model_free(model);
+    return LACE_FAIL(status, "%s; the last good weights are in %s", cause,
+                     paths[saved ? LACE_FILE_MODEL : LACE_FILE_CHECKPOINT]);
+}
+
+/* The run's final model, and how it does on the best data at hand. */
+typedef struct verdict {
+    lace_model *model;
+    lace_engine *engine;
+    lace_sweep sweep;
+    lace_scores scores;
+} verdict;
+
+static lace_status judge(lace_training *training, verdict *final) {
+    const char *key = training->test.source ? "test" : training->held_out ? "validation" : "train";
+    const lace_sweep *like = training->test.source ? &training->testing : &training->validation;
+    const bool scenes = !lace_model_describe(final->model)->per_sample;
+    if (training->best)
+        LACE_TRY(lace_engine_create(final->model, &training->job.compute, &final->engine));
+    final->sweep = (lace_sweep){.job = &training->job,
+                                .engine = final->engine ? final->engine : training->engine,
+                                .dataset = like->dataset,
+                                .stage = "test",
+                                .samples = like->samples,
+                                .count = like->count};
+    if (!like->dataset) {
+        final->sweep.dataset = &training->train;
+        final->sweep.samples = training->order;
+        final->sweep.count =
+            LACE_MIN(training->sample_count, scenes ? SCORED_SCENES : SCORED_SAMPLES);
+    }
+    LACE_TRY(lace_sweep_open(&final->sweep));
+    LACE_TRY(lace_scores_gather(&final->scores, &final->sweep, LACE_DEFAULT_TOP_K));
+    json_t *figures = NULL;
+    LACE_TRY(lace_put_object(training->job.result, key, &figures));
+    return lace_scores_write(&final->scores, figures);
+}
+
+static lace_status conclude(lace_training *training, verdict *final) {
+    json_t *result = training->job.result;
+    char *const *paths = training->folder.paths;
+    LACE_TRY(lace_training_model(training, &final->model));
+    if (training->best) {
+        memcpy(lace_model_values(final->model), training->best,
+               lace_model_describe(final->model)->value_count * sizeof(float));
+        LACE_TRY(lace_put_count(result, "best_epoch", training->best_epoch));
+    }
+    LACE_TRY(lace_model_save(final->model, paths[LACE_FILE_MODEL]));
+    LACE_TRY(lace_metrics_write(&training->folder, training->history));
+    LACE_TRY(lace_put_count(result, "epochs", (int64_t)json_array_size(training->history)));
+    LACE_TRY(lace_put_count(result, "step", training->step));
+    if (!training->settings.index_learning) LACE_TRY(judge(training, final));
+    LACE_TRY(lace_json_made(training->outcome = json_copy(result)));
+    return lace_training_save(training);
+}
+
+static lace_status run_to_the_end(lace_training *training) {
+    LACE_TRY(announce(training));
+    while (!lace_training_over(training)) LACE_TRY(lace_training_epoch(training));
+    verdict final = {0};
+    const lace_status status = conclude(training, &final);
+    lace_scores_free(&final.scores);
+    lace_sweep_close(&final.sweep);
+    lace_engine_free(final.engine);
+    lace_model_free(final.model);
+    return status;
+}
+
+static lace_status train(lace_training *training, const lace_run_options *run,
+                         const lace_train_options *given) {
+    lace_train_options *options = &training->options;
+    LACE_TRY(lace_job_begin(&training->job, run));
+    LACE_TRY(lace_adopt_struct(options, sizeof *options, given, "lace_train_options"));
+    LACE_TRY(check_options(options));
+    LACE_TRY(lace_json_made(training->history = json_array()));
+    LACE_TRY(open_data(training));
+    LACE_TRY(lace_training_plan(training));
+    LACE_TRY(lace_run_folder_claim(&training->folder, options));
+    LACE_TRY(start(training));
+
+    json_t *result = training->job.result;
+    if (is_finished(training)) {
+        LACE_TRY(lace_json_made(json_object_update(result, training->outcome) ? NULL : result));
+    } else {
+        const lace_status status = run_to_the_end(training);
+        if (status != LACE_OK) return stop_early(training, status);
+    }
+    LACE_TRY(lace_put_text(result, "model", training->folder.paths[LACE_FILE_MODEL]));
+    LACE_TRY(lace_put_text(result, "report", training->folder.paths[LACE_FILE_REPORT]));
+    return lace_json_set(result, "history", json_incref(training->history));
+}
+
+lace_status lace_run_train(const lace_run_options *run, const lace_train_options *options,
+                           char **result) {
+    lace_training training = {0};
+    const lace_status status = train(&training, run, options);
+    close_device(&training);
+    json_decref(training.history);
+    json_decref(training.outcome);
+    lace_free(training.best);
+    lace_free(training.order);
+    lace_free(training.samples);
+    lace_dataset_free(&training.train);
+    lace_dataset_free(&training.test);
+    lace_blueprint_free(&training.blueprint);
+    lace_run_folder_close(&training.folder);
+    return lace_job_end(&training.job, status, result);
+}
