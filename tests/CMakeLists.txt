@@ -19,9 +19,18 @@ foreach(source ${single_tests})
 endforeach()
 
 file(GLOB backend_sources CONFIGURE_DEPENDS backend/*.c)
-if(backend_sources)
-  add_c_test(test_backend ${backend_sources})
-endif()
+add_c_test(test_backend ${backend_sources})
+set_tests_properties(test_backend PROPERTIES ENVIRONMENT LACENET_TEST_BACKEND=reference,cuda)
+# The CPU back end is tested once for each instruction set; only AMX has bf16 kernels. These use
+# more threads than a small machine has cores, so idle ones must sleep.
+foreach(isa generic avx2 avx512 amx neon)
+  add_test(NAME test_backend_${isa} COMMAND test_backend)
+  set(settings LACENET_ISA=${isa} LACENET_TEST_BACKEND=cpu OMP_WAIT_POLICY=passive)
+  if(NOT isa STREQUAL amx)
+    list(APPEND settings LACENET_TEST_PRECISION=fp32)
+  endif()
+  set_tests_properties(test_backend_${isa} PROPERTIES SKIP_RETURN_CODE 77 ENVIRONMENT "${settings}")
+endforeach()
 
 file(GLOB programs CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/examples/*.c ${PROJECT_SOURCE_DIR}/bench/*.c)
 foreach(source ${programs})
