@@ -196,7 +196,7 @@ static void labels_are_found_beside_scans(void **state) {
                  {"B.BIN", "B.LABEL", 16, 4},
                  {"00/velodyne/c.bin", "00/labels/c.label", 16, 4},
                  {"d.pcd.bin", "d.label", 20, 1}};
-    int32_t label;
+    int32_t label = 0;
     for (int i = 0; i < LACE_COUNT_OF(cases); i++) {
         const char *scan = scratch_file(cases[i].scan, point, cases[i].scan_bytes);
         assert_ok(first_label(scan, &label));

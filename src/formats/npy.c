@@ -110,7 +110,7 @@ static lace_status read_type(lace_span *rest, item_field *field, int64_t *bytes)
 /* Reads '<f4' or, in a structured type, ('name', '<f4') or ('name', '<f4', (3,)). */
 static lace_status read_field(lace_span *rest, npy_header *header) {
     item_field field = {.offset = header->item_bytes, .count = 1};
-    int64_t bytes, shape[LACE_ARRAY_MAX_RANK];
+    int64_t bytes = 0, shape[LACE_ARRAY_MAX_RANK];
     int32_t rank = 0;
     if (header->structured) {
         LACE_TRY(expect(rest, "("));

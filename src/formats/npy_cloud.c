@@ -100,9 +100,9 @@ static const lace_npz_member *find_any(const lace_npz *archive, const char *cons
 }
 
 static lace_status bind_archive(array_cloud *cloud, const lace_npz *archive) {
-    const lace_npz_member *points =
-        archive->count == 1 ? archive->members : find_any(archive, point_names);
-    if (points) {
+    const lace_npz_member *points = find_any(archive, point_names);
+    if (archive->count == 1 || points) {
+        if (!points) points = archive->members;
         lace_array array;
         LACE_TRY(lace_npz_array(points, cloud->builder.pool, &array));
         LACE_TRY_IN(bind_points(cloud, &array), "array \"%.*s\"", LACE_SPAN_ARGS(points->name));
