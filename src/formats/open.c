@@ -20,9 +20,9 @@ extern const lace_format lace_format_idx, lace_format_png, lace_format_jpeg, lac
 static const lace_format *const formats[] = {
     &lace_format_sparse_batch, &lace_format_idx,       &lace_format_png,    &lace_format_jpeg,
     &lace_format_cifar10,      &lace_format_cifar100,  &lace_format_unipen, &lace_format_omniglot,
-    &lace_format_casia,        &lace_format_quickdraw, &lace_format_csv,    &lace_format_npy_table,
-    &lace_format_kitti,        &lace_format_nuscenes,  &lace_format_las,    &lace_format_pcd,
-    &lace_format_npy_cloud,    &lace_format_ply,       &lace_format_off,    &lace_format_obj,
+    &lace_format_casia,        &lace_format_quickdraw, &lace_format_csv,    &lace_format_kitti,
+    &lace_format_nuscenes,     &lace_format_las,       &lace_format_pcd,    &lace_format_npy_cloud,
+    &lace_format_npy_table,    &lace_format_ply,       &lace_format_off,    &lace_format_obj,
     &lace_format_stl,          &lace_format_xyz,
 };
 
