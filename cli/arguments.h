@@ -12,6 +12,7 @@ typedef enum command_id {
     EVAL,
     PREDICT,
     INFO,
+    SHOW,
     CONVERT,
     BENCH_LAYER,
     BENCH_NETWORK,

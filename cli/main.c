@@ -58,6 +58,15 @@ static lace_status info(const arguments *given, char **result) {
     return lace_run_info(&given->run, given->operands.words[0], result);
 }
 
+static lace_status show(const arguments *given, char **result) {
+    const lace_show_options options = {.size = sizeof options,
+                                       .data = given->operands.words[0],
+                                       .out = given->out,
+                                       .network = given->network,
+                                       .sample = given->sample};
+    return lace_run_show(&given->run, &options, result);
+}
+
 static lace_status convert(const arguments *given, char **result) {
     const char **files = given->operands.words;
     return lace_run_convert(&given->run, files[0], files[1], given->network, result);
@@ -89,7 +98,8 @@ static void add_override(word_list *overrides, const char *key, int32_t value,
 
 static int run_command(arguments *given) {
     static lace_status (*const commands[COMMANDS])(const arguments *, char **) = {
-        [TRAIN] = train, [EVAL] = eval,       [PREDICT] = predict,   [INFO] = info,   [CONVERT] = convert, [BENCH_LAYER] = bench, [BENCH_NETWORK] = bench};
+        [TRAIN] = train, [EVAL] = eval,       [PREDICT] = predict,   [INFO] = info,
+        [SHOW] = show,   [CONVERT] = convert, [BENCH_LAYER] = bench, [BENCH_NETWORK] = bench};
     static override_text epochs, batch_size;
     add_override(&given->overrides, "epochs", given->epochs, &epochs);
     add_override(&given->overrides, "batch_size", given->batch_size, &batch_size);

@@ -17,6 +17,7 @@ const command_spec command_specs[COMMANDS] = {
     [PREDICT] = {"predict", "MODEL DATA", 2, 2, "write a model's outputs", MODEL_HELP},
     [INFO] = {"info", "[FILE]", 0, 1, "describe a network, a model, data or a hierarchy",
               "FILE may also be a recipe's name. Without it, the recipes are listed.\n"},
+    [SHOW] = {"show", "DATA", 1, 1, "draw a sample as a network sees it", NET_HELP},
     [CONVERT] =
         {"convert", "IN OUT", 2, 2, "write a model in another format",
          "OUT ends in .safetensors, in .xml for TMVA, or in .json for the network alone.\n"},
@@ -33,9 +34,9 @@ const command_spec command_specs[COMMANDS] = {
 enum {
     BENCH = ON(BENCH_LAYER) | ON(BENCH_NETWORK),
     RUNNING = ON(TRAIN) | ON(EVAL) | ON(PREDICT),
-    READING = RUNNING | ON(INFO) | BENCH,
+    READING = RUNNING | ON(INFO) | ON(SHOW) | BENCH,
     TABLES = READING & ~ON(BENCH_LAYER),
-    COMPUTING = RUNNING | ON(DEMO) | BENCH,
+    COMPUTING = RUNNING | ON(DEMO) | ON(SHOW) | BENCH,
     ALL = ON(COMMANDS) - 1
 };
 
@@ -47,6 +48,7 @@ const flag_spec flag_specs[] = {
     {"--out", "DIR", FLAG_TEXT, AT(out), ON(DEMO), "keep the model in this folder"},
     {"--out", "FILE", FLAG_TEXT, AT(out), ON(PREDICT),
      ".csv, .safetensors, .label, .las or .ply (default: CSV to stdout)"},
+    {"--out", "FILE", FLAG_TEXT, AT(out), ON(SHOW), "the PNG file to write", .required = ON(SHOW)},
     {"--epochs", "N", FLAG_INT, AT(epochs), ON(TRAIN) | ON(DEMO), "passes over the training data",
      1},
     {"--batch-size", "N", FLAG_INT, AT(batch_size), RUNNING | ON(BENCH_NETWORK),
@@ -68,6 +70,9 @@ const flag_spec flag_specs[] = {
      "add the most specific node at least so probable"},
     {"--tile-points", "N", FLAG_INT, AT(tile_points), ON(PREDICT),
      "label a cloud in tiles of at most N points", 1},
+    {"--model", "NET", FLAG_TEXT, AT(network), ON(SHOW),
+     "encode as NET does, and draw each layer's active sites"},
+    {"--sample", "N", FLAG_INT, AT(sample), ON(SHOW), "which sample, counted from 0"},
     {"--network", "NET", FLAG_TEXT, AT(network), ON(CONVERT),
      "the layers of a 2015 SparseConvNet's .cnn file"},
     {"--voxel", "SIZE", FLAG_POSITIVE, AT(voxel), ON(BENCH_LAYER), "the width of a site",

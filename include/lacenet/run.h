@@ -90,6 +90,17 @@ typedef struct lace_predict_options {
 LACE_API lace_status lace_run_predict(const lace_run_options *run,
                                       const lace_predict_options *options, char **result);
 
+typedef struct lace_show_options {
+    size_t size;
+    const char *data;
+    const char *out;     /* a PNG file */
+    const char *network; /* optional */
+    int64_t sample;
+} lace_show_options;
+
+LACE_API lace_status lace_run_show(const lace_run_options *run, const lace_show_options *options,
+                                   char **result);
+
 /* Times a network, or without one a 3x3x3 submanifold layer, on the files as one batch. */
 typedef struct lace_bench_options {
     size_t size;

@@ -53,7 +53,7 @@ lace_status lace_training_plan(lace_training *training) {
 }
 
 /* Each copy of the samples is shuffled by itself, so a batch seldom holds a sample twice. */
-static void shuffle(lace_training *training) {
+void lace_training_shuffle(lace_training *training) {
     lace_random random = {stream_key(training, SHUFFLE_STREAM, epochs_done(training))};
     for (int64_t first = 0; first < training->visits; first += training->sample_count) {
         memcpy(training->order + first, training->samples,
@@ -100,7 +100,7 @@ static lace_status rescale(void *context, lace_slot *slot, int64_t pass) {
 }
 
 lace_status lace_training_rescale(lace_training *training) {
-    shuffle(training);
+    lace_training_shuffle(training);
     return lace_pipeline_run(training->pipeline, 0, training->settings.rescale, prepare_rescale,
                              rescale, training);
 }
@@ -222,7 +222,7 @@ bool lace_training_over(const lace_training *training) {
 lace_status lace_training_epoch(lace_training *training) {
     const int64_t end = (epochs_done(training) + 1) * training->steps_per_epoch;
     training->counted_until = lace_seconds();
-    shuffle(training);
+    lace_training_shuffle(training);
     LACE_TRY(lace_pipeline_run(training->pipeline, training->step, end, prepare_step, take_step,
                                training));
     LACE_TRY(catch_up(training));

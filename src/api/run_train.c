@@ -1,5 +1,6 @@
 /* Setting a training run up, and what it leaves behind. */
 #include "api/facts.h"
+#include "api/report.h"
 #include "api/resolve.h"
 #include "api/training.h"
 #include "base/parallel.h"
@@ -162,10 +163,11 @@ typedef struct verdict {
     lace_engine *engine;
     lace_sweep sweep;
     lace_scores scores;
+    const char *scored; /* "test", "validation" or "train"; NULL for none */
 } verdict;
 
 static lace_status judge(lace_training *training, verdict *final) {
-    const char *key = training->test.source ? "test" : training->held_out ? "validation" : "train";
+    final->scored = training->test.source ? "test" : training->held_out ? "validation" : "train";
     const lace_sweep *like = training->test.source ? &training->testing : &training->validation;
     const bool scenes = !lace_model_describe(final->model)->per_sample;
     if (training->best)
@@ -177,6 +179,7 @@ static lace_status judge(lace_training *training, verdict *final) {
                                 .samples = like->samples,
                                 .count = like->count};
     if (!like->dataset) {
+        lace_training_shuffle(training);
         final->sweep.dataset = &training->train;
         final->sweep.samples = training->order;
         final->sweep.count =
@@ -185,7 +188,7 @@ static lace_status judge(lace_training *training, verdict *final) {
     LACE_TRY(lace_sweep_open(&final->sweep));
     LACE_TRY(lace_scores_gather(&final->scores, &final->sweep, LACE_DEFAULT_TOP_K));
     json_t *figures = NULL;
-    LACE_TRY(lace_put_object(training->job.result, key, &figures));
+    LACE_TRY(lace_put_object(training->job.result, final->scored, &figures));
     return lace_scores_write(&final->scores, figures);
 }
 
@@ -203,6 +206,13 @@ static lace_status conclude(lace_training *training, verdict *final) {
     LACE_TRY(lace_put_count(result, "epochs", (int64_t)json_array_size(training->history)));
     LACE_TRY(lace_put_count(result, "step", training->step));
     if (!training->settings.index_learning) LACE_TRY(judge(training, final));
+    const lace_report report = {.network = training->blueprint.name,
+                                .data = training->options.train,
+                                .result = result,
+                                .history = training->history,
+                                .scores = final->scored ? &final->scores : NULL,
+                                .scored = final->scored};
+    LACE_TRY(lace_report_write(&report, paths[LACE_FILE_REPORT]));
     LACE_TRY(lace_json_made(training->outcome = json_copy(result)));
     return lace_training_save(training);
 }

@@ -45,6 +45,8 @@ typedef struct lace_training {
 
 /* Splits the samples and sizes the epochs. */
 lace_status lace_training_plan(lace_training *training);
+/* Sets `order` for the epoch after those done. */
+void lace_training_shuffle(lace_training *training);
 lace_status lace_training_rescale(lace_training *training);
 /* Whether all epochs are done, or patience has run out. */
 bool lace_training_over(const lace_training *training);
