@@ -105,7 +105,7 @@ lace_status lace_cpu_conv_forward(lace_device *device, const lace_conv *conv) {
         LACE_TRY(take_zeros(device, (conv->map->taps + INT64_C(1)) * conv->y.channels, &terms));
         ground_forward(device, conv, terms, &sweep);
     }
-    LACE_TRY(lace_sweep_run(device, &sweep));
+    LACE_TRY(lace_cpu_sweep(device, &sweep));
     lace_pool_give(&device->memory, terms);
     return LACE_OK;
 }
@@ -189,7 +189,7 @@ static lace_status input_gradient(lace_device *device, const lace_conv *conv,
     const lace_sweep sweep = {flow_of(&reverse, &packed->backward),
                               .residual = gradients->accumulate ? gradients->dx.data : NULL,
                               .y = gradients->dx};
-    return lace_sweep_run(device, &sweep);
+    return lace_cpu_sweep(device, &sweep);
 }
 
 lace_status lace_cpu_conv_backward(lace_device *device, const lace_conv *conv,

@@ -39,7 +39,7 @@ typedef struct lace_sweep {
     lace_matrix y;
 } lace_sweep;
 
-lace_status lace_sweep_run(lace_device *device, const lace_sweep *sweep);
+lace_status lace_cpu_sweep(lace_device *device, const lace_sweep *sweep);
 
 /* Sets `gradient` to that of the flow's weights. Unless it is NULL, sets `seen` [taps, channels]
  * to the sums of dy over the rows for which each tap is not ABSENT. */

@@ -112,7 +112,7 @@ static int64_t cut_blocks(sweeping *job, int threads) {
     return lace_divide_up(rows, job->block_rows) * across;
 }
 
-lace_status lace_sweep_run(lace_device *device, const lace_sweep *sweep) {
+lace_status lace_cpu_sweep(lace_device *device, const lace_sweep *sweep) {
     const lace_flow *flow = &sweep->flow;
     if (flow->rows == 0 || sweep->y.channels == 0) return LACE_OK;
     const int threads = lace_cpu_threads(device, lace_flow_cycles(flow));
