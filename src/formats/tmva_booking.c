@@ -332,9 +332,8 @@ static lace_status read_training(booking *b) {
     LACE_TRY(lace_json_set(b->method.train, "init",
                            json_string(lace_tmva_initialisations[chosen].name)));
     LACE_TRY(lace_tmva_read_strategy(b->options[STRATEGY], b->warnings, &b->method));
-    const lace_span validation = b->options[VALIDATION];
-    return lace_tmva_read_validation(is_empty(validation) ? lace_span_of("20%") : validation,
-                                     b->training ? b->training->count : 0, &b->method);
+    return lace_tmva_read_validation(b->options[VALIDATION], b->training ? b->training->count : 0,
+                                     &b->method);
 }
 
 static lace_status read_booking(const lace_buffer *line, booking *b) {

@@ -131,7 +131,8 @@ lace_status lace_tmva_read_transforms(const lace_xml *root, const lace_warnings 
 lace_status lace_tmva_book_transform(lace_span option, const lace_source *training,
                                      const lace_warnings *warnings, lace_tmva_method *method);
 
-/* tmva_strategy.c. These fill "train", and the dropout of the layers, which must be there. */
+/* tmva_strategy.c. These fill "train", and the dropout of the layers, which must be there.
+ * An empty option gives TMVA's defaults. */
 lace_status lace_tmva_read_strategy(lace_span option, const lace_warnings *warnings,
                                     lace_tmva_method *method);
 /* `events` is the number of training events, or 0 if unknown. */

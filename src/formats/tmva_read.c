@@ -18,6 +18,11 @@ static const char *info(const lace_xml *root, const char *name) {
     return lace_xml_attribute(entry(root, "GeneralInfo", name), "value");
 }
 
+static lace_span option(const lace_xml *root, const char *name) {
+    const lace_xml *found = entry(root, "Options", name);
+    return found ? lace_xml_text(found) : lace_span_of("");
+}
+
 static lace_status check_method(const lace_xml *root) {
     if (strcmp(root->name, "MethodSetup") != 0)
         return LACE_FAIL(LACE_ERROR_DATA,
@@ -204,19 +209,18 @@ static lace_status read_letter(const lace_xml *element, const char *name, const 
 /* The options are a record that evaluation never reads, so a fault in them is only a warning. */
 static lace_status read_training_options(const lace_xml *root, const lace_warnings *warnings,
                                          lace_tmva_method *method) {
-    const lace_xml *strategy = entry(root, "Options", "TrainingStrategy");
-    const lace_xml *validation = entry(root, "Options", "ValidationSize");
     const char *events_text = info(root, "Training events");
     int64_t events;
     if (!events_text || !lace_span_integer(lace_span_of(events_text), &events)) events = 0;
-    lace_status status = lace_tmva_read_strategy(
-        strategy ? lace_xml_text(strategy) : lace_span_of(""), NULL, method);
-    if (status == LACE_OK && validation)
-        status = lace_tmva_read_validation(lace_xml_text(validation), events, method);
+    lace_status status = lace_tmva_read_strategy(option(root, "TrainingStrategy"), NULL, method);
+    if (status == LACE_OK)
+        status = lace_tmva_read_validation(option(root, "ValidationSize"), events, method);
     if (status == LACE_OK || status == LACE_ERROR_MEMORY) return status;
     lace_warn(warnings, "further training will not follow the file's options: %s",
               lace_last_error());
-    return LACE_OK;
+    json_object_clear(method->train);
+    LACE_TRY(lace_tmva_read_strategy(lace_span_of(""), NULL, method));
+    return lace_tmva_read_validation(lace_span_of(""), 0, method);
 }
 
 static lace_status read_training(const lace_xml *weights, lace_tmva_method *method) {

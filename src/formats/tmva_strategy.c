@@ -40,7 +40,7 @@ static const char *const other_words[] = {"Optimizer",     "Regularization",  "W
                                           "DropConfig",    "TestRepetitions", "Repetitions",
                                           "Multithreading"};
 
-static const char default_strategy[] = "LearningRate=1e-3,Momentum=0";
+static const char default_strategy[] = "LearningRate=1e-3,Momentum=0", default_validation[] = "20%";
 
 /* Takes the next KEY=VALUE off a list parted by commas. */
 static bool next_pair(lace_span *rest, lace_span *key, lace_span *value) {
@@ -144,11 +144,13 @@ lace_status lace_tmva_read_strategy(lace_span option, const lace_warnings *warni
 }
 
 lace_status lace_tmva_read_validation(lace_span option, int64_t events, lace_tmva_method *method) {
-    const lace_span text = lace_span_trim(option);
-    const bool percent = text.begin != text.end && text.end[-1] == '%';
+    lace_span text = lace_span_trim(option);
+    if (text.begin == text.end) text = lace_span_of(default_validation);
+    const bool percent = text.end[-1] == '%';
     double size;
     if (lace_span_double(lace_span_trim((lace_span){text.begin, text.end - percent}), &size)) {
         const double share = percent ? size / 100 : size < 1 ? size : size / (double)events;
+        if (share == 0) json_object_del(method->train, "patience");
         if (share >= 0 && share < 1)
             return lace_json_set(method->train, "validation", json_real(share));
     }
