@@ -52,6 +52,7 @@ static void multiply_row(const lace_panels *weights, int32_t tap, const float *r
             .slot = lace_panel_slot(weights, tap),
             .columns = weights->padded,
             .sums = sums + (int64_t)group * weights->columns,
+            .ahead = &(lace_lookahead){0},
         });
 }
 
@@ -69,6 +70,7 @@ static void multiply_rows_outer(const lace_panels *weights, const float *row, co
             .stride = (int64_t)weights->groups * weights->columns,
             .columns = weights->columns,
             .sums = gradient + group * weights->columns,
+            .ahead = &(lace_lookahead){0},
         });
 }
 

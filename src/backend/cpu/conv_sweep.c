@@ -16,7 +16,7 @@ typedef struct sweeping {
     const lace_sweep *sweep;
     const lace_row_kernels *kernels;
     lace_patches patches;
-    int64_t block_rows;
+    int64_t blocks, block_rows;    /* a block is one slice of some rows */
     int32_t slice_columns, slices; /* in each group */
     lace_walk *walks;
     float *sums; /* a block for each thread */
@@ -45,7 +45,7 @@ static void multiply_taps(const lace_sweep *sweep, const lace_walk *walk, int64_
 }
 
 static void sweep_block(const sweeping *job, int64_t begin, int32_t group, int32_t first,
-                        int worker) {
+                        lace_lookahead *ahead, int worker) {
     const lace_sweep *sweep = job->sweep;
     const lace_panels *weights = sweep->flow.weights;
     const int64_t end = LACE_MIN(begin + job->block_rows, sweep->flow.rows);
@@ -64,6 +64,7 @@ static void sweep_block(const sweeping *job, int64_t begin, int32_t group, int32
         .sums = job->sums + worker * job->block_rows * job->slice_columns,
         .sums_stride = columns,
         .first_row = begin,
+        .ahead = ahead,
     };
     job->kernels->fill((lace_rows){product.sums, columns, end - begin, columns},
                        sweep->start ? sweep->start + channel : NULL);
@@ -83,13 +84,35 @@ static void sweep_block(const sweeping *job, int64_t begin, int32_t group, int32
                          sweep->activation);
 }
 
+/* Each block fetches its share of what the next rows read, and of what the next block writes. */
+static lace_lookahead look_ahead(const sweeping *job, int64_t block, int64_t end) {
+    const lace_sweep *sweep = job->sweep;
+    const lace_engine *engine = sweep->flow.weights->engine;
+    const int64_t across = (int64_t)job->slices * sweep->flow.weights->groups;
+    const double share = 1.0 / (double)job->blocks;
+    const double limit = (double)end * share, next = (double)(block + across) * share;
+    const lace_matrix residual = {(float *)sweep->residual, sweep->y.rows, sweep->y.channels};
+    lace_lookahead ahead = {0};
+    lace_lookahead_add(&ahead, sweep->y, next - share, LACE_MIN(next, limit));
+    if (residual.data != sweep->y.data)
+        lace_lookahead_add(&ahead, residual, next - share, LACE_MIN(next, limit));
+    if (!job->patches.segments)
+        lace_lookahead_add(&ahead, sweep->flow.x, next, LACE_MIN(next + share, limit));
+    const int64_t pairs = job->patches.segments ? sweep->flow.rows : lace_flow_pairs(&sweep->flow);
+    lace_lookahead_pace(&ahead, (double)pairs * share * (double)across * job->slice_columns /
+                                    (engine->tile_rows * engine->panel));
+    return ahead;
+}
+
 static void sweep_blocks(void *context, int64_t begin, int64_t end, int worker) {
     const sweeping *job = context;
     const int32_t groups = job->sweep->flow.weights->groups;
-    for (int64_t i = begin; i < end; i++)
+    for (int64_t i = begin; i < end; i++) {
+        lace_lookahead ahead = look_ahead(job, i, end);
         sweep_block(job, i / job->slices / groups * job->block_rows,
                     (int32_t)(i / job->slices % groups),
-                    (int32_t)(i % job->slices) * job->slice_columns, worker);
+                    (int32_t)(i % job->slices) * job->slice_columns, &ahead, worker);
+    }
 }
 
 /* Cuts the output into blocks, and gives their number. Where rows are too few to keep the threads
@@ -118,12 +141,12 @@ lace_status lace_cpu_sweep(lace_device *device, const lace_sweep *sweep) {
     const int threads = lace_cpu_threads(device, lace_flow_cycles(flow));
     sweeping job = {sweep, lace_cpu_table_of(device)->rows};
     LACE_TRY(lace_patches_take(device, flow, &job.patches));
-    const int64_t blocks = cut_blocks(&job, threads);
+    job.blocks = cut_blocks(&job, threads);
     LACE_TRY(
         lace_walks_take(device, flow->map, flow->to_fine, threads, job.block_rows, &job.walks));
     LACE_TAKE(&device->memory, job.sums, threads * job.block_rows * job.slice_columns);
-    lace_parallel_for(threads, blocks, blocks / ((int64_t)threads * TASKS_PER_THREAD * 2) + 1,
-                      sweep_blocks, &job);
+    const int64_t tasks = threads > 1 ? (int64_t)threads * TASKS_PER_THREAD : 1;
+    lace_parallel_for(threads, job.blocks, LACE_MAX(job.blocks / tasks, 1), sweep_blocks, &job);
     lace_pool_give(&device->memory, job.sums);
     lace_pool_give(&device->memory, job.walks);
     lace_patches_give(device, &job.patches);

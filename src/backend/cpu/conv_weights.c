@@ -83,11 +83,30 @@ static void add_up_seen(const summing *job, const task *mine, int32_t tap, lace_
     if (pairs.count) job->kernels->add_up(dy, pairs.to, mine->seen + tap * dy.stride);
 }
 
+/* Fetches the next block's rows, if the task reads enough of them for that to pay. */
+static lace_lookahead look_ahead(const summing *job, const task *mine, int64_t next) {
+    enum { PRODUCTS_PER_STEP = 9216 }; /* about those of a tile over a strip of pairs */
+    const lace_flow *flow = job->flow;
+    const double begin = (double)next / (double)flow->rows;
+    const double end = (double)LACE_MIN(next + BLOCK_ROWS, mine->end) / (double)flow->rows;
+    const double pairs =
+        (double)lace_flow_pairs(flow) * (mine->end_unit - mine->first_unit) / job->units;
+    lace_lookahead ahead = {0};
+    if (2 * pairs < (double)flow->rows || job->slices * flow->weights->groups > 1) return ahead;
+    lace_lookahead_add(&ahead, job->dy, begin, end);
+    if (!job->patches.segments) lace_lookahead_add(&ahead, flow->x, begin, end);
+    lace_lookahead_pace(&ahead, pairs * (end - begin) * flow->weights->depth * job->dy.channels /
+                                    PRODUCTS_PER_STEP);
+    return ahead;
+}
+
 static void sum_block(const summing *job, const task *mine, const lace_walk *walk, int64_t begin,
                       int64_t end) {
     const lace_engine *engine = job->flow->weights->engine;
     lace_outer_product product = mine->product;
+    lace_lookahead ahead = look_ahead(job, mine, end);
     const int64_t unit_floats = product.depth * product.stride;
+    product.ahead = &ahead;
     if (job->patches.segments) {
         product.pairs = lace_patch_pairs(&job->patches, walk, begin, end);
         product.offsets = job->patches.offsets + mine->first_unit;

@@ -2,6 +2,7 @@
 #ifndef LACE_BACKEND_CPU_ENGINE_H
 #define LACE_BACKEND_CPU_ENGINE_H
 
+#include "backend/cpu/lookahead.h"
 #include "backend/cpu/map.h"
 
 typedef struct lace_engine lace_engine;
@@ -33,6 +34,7 @@ typedef struct lace_product {
     const float *shift;     /* [columns], or NULL */
     float *sums;
     int64_t sums_stride, first_row;
+    lace_lookahead *ahead; /* stepped once a tile */
 } lace_product;
 
 /* For each pair: sums += transpose(x[from]) * dy[to]. `sums` is [segments * depth, columns]. */
@@ -46,11 +48,13 @@ typedef struct lace_outer_product {
     int64_t stride; /* of dy and of sums */
     int32_t columns;
     float *sums;
+    lace_lookahead *ahead;
 } lace_outer_product;
 
 /* A way to multiply. A sum takes its terms in an order that the columns do not change. */
 struct lace_engine {
     int32_t step, panel; /* columns are padded to a multiple of the one, and cut by the other */
+    int32_t tile_rows;   /* pairs in a tile of `multiply` */
     bool bf16;
     bool depthwise; /* depth is 1, and each column reads its own channel of x */
     bool segmented; /* it takes more than one segment */

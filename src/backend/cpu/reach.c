@@ -4,88 +4,113 @@
 #include "backend/cpu/axis.h"
 #include "backend/cpu/sites.h"
 
+#include <string.h>
+
 enum { ROWS_PER_TASK = 1024, CYCLES_PER_ROW = 60 };
 
-/* A coordinate on the other side of the window, and the kernel position that joins them. */
-typedef struct link {
-    int32_t coordinate, position;
-} link;
+/* Along one axis, the coordinates that a site is joined to on the other side of the window. */
+typedef struct progression {
+    int64_t first, step, count;
+} progression;
 
 typedef struct reaching {
     const lace_window *window;
     const lace_field *target;
     bool to_fine;
     lace_site_list source;
-    int64_t most_links; /* of one coordinate */
-    link *links;        /* [threads, dims, most_links] */
-    int64_t *firsts;    /* for each task, how many names it has; then where they go */
-    int32_t *names;     /* NULL while counting */
+    int64_t *firsts; /* for each task, how many names it has; then where they go */
+    int32_t *names;  /* NULL while counting */
 } reaching;
 
-static int32_t link_to_regions(const reaching *job, int32_t axis, int32_t fine, link *links) {
-    const int32_t *starts = job->window->region_start[axis];
-    const int32_t *ends = job->window->region_end[axis];
-    const int32_t size = job->target->size[axis];
-    int32_t count = 0;
-    for (int64_t j = lace_count_up_to(ends, size, fine); j < size && starts[j] <= fine; j++)
-        links[count++] = (link){(int32_t)j, fine - starts[j]};
-    return count;
+/* The terms of a progression that lie in a field. */
+static inline progression clip(progression all, const lace_field *field, int32_t axis) {
+    const int64_t low = field->bounded ? 0 : INT32_MIN;
+    const int64_t high = field->bounded ? field->size[axis] - 1 : INT32_MAX;
+    if (all.first >= low && all.first + (all.count - 1) * all.step <= high) return all;
+    const int64_t begin = LACE_MAX(-lace_divide_down(all.first - low, all.step), 0);
+    const int64_t end = LACE_MIN(lace_divide_down(high - all.first, all.step) + 1, all.count);
+    return (progression){all.first + begin * all.step, all.step, LACE_MAX(end - begin, 0)};
 }
 
-static int32_t link_along(const reaching *job, int32_t axis, int32_t from, link *links) {
-    const lace_window *window = job->window;
-    if (!job->to_fine && window->region_start[axis]) return link_to_regions(job, axis, from, links);
-    int32_t count = 0;
-    for (int32_t k = 0; k < window->kernel[axis]; k++) {
-        if (job->to_fine) {
-            links[count] = (link){(int32_t)lace_axis_read(window, axis, from, k), k};
-            count += lace_axis_is_inside(window, job->target, axis, from, k);
-        } else {
-            const int64_t j = lace_axis_first_reader(window, axis, from, k);
-            const int exact = lace_axis_read(window, axis, j, k) == from;
-            links[count] = (link){(int32_t)j, k};
-            count += exact & lace_axis_holds(job->target, axis, j);
-        }
+static progression read_by(const lace_window *window, int32_t axis, int32_t coarse) {
+    const int64_t first = lace_axis_read(window, axis, coarse, 0);
+    if (window->region_end[axis])
+        return (progression){first, 1, window->region_end[axis][coarse] - first};
+    return (progression){first, window->dilation[axis], window->kernel[axis]};
+}
+
+static progression dilated_readers_of(const lace_window *window, int32_t axis, int32_t fine) {
+    progression readers = {0, 1, 0};
+    for (int32_t k = window->kernel[axis] - 1; k >= 0; k--) {
+        const int64_t j = lace_axis_first_reader(window, axis, fine, k);
+        if (lace_axis_read(window, axis, j, k) != fine) continue;
+        if (readers.count == 0) readers.first = j;
+        if (readers.count++ == 1) readers.step = j - readers.first;
     }
-    return count;
+    return readers;
 }
 
-/* Counts a site's names, one for each choice of a link on every axis, and writes them to `names`
- * unless that is NULL. */
-static int64_t name_linked(const reaching *job, const int32_t *site, link *links, int32_t *names) {
+static inline progression readers_of(const reaching *job, int32_t axis, int32_t fine) {
     const lace_window *window = job->window;
-    const int32_t dims = window->dims;
-    int32_t counts[LACE_MAX_DIMS] = {0}, chosen[LACE_MAX_DIMS] = {0};
-    int64_t choices = 1, count = 0;
+    int64_t first, end;
+    if (window->region_start[axis]) {
+        first = lace_count_up_to(window->region_end[axis], job->target->size[axis], fine);
+        end = lace_count_up_to(window->region_start[axis], job->target->size[axis], fine);
+    } else if (window->dilation[axis] == 1) {
+        first = lace_axis_first_reader(window, axis, fine, window->kernel[axis] - 1);
+        end = lace_axis_first_reader(window, axis, fine + INT64_C(1), 0);
+    } else {
+        return dilated_readers_of(window, axis, fine);
+    }
+    return (progression){first, 1, LACE_MAX(end - first, 0)};
+}
+
+static bool joined_in_simplex(const reaching *job, const int32_t *site, const int32_t *name) {
+    const int32_t *fine = job->to_fine ? name : site, *coarse = job->to_fine ? site : name;
+    int64_t positions = 0;
+    for (int32_t axis = 0; axis < job->window->dims; axis++)
+        positions += (fine[1 + axis] - lace_axis_read(job->window, axis, coarse[1 + axis], 0)) /
+                     job->window->dilation[axis];
+    return positions < job->window->kernel[0];
+}
+
+/* Counts the names that a site gives, and writes them to `names` unless that is NULL. */
+static inline int64_t name_joined(const reaching *job, const int32_t *site, int32_t *names) {
+    const int32_t dims = job->window->dims;
+    progression along[LACE_MAX_DIMS];
+    int32_t name[LACE_MAX_COLUMNS] = {site[0]};
+    int64_t left = 1, count = 0;
     for (int32_t axis = 0; axis < dims; axis++) {
-        counts[axis] = link_along(job, axis, site[1 + axis], links + axis * job->most_links);
-        choices *= counts[axis];
+        along[axis] = clip(job->to_fine ? read_by(job->window, axis, site[1 + axis])
+                                        : readers_of(job, axis, site[1 + axis]),
+                           job->target, axis);
+        name[1 + axis] = (int32_t)along[axis].first;
+        left *= along[axis].count;
     }
-    if (!names && !window->simplex) return choices;
-    for (; choices > 0; choices--) {
-        int32_t positions = 0;
-        for (int32_t axis = 0; window->simplex && axis < dims; axis++)
-            positions += links[axis * job->most_links + chosen[axis]].position;
-        count += positions < window->kernel[0];
-        if (names && positions < window->kernel[0]) {
-            *names++ = site[0];
-            for (int32_t axis = 0; axis < dims; axis++)
-                *names++ = links[axis * job->most_links + chosen[axis]].coordinate;
+    if (!names && !job->window->simplex) return left;
+    for (; left > 0; left--) {
+        if (!job->window->simplex || joined_in_simplex(job, site, name)) {
+            for (int32_t column = 0; names && column <= dims; column++) *names++ = name[column];
+            count++;
         }
-        for (int32_t axis = dims - 1; choices > 1 && ++chosen[axis] == counts[axis]; axis--)
-            chosen[axis] = 0;
+        for (int32_t axis = dims - 1; left > 1 && axis >= 0; axis--) {
+            const int64_t next = name[1 + axis] + along[axis].step;
+            const bool more = next < along[axis].first + along[axis].count * along[axis].step;
+            name[1 + axis] = (int32_t)(more ? next : along[axis].first);
+            if (more) break;
+        }
     }
     return count;
 }
 
 static void name_rows(void *context, int64_t begin, int64_t end, int worker) {
+    (void)worker;
     const reaching *job = context;
     const int64_t columns = job->source.columns;
-    link *links = job->links + worker * job->window->dims * job->most_links;
     int64_t *first = &job->firsts[begin / ROWS_PER_TASK];
     int64_t count = job->names ? *first : 0;
     for (int64_t row = begin; row < end; row++)
-        count += name_linked(job, job->source.coords + row * columns, links,
+        count += name_joined(job, job->source.coords + row * columns,
                              job->names ? job->names + count * columns : NULL);
     *first = count;
 }
@@ -145,12 +170,6 @@ static lace_status list_names(lace_device *device, reaching *job, const border *
     const int64_t rows = job->source.count, columns = job->source.columns;
     const int64_t tasks = lace_divide_up(rows, ROWS_PER_TASK);
     const int threads = lace_cpu_threads(device, rows * CYCLES_PER_ROW);
-    for (int32_t axis = 0; axis < job->window->dims; axis++) {
-        const int64_t regions = job->window->region_start[axis] ? job->target->size[axis] : 0;
-        job->most_links = LACE_MAX(job->most_links, job->window->kernel[axis] + regions);
-    }
-    job->most_links = lace_round_up(job->most_links, LACE_CACHE_LINE / sizeof(link));
-    LACE_TAKE(&device->memory, job->links, threads * job->window->dims * job->most_links);
     LACE_TAKE(&device->memory, job->firsts, tasks);
     lace_parallel_for(threads, rows, ROWS_PER_TASK, name_rows, job);
     const int64_t linked = lace_counts_to_places(job->firsts, tasks);
@@ -165,20 +184,22 @@ static lace_status list_names(lace_device *device, reaching *job, const border *
          site[0]++)
         names = name_border(edge, site, 0, false, names);
     lace_pool_give(&device->memory, job->firsts);
-    lace_pool_give(&device->memory, job->links);
     *list = (lace_site_list){job->names, linked + edge->count, (int32_t)columns};
     return LACE_OK;
 }
 
 /* Drops the sites named fewer than `needed` times, unless by a row from `first_sure` on. */
 static void drop_rare(lace_site_groups *groups, int32_t needed, int64_t first_sure) {
+    lace_site_list *sites = groups->sites;
+    const int64_t columns = sites->columns;
     int64_t kept = 0;
-    for (int64_t group = 0; group < groups->count; group++) {
-        const int32_t begin = groups->first[group], end = groups->first[group + 1];
-        if (end - begin >= needed || groups->members[end - 1] >= first_sure)
-            groups->first[kept++] = begin;
+    for (int64_t site = 0; site < sites->count; site++) {
+        const int32_t begin = groups->first[site], end = groups->first[site + 1];
+        if (end - begin < needed && groups->members[end - 1] < first_sure) continue;
+        memmove(sites->coords + kept++ * columns, sites->coords + site * columns,
+                (size_t)columns * sizeof *sites->coords);
     }
-    groups->count = kept;
+    sites->count = kept;
 }
 
 static lace_status reach(lace_device *device, const lace_sites *source, const lace_window *window,
@@ -191,10 +212,10 @@ static lace_status reach(lace_device *device, const lace_sites *source, const la
     LACE_TRY(lace_site_list_take(device, source, &job.source));
     LACE_TRY(list_names(device, &job, &edge, &list));
     lace_site_list_give(device, source, &job.source);
-    LACE_TRY(lace_group_sites(device, &list, &groups));
+    LACE_TRY(lace_group_sites(device, list.coords, list.count, list.columns, &groups));
     if (!to_fine && window->min_active > 1)
         drop_rare(&groups, window->min_active, list.count - edge.count);
-    LACE_TRY(lace_keep_sites(device, &list, &groups, target));
+    lace_sites_adopt(target, groups.sites);
     lace_pool_give(&device->memory, groups.members);
     lace_pool_give(&device->memory, groups.first);
     lace_pool_give(&device->memory, list.coords);

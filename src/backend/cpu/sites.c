@@ -36,62 +36,31 @@ lace_status lace_cpu_voxelize(lace_device *device, const double *points, int64_t
     return LACE_OK;
 }
 
-typedef struct keeping {
-    const lace_site_list *list;
-    const lace_site_groups *groups;
-    int32_t *result;
-} keeping;
-
-static void copy_sites(void *context, int64_t begin, int64_t end, int worker) {
-    (void)worker;
-    const keeping *job = context;
-    const int64_t columns = job->list->columns;
-    for (int64_t site = begin; site < end; site++) {
-        const int32_t *from =
-            job->list->coords + job->groups->members[job->groups->first[site]] * columns;
-        for (int64_t column = 0; column < columns; column++)
-            job->result[site * columns + column] = from[column];
-    }
-}
-
-lace_status lace_keep_sites(lace_device *device, const lace_site_list *list,
-                            const lace_site_groups *groups, lace_sites *sites) {
-    lace_site_list *kept;
-    int32_t *coords;
-    LACE_TAKE(&device->memory, kept, 1);
-    LACE_TAKE(&device->memory, coords, groups->count * list->columns);
-    for_rows(device, groups->count, copy_sites, &(keeping){list, groups, coords});
-    *kept = *list;
-    kept->coords = coords;
-    kept->count = groups->count;
-    sites->count = groups->count;
-    sites->full = false;
-    sites->own = kept;
-    return LACE_OK;
-}
+typedef struct merging {
+    lace_site_groups groups;
+    int32_t *site_of_row;
+} merging;
 
 static void name_sites_of_rows(void *context, int64_t begin, int64_t end, int worker) {
     (void)worker;
-    const keeping *job = context;
-    const int32_t *first = job->groups->first;
+    const merging job = *(const merging *)context;
+    const int32_t *first = job.groups.first;
     const int32_t last = first[end];
     int32_t site = (int32_t)begin;
     for (int32_t at = first[begin]; at < last; at++) {
-        job->result[job->groups->members[at]] = site;
+        job.site_of_row[job.groups.members[at]] = site;
         site += at + 1 == first[site + 1];
     }
 }
 
 lace_status lace_cpu_sites_from_coords(lace_device *device, const int32_t *coords, int64_t rows,
                                        lace_sites *sites, lace_merge *merge) {
-    lace_site_list list = {coords, rows, 1 + sites->field.dims};
-    lace_site_groups groups;
-    int32_t *site_of_row;
-    LACE_TRY(lace_group_sites(device, &list, &groups));
-    LACE_TRY(lace_keep_sites(device, &list, &groups, sites));
-    LACE_TAKE(&device->memory, site_of_row, rows);
-    for_rows(device, groups.count, name_sites_of_rows, &(keeping){&list, &groups, site_of_row});
-    *merge = (lace_merge){rows, site_of_row, groups.first, groups.members};
+    merging job;
+    LACE_TRY(lace_group_sites(device, coords, rows, 1 + sites->field.dims, &job.groups));
+    lace_sites_adopt(sites, job.groups.sites);
+    LACE_TAKE(&device->memory, job.site_of_row, rows);
+    for_rows(device, sites->count, name_sites_of_rows, &job);
+    *merge = (lace_merge){rows, job.site_of_row, job.groups.first, job.groups.members};
     return LACE_OK;
 }
 

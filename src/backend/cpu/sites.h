@@ -9,7 +9,7 @@ enum { LACE_MAX_COLUMNS = 1 + LACE_MAX_DIMS };
 
 /* `own` of a site set that is not full. */
 typedef struct lace_site_list {
-    const int32_t *coords; /* [count, columns] */
+    int32_t *coords; /* [count, columns] */
     int64_t count;
     int32_t columns;
     int32_t low[LACE_MAX_COLUMNS], high[LACE_MAX_COLUMNS]; /* bounds, inclusive; 0 if empty */
@@ -19,18 +19,21 @@ typedef struct lace_site_list {
 lace_status lace_site_list_take(lace_device *device, const lace_sites *sites, lace_site_list *list);
 void lace_site_list_give(lace_device *device, const lace_sites *sites, const lace_site_list *list);
 
-/* The rows of a list, sorted and grouped by site. Both arrays are from the device's pool. */
+static inline void lace_sites_adopt(lace_sites *sites, lace_site_list *list) {
+    sites->count = list->count;
+    sites->full = false;
+    sites->own = list;
+}
+
+/* Rows of coordinates, sorted and grouped by site. All of it is from the device's pool. */
 typedef struct lace_site_groups {
-    int64_t count;
-    int32_t *first;   /* [count + 1], positions in `members` */
+    lace_site_list *sites;
+    int32_t *first;   /* [sites + 1], positions in `members` */
     int32_t *members; /* each site's rows in rising order */
 } lace_site_groups;
 
-/* Measures the bounds of a list in any order, and groups its rows. */
-lace_status lace_group_sites(lace_device *device, lace_site_list *list, lace_site_groups *groups);
-/* Makes `sites` of the groups of `list` that begin at the first `groups->count` of `first`. */
-lace_status lace_keep_sites(lace_device *device, const lace_site_list *list,
-                            const lace_site_groups *groups, lace_sites *sites);
+lace_status lace_group_sites(lace_device *device, const int32_t *coords, int64_t rows,
+                             int32_t columns, lace_site_groups *groups);
 
 lace_status lace_cpu_voxelize(lace_device *device, const double *points, int64_t rows, int32_t dims,
                               double voxel, int32_t *coords);

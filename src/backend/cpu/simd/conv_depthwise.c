@@ -38,6 +38,7 @@ static void multiply_outer(const lace_outer_product *product) {
 const lace_engine LACE_SIMD(lace_depthwise_engine) = {
     .step = LACE_LANES,
     .panel = LACE_LANES,
+    .tile_rows = LACE_CACHE_LINE / LACE_LANES,
     .depthwise = true,
     .multiply = multiply,
     .multiply_outer = multiply_outer,

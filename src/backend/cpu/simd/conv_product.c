@@ -2,7 +2,8 @@
  * they lie, meet a panel of weights. */
 #include "backend/cpu/simd/products.h"
 
-enum { PAIRS_PER_STRIP = 96 }; /* whose rows of x stay in cache from panel to panel */
+/* A strip's rows of x stay in cache from panel to panel, and a panel from tile to tile. */
+enum { PAIRS_PER_STRIP = 96, STRIP_DEPTH = 256 };
 
 /* Where a tile is. */
 typedef struct tile {
@@ -57,6 +58,7 @@ LACE_KERNEL void multiply_tile(const lace_product *product, tile at, int height,
 LACE_KERNEL void multiply_tiles(const lace_product *product, tile at, int64_t end, int vectors) {
     for (int height; at.pair < end; at.pair += height) {
         height = tile_height(end - at.pair);
+        lace_lookahead_step(product->ahead);
         switch (height) {
         case 1: multiply_tile(product, at, 1, vectors); break;
         case 2: multiply_tile(product, at, 2, vectors); break;
@@ -68,13 +70,15 @@ LACE_KERNEL void multiply_tiles(const lace_product *product, tile at, int64_t en
     }
 }
 
-/* Multiplies pairs `begin` to `end` by the panel at a column, and gives the columns done. */
+/* Multiplies pairs `begin` to `end` by the panel at a column, less its first `skipped` rows.
+ * Gives the columns done. */
 static int32_t multiply_panel(const lace_product *product, int64_t begin, int64_t end,
-                              int32_t column) {
+                              int32_t column, int64_t skipped) {
     enum { WIDE = MOST_VECTORS * LACE_LANES };
     const lace_panels *weights = product->weights;
     const int32_t first = product->first + column, width = lace_panel_width(weights, first);
-    const tile at = {begin, column, lace_panel_at(weights, product->group, first, product->slot),
+    const tile at = {begin, column,
+                     lace_panel_at(weights, product->group, first, product->slot) + skipped * width,
                      (int64_t)weights->taps * weights->words * PANEL};
     /* One or two rows need more than a narrow panel to keep the multipliers busy. */
     if ((int)PANEL < WIDE && end - begin <= 2 && product->columns - column >= WIDE) {
@@ -95,11 +99,26 @@ static int32_t multiply_panel(const lace_product *product, int64_t begin, int64_
     return width;
 }
 
-void LACE_SIMD(lace_multiply_rows)(const lace_product *product) {
+static void multiply_strips(const lace_product *product, int64_t skipped) {
     const int64_t count = product->pairs.count;
     for (int64_t begin = 0, end; begin < count; begin = end) {
         end = count - begin < PAIRS_PER_STRIP * 3 / 2 ? count : begin + PAIRS_PER_STRIP;
         for (int32_t column = 0; column < product->columns;)
-            column += multiply_panel(product, begin, end, column);
+            column += multiply_panel(product, begin, end, column, skipped);
+    }
+}
+
+void LACE_SIMD(lace_multiply_rows)(const lace_product *product) {
+    if (product->depth <= STRIP_DEPTH * 3 / 2 || product->segments > 1 ||
+        product->pairs.count <= TILE_ROWS) {
+        multiply_strips(product, 0);
+        return;
+    }
+    lace_product part = *product;
+    for (int32_t skipped = 0; skipped < product->depth; skipped += STRIP_DEPTH) {
+        part.x = product->x + skipped;
+        part.depth = LACE_MIN(STRIP_DEPTH, product->depth - skipped);
+        multiply_strips(&part, skipped);
+        part.shift = NULL;
     }
 }

@@ -5,6 +5,7 @@
 static const lace_engine vectors = {
     .step = LACE_LANES,
     .panel = PANEL,
+    .tile_rows = TILE_ROWS,
     .segmented = true,
     .multiply = LACE_SIMD(lace_multiply_rows),
     .multiply_outer = LACE_SIMD(lace_multiply_outer),
