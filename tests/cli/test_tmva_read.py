@@ -7,12 +7,13 @@ import pytest
 from tensor_files import write_batch
 from tmva_files import WeightsFile, assert_predicts, child, evaluate, outputs_of, write_table
 
-REFERENCE_CASES = """
-    bnorm_conv bnorm_dense conv_1d conv_activations conv_basic conv_rect_channels conv_strided
-    dense_activations flatten_first multiclass_channels multiclass_norm norm_array
-    norm_constant_pixel norm_subset published_multiclass refuse_decorrelation regression_norm
-    regression_plain reshape_to_image tutorial_small written_minimal written_regression
-""".split()
+REFERENCE_CASES = [
+    "bnorm_conv", "bnorm_dense", "conv_1d", "conv_activations", "conv_basic", "conv_rect_channels",
+    "conv_strided", "dense_activations", "flatten_first", "multiclass_channels", "multiclass_norm",
+    "norm_array", "norm_constant_pixel", "norm_subset", "published_multiclass",
+    "refuse_decorrelation", "regression_norm", "regression_plain", "reshape_to_image",
+    "tutorial_small", "written_minimal", "written_regression",
+]  # fmt: skip
 QUIRKS = {
     "bnorm_conv": "batch norm after a convolution",
     "tutorial_small": "batch norm after a convolution",

@@ -69,7 +69,8 @@ def check_trained(name, classes, network, folder):
     if classes:
         answers, header = events[:, :classes].argmax(1), ["label"]
     else:
-        answers, header = events[:, :2] * (10, 0.5) + (100, 0), ["target[0]", "target[1]"]
+        # A wide range that crossed zero would measure float32's rounding, not the agreement.
+        answers, header = events[:, :2] * (10, 0.5) + (1000, 0), ["target[0]", "target[1]"]
     table = write_table(folder / "t.csv", np.column_stack([events, answers]), VARIABLES + header)
     if isinstance(network, dict):
         (folder / "network.json").write_text(json.dumps(network))
