@@ -1,4 +1,4 @@
-"""Fixtures for the tests of the program.
+"""Fixtures for the tests of the program and of the Python package.
 
 LACENET_BUILD names the build folder (default: build), LACENET_DEVICE the device (default: cpu),
 and LACENET_SHARED the folder of real data and reference cases (default: ../shared).
@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).resolve().parents[2]
+ROOT = Path(__file__).resolve().parents[1]
 COMPUTING_COMMANDS = {"train", "eval", "predict", "show", "bench", "demo"}
 
 
