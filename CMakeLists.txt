@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.22)
+cmake_minimum_required(VERSION 3.24)
 project(lacenet VERSION 0.1.0 LANGUAGES C)
 
 set(LACE_CUDA AUTO CACHE STRING "Build the CUDA back end: AUTO, ON or OFF")
@@ -46,6 +46,12 @@ set_source_files_properties(src/api/status.c PROPERTIES
 include(src/backend/cpu/cpu.cmake OPTIONAL)
 include(src/backend/cuda/cuda.cmake OPTIONAL)
 include(recipes/recipes.cmake OPTIONAL)
+
+# The same code again, showing only the public functions.
+file(CONFIGURE OUTPUT empty.c CONTENT "")
+add_library(lacenet_shared SHARED ${PROJECT_BINARY_DIR}/empty.c)
+set_target_properties(lacenet_shared PROPERTIES OUTPUT_NAME lacenet VERSION ${PROJECT_VERSION} SOVERSION 1)
+target_link_libraries(lacenet_shared PRIVATE "$<LINK_LIBRARY:WHOLE_ARCHIVE,lacenet_static>")
 
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.c)
 if(cli_sources)

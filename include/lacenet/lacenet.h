@@ -3,6 +3,7 @@
 #define LACENET_LACENET_H
 
 #include "lacenet/model.h"
+#include "lacenet/ops.h"
 #include "lacenet/run.h"
 #include "lacenet/session.h"
 #include "lacenet/status.h"

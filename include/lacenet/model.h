@@ -34,6 +34,20 @@ LACE_API const char *lace_model_network(const lace_model *model);
 /* Points `values` at the tensor called "<layer>.<tensor>". The model owns them. */
 LACE_API lace_status lace_model_tensor(const lace_model *model, const char *name,
                                        const float **values, int64_t *count);
+/* The name of tensor `index`, or NULL past the last. `shape` receives up to three sizes. */
+LACE_API const char *lace_model_tensor_name(const lace_model *model, int32_t index, int32_t *rank,
+                                            int64_t *shape);
+
+typedef struct lace_named_values {
+    const char *name;
+    const float *values;
+    int64_t count;
+} lace_named_values;
+
+/* Makes a copy of a model in which these tensors have new values. */
+LACE_API lace_status lace_model_with_tensors(const lace_model *model,
+                                             const lace_named_values *tensors, int32_t count,
+                                             lace_model **changed);
 
 /* A builder writes a network file in code: the keys are those of the JSON. Setters apply to the
  * part begun last, at first the network itself. A failure is reported by lace_builder_finish. */

@@ -58,3 +58,32 @@ lace_status lace_model_tensor(const lace_model *model, const char *name, const f
     if (count) *count = tensor->count;
     return LACE_OK;
 }
+
+const char *lace_model_tensor_name(const lace_model *model, int32_t index, int32_t *rank,
+                                   int64_t *shape) {
+    if (!model || index < 0 || index >= lace_model_describe(model)->tensor_count) return NULL;
+    const lace_tensor_info *tensor = lace_model_tensor_at(model, index);
+    if (rank) *rank = tensor->rank;
+    if (shape) memcpy(shape, tensor->shape, (size_t)tensor->rank * sizeof *shape);
+    return tensor->name;
+}
+
+lace_status lace_model_with_tensors(const lace_model *model, const lace_named_values *tensors,
+                                    int32_t count, lace_model **changed) {
+    LACE_REQUIRE(changed);
+    *changed = NULL;
+    if (count > 0) LACE_REQUIRE(tensors);
+    for (int32_t i = 0; i < count; i++) {
+        int64_t needed = 0;
+        LACE_REQUIRE(tensors[i].values);
+        LACE_TRY(lace_model_tensor(model, tensors[i].name, NULL, &needed));
+        if (tensors[i].count != needed)
+            return LACE_FAIL(LACE_ERROR_DATA, "tensor \"%s\" has %lld values, not %lld",
+                             tensors[i].name, (long long)needed, (long long)tensors[i].count);
+    }
+    LACE_TRY(lace_model_clone(model, changed));
+    for (int32_t i = 0; i < count; i++)
+        memcpy(lace_model_values(*changed) + lace_model_find_tensor(model, tensors[i].name)->offset,
+               tensors[i].values, (size_t)tensors[i].count * sizeof(float));
+    return LACE_OK;
+}

@@ -41,6 +41,8 @@ struct lace_backend {
     lace_status (*wait)(lace_device *device);
     /* Makes later work on `device` wait for the work queued so far on `leader`. */
     lace_status (*follow)(lace_device *device, lace_device *leader);
+    /* Not on the host: queues later work on a stream of the caller's. */
+    lace_status (*borrow_stream)(lace_device *device, void *stream);
 
     /* Geometry. The caller fills in a new site set's field and samples. */
 

@@ -40,7 +40,7 @@ typedef struct lace_conv {
 /* The gradients of one kernel, given with the operands of its forward call. `y` among those may
  * be absent if the activation is the identity. */
 typedef struct lace_gradients {
-    lace_matrix dy;  /* the kernel may overwrite it */
+    lace_matrix dy;  /* the kernel may overwrite it, if it has an activation to undo */
     lace_matrix dx;  /* optional; includes the background's */
     bool accumulate; /* add to dx instead of overwriting it */
     float *weight;   /* of a filter's weight, a norm's scale or PReLU's slope */

@@ -19,6 +19,7 @@ typedef struct lace_cached_sites {
 typedef struct lace_cached_map {
     struct lace_cached_map *next;
     lace_map map;
+    unsigned built_uses;
 } cached_map;
 
 static const lace_sites *find_sites(const lace_geometry *geometry, origin how,
@@ -141,7 +142,9 @@ lace_status lace_geometry_map(lace_geometry *geometry, const lace_sites *fine,
 lace_status lace_geometry_build(lace_geometry *geometry) {
     lace_device *device = geometry->device;
     LACE_TRY(device->backend->sites_settle(device));
-    for (cached_map *at = geometry->maps; at; at = at->next)
-        LACE_TRY(device->backend->map_build(device, &at->map));
+    for (cached_map *at = geometry->maps; at; at = at->next) {
+        if (at->built_uses != at->map.uses) LACE_TRY(device->backend->map_build(device, &at->map));
+        at->built_uses = at->map.uses;
+    }
     return LACE_OK;
 }

@@ -34,7 +34,7 @@ lace_status lace_geometry_spread(lace_geometry *geometry, const lace_sites *coar
 lace_status lace_geometry_map(lace_geometry *geometry, const lace_sites *fine,
                               const lace_sites *coarse, const lace_window *window, unsigned uses,
                               int32_t channels, const lace_map **map);
-/* Settles every count and builds every map. */
+/* Settles every count and builds every map that is new or has a new use. */
 lace_status lace_geometry_build(lace_geometry *geometry);
 
 #endif

@@ -25,6 +25,35 @@ int64_t lace_window_extent(const lace_window *window, int axis) {
     return (int64_t)window->dilation[axis] * (window->kernel[axis] - 1);
 }
 
+static lace_status centre(lace_window *window, int axis) {
+    const int32_t half = (int32_t)(lace_window_extent(window, axis) / 2);
+    if (window->stride[axis] != 1 || window->min_active != 1 ||
+        (window->padding[axis] && window->padding[axis] != half))
+        return LACE_FAIL(LACE_ERROR_DATA,
+                         "a submanifold convolution is centred and keeps its input's sites, "
+                         "so it takes no stride, padding or min_active");
+    window->padding[axis] = half;
+    return LACE_OK;
+}
+
+lace_status lace_window_settle(lace_window *window) {
+    enum { MOST_TAPS = 1 << 22 };
+    double positions = 1;
+    for (int axis = 0; axis < window->dims; axis++) {
+        positions *= window->kernel[axis];
+        if (lace_window_extent(window, axis) >= INT32_MAX)
+            return LACE_FAIL(LACE_ERROR_DATA, "its window is over 2^31 sites wide");
+        if (window->submanifold) LACE_TRY(centre(window, axis));
+    }
+    if (positions > MOST_TAPS)
+        return LACE_FAIL(LACE_ERROR_DATA, "its kernel has %.0f taps; the limit is %d", positions,
+                         MOST_TAPS);
+    if (window->min_active > lace_window_taps(window))
+        return LACE_FAIL(LACE_ERROR_DATA, "\"min_active\" is %d, but the window has only %d taps",
+                         window->min_active, lace_window_taps(window));
+    return LACE_OK;
+}
+
 lace_status lace_window_coarse_field(const lace_window *window, const lace_field *fine,
                                      lace_field *coarse) {
     *coarse = *fine;

@@ -11,6 +11,8 @@ lace_window lace_window_single(int32_t dims, bool ground);
 bool lace_window_equal(const lace_window *a, const lace_window *b);
 /* The distance from the first tap to the last along an axis. */
 int64_t lace_window_extent(const lace_window *window, int axis);
+/* Refuses a window that is too large or contradicts itself, and centres a submanifold one. */
+lace_status lace_window_settle(lace_window *window);
 
 /* The field of the windows that fit in `fine`. */
 lace_status lace_window_coarse_field(const lace_window *window, const lace_field *fine,

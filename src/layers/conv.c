@@ -16,32 +16,14 @@ static lace_status input_field(const lace_layer *layer, const lace_field *out, l
     return lace_window_fine_field(&window, out, in);
 }
 
-static lace_status centre(lace_window *window) {
-    for (int axis = 0; axis < window->dims; axis++) {
-        const int32_t half = (int32_t)(lace_window_extent(window, axis) / 2);
-        if (window->stride[axis] != 1 || window->min_active != 1 ||
-            (window->padding[axis] && window->padding[axis] != half))
-            return LACE_FAIL(LACE_ERROR_DATA,
-                             "a submanifold convolution is centred and keeps its input's sites, "
-                             "so it takes no stride, padding or min_active");
-        window->padding[axis] = half;
-    }
-    return LACE_OK;
-}
-
 static lace_status resolve(lace_layer *layer, const lace_resolving *resolving) {
     lace_window *window = layer->settings;
     LACE_TRY(lace_window_resolve(window, layer, resolving, false));
-    if (window->submanifold) LACE_TRY(centre(window));
-    const int32_t taps = lace_window_taps(window);
-    if (window->min_active > taps)
-        return LACE_FAIL(LACE_ERROR_DATA, "\"min_active\" is %d, but the window has only %d taps",
-                         window->min_active, taps);
     if (!window->submanifold && window->min_active == 1) layer->traits |= LACE_IGNORES_ACTIVITY;
     layer->overlap =
         lace_axes_mean(window->kernel, window->dims) / lace_axes_mean(window->stride, window->dims);
     LACE_TRY(lace_form_gather(&layer->form, window));
-    return lace_filtered_resolve(layer, taps);
+    return lace_filtered_resolve(layer, lace_window_taps(window));
 }
 
 static bool is_per_site(const lace_window *window) {

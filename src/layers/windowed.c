@@ -1,7 +1,5 @@
 #include "layers/windowed.h"
 
-enum { MOST_TAPS = 1 << 22 };
-
 #define AXES(key, fallback, low)                                                                   \
 #key, LACE_FIELD_AXES, offsetof(lace_window, key), fallback, low, INT32_MAX
 
@@ -27,16 +25,7 @@ lace_status lace_window_resolve(lace_window *window, const lace_layer *layer,
     *window = lace_window_complete(window, layer->form.field.dims, pooling);
     window->ground = resolving->ground;
     window->simplex = resolving->simplex;
-    double positions = 1;
-    for (int axis = 0; axis < window->dims; axis++) {
-        positions *= window->kernel[axis];
-        if (lace_window_extent(window, axis) >= INT32_MAX)
-            return LACE_FAIL(LACE_ERROR_DATA, "its window is over 2^31 sites wide");
-    }
-    if (positions > MOST_TAPS)
-        return LACE_FAIL(LACE_ERROR_DATA, "its kernel has %.0f taps; the limit is %d", positions,
-                         MOST_TAPS);
-    return LACE_OK;
+    return lace_window_settle(window);
 }
 
 void lace_form_add_reach(lace_form *form, const lace_window *window) {

@@ -16,6 +16,7 @@ lace_backend make_table() {
     table.zero = zero;
     table.wait = wait;
     table.follow = follow;
+    table.borrow_stream = borrow_stream;
     table.voxelize = voxelize;
     table.sites_from_coords = sites_from_coords;
     table.sites_gather = sites_gather;

@@ -84,7 +84,8 @@ lace_status identify(int32_t gpu, queue &own) {
 lace_status start(lace_device *device) {
     queue &own = queue_of(device);
     LACE_TRY(identify(device->gpu, own));
-    LACE_TRY_CUDA(cudaStreamCreateWithFlags(&own.stream, cudaStreamNonBlocking));
+    LACE_TRY_CUDA(cudaStreamCreateWithFlags(&own.own_stream, cudaStreamNonBlocking));
+    own.stream = own.own_stream;
     LACE_TRY_CUDA(cudaEventCreateWithFlags(&own.followed, cudaEventDisableTiming));
     const size_t bytes = ARRIVAL_COUNTERS * sizeof *own.arrivals;
     LACE_TRY_CUDA(cudaMalloc(&own.arrivals, bytes));
@@ -145,14 +146,14 @@ lace_status open(lace_device *device) {
 
 void close(lace_device *device) {
     queue &own = queue_of(device);
-    if (own.stream) {
+    if (own.own_stream) {
         cudaSetDevice(device->gpu);
         cudaStreamSynchronize(own.stream);
         staging_free(own.uploads);
         geometry_state_free(own.geometry);
         cudaFree(own.arrivals);
         if (own.followed) cudaEventDestroy(own.followed);
-        cudaStreamDestroy(own.stream);
+        cudaStreamDestroy(own.own_stream);
     }
     lace_free(&own);
     device->own = nullptr;
@@ -171,6 +172,12 @@ lace_status follow(lace_device *device, lace_device *leader) {
     LACE_TRY(make_current(device));
     LACE_TRY_CUDA(cudaEventRecord(own.followed, queue_of(leader).stream));
     return check(cudaStreamWaitEvent(own.stream, own.followed));
+}
+
+lace_status borrow_stream(lace_device *device, void *stream) {
+    LACE_TRY(wait(device));
+    queue_of(device).stream = static_cast<cudaStream_t>(stream);
+    return LACE_OK;
 }
 
 } // namespace lace_cuda

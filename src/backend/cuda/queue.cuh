@@ -19,7 +19,8 @@ constexpr int REMEMBERED_KERNELS = 509; /* a prime: addresses are hashed by it *
 
 /* What `lace_device.own` points to. */
 struct queue {
-    cudaStream_t stream;
+    cudaStream_t stream; /* where work goes: `own_stream`, unless one is borrowed */
+    cudaStream_t own_stream;
     int processors;      /* streaming multiprocessors */
     int capability;      /* 10 * major + minor */
     size_t shared_limit; /* the most shared memory that a block may ask for */

@@ -11,6 +11,7 @@ void close(lace_device *device);
 const char *describe(const lace_device *device);
 lace_status wait(lace_device *device);
 lace_status follow(lace_device *device, lace_device *leader);
+lace_status borrow_stream(lace_device *device, void *stream);
 
 lace_status upload(lace_device *device, void *to, const void *host, size_t bytes);
 lace_status download(lace_device *device, void *host, const void *from, size_t bytes);

@@ -1,0 +1,105 @@
+/* Single sparse operations on the caller's memory, for frameworks that keep their own graph.
+ * Unless a comment says otherwise, pointers are on the queue's device. See docs/c-api.md. */
+#ifndef LACENET_OPS_H
+#define LACENET_OPS_H
+
+#include "lacenet/session.h"
+
+#include <stdbool.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* A CUDA stream to work on, and where to get GPU memory for it. */
+typedef struct lace_gpu_access {
+    size_t size;
+    void *stream;
+    /* On a 256-byte boundary, or NULL on failure. Without these two, cudaMalloc is used. */
+    void *(*allocate)(void *context, size_t bytes);
+    void (*release)(void *context, void *memory);
+    void *context;
+} lace_gpu_access;
+
+/* A queue runs operations in order and keeps their scratch memory: give each thread its own.
+ * Matrices are float32, except on a GPU with bf16 or fp16 precision, where they are that type. */
+typedef struct lace_queue lace_queue;
+
+/* `access` is for a GPU only; NULL means its default stream. */
+LACE_API lace_status lace_queue_create(const lace_compute *compute, const lace_gpu_access *access,
+                                       lace_queue **queue);
+/* Free the grids that were made on a queue first. */
+LACE_API void lace_queue_free(lace_queue *queue);
+
+/* A grid is a batch's active sites, in the order of their coordinates. Grids derived from one
+ * another share the maps between them, which last until the last of them is freed. */
+typedef struct lace_grid lace_grid;
+
+typedef struct lace_grid_source {
+    size_t size;
+    int32_t samples, dims;
+    int32_t extent[4]; /* the field's size, or zeros for all of int32 */
+    int64_t rows;
+    const int32_t *coords; /* [rows, 1 + dims]. They must lie in the field: this is not checked */
+    int32_t *site_of_row;  /* optional, [rows]: receives each row's place in the grid */
+} lace_grid_source;
+
+/* As the keys of a layer. Zeros in `stride`, `dilation` and `min_active` mean 1. */
+typedef struct lace_kernel {
+    size_t size;
+    int32_t kernel[4], stride[4], padding[4], dilation[4];
+    int32_t min_active;
+    bool submanifold, simplex;
+    bool ground; /* matrices have a last row, the background, besides one for each site */
+} lace_kernel;
+
+LACE_API lace_status lace_grid_create(lace_queue *queue, const lace_grid_source *source,
+                                      lace_grid **grid);
+/* The sites that a convolution or pool makes active or, if `transposed`, that it spreads to. */
+LACE_API lace_status lace_grid_derive(lace_queue *queue, const lace_grid *from,
+                                      const lace_kernel *kernel, bool transposed, lace_grid **grid);
+LACE_API void lace_grid_free(lace_grid *grid);
+LACE_API int64_t lace_grid_count(const lace_grid *grid);
+/* 0 if the field has no size. */
+LACE_API int32_t lace_grid_extent(const lace_grid *grid, int32_t axis);
+/* Writes [count, 1 + dims] coordinates. */
+LACE_API lace_status lace_grid_coords(lace_queue *queue, const lace_grid *grid, int32_t *coords);
+
+typedef enum lace_op_kind {
+    LACE_OP_CONV = 0,
+    LACE_OP_CONV_TRANSPOSE = 1, /* with a zero background only */
+    LACE_OP_MAX_POOL = 2,
+    LACE_OP_AVG_POOL = 3,
+    LACE_OP_SUM_POOL = 4 /* over whole samples only */
+} lace_op_kind;
+
+/* Matrices are row after row without gaps, and start on a 16-byte boundary. */
+typedef struct lace_op {
+    size_t size;
+    lace_op_kind kind;
+    const lace_kernel *kernel; /* on the host */
+    const lace_grid *from;
+    const lace_grid
+        *to; /* NULL pools each whole sample; of the kernel, only `ground` then counts */
+    int32_t in_channels, out_channels, groups;
+    bool training; /* backward will follow, so its maps are built along with forward's */
+
+    const void *x;       /* backward needs it for convolutions only */
+    void *y;             /* forward only */
+    const float *weight; /* [taps, in / groups, out] */
+    const float *bias;   /* optional */
+    int32_t *choice;     /* for a maximum in training: one for each value of y, kept for backward */
+
+    /* Backward only. The gradients are overwritten. */
+    const void *dy;
+    void *dx; /* optional for convolutions */
+    float *weight_gradient, *bias_gradient;
+} lace_op;
+
+LACE_API lace_status lace_op_forward(lace_queue *queue, const lace_op *op);
+LACE_API lace_status lace_op_backward(lace_queue *queue, const lace_op *op);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

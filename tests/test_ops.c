@@ -1,0 +1,144 @@
+/* The single operations, through the public API. The Python tests hold them to PyTorch's. */
+#include "lacenet/lacenet.h"
+#include "support/testing.h"
+
+#include <stdalign.h>
+#include <stdlib.h>
+
+/* One sample, with sites 0, 1 and 4 of 5 given out of order. */
+typedef struct line {
+    lace_queue *queue;
+    lace_grid *grid;
+    int32_t site_of_row[3];
+} line;
+
+static int make_line(void **state) {
+    static const int32_t coords[] = {0, 4, 0, 0, 0, 1};
+    line *made = *state = calloc(1, sizeof *made);
+    const lace_compute compute = {sizeof compute, LACE_DEVICE_CPU, .threads = 1};
+    const lace_grid_source source = {sizeof source, 1, 1, {5}, 3, coords, made->site_of_row};
+    assert_ok(lace_queue_create(&compute, NULL, &made->queue));
+    assert_ok(lace_grid_create(made->queue, &source, &made->grid));
+    return 0;
+}
+
+static int free_line(void **state) {
+    line *made = *state;
+    lace_grid_free(made->grid);
+    lace_queue_free(made->queue);
+    free(made);
+    return 0;
+}
+
+static void assert_floats(const float *found, const float *expected, int count) {
+    for (int i = 0; i < count; i++) assert_float_equal(found[i], expected[i], 0);
+}
+
+static void sites_are_sorted(void **state) {
+    const line *on = *state;
+    int32_t coords[6];
+    assert_int_equal(lace_grid_count(on->grid), 3);
+    assert_int_equal(lace_grid_extent(on->grid, 0), 5);
+    assert_ok(lace_grid_coords(on->queue, on->grid, coords));
+    assert_memory_equal(coords, ((int32_t[]){0, 0, 0, 1, 0, 4}), sizeof coords);
+    assert_memory_equal(on->site_of_row, ((int32_t[]){2, 0, 1}), sizeof on->site_of_row);
+}
+
+static void a_submanifold_layer_goes_forward_and_back(void **state) {
+    const line *on = *state;
+    const lace_kernel kernel = {sizeof kernel, {3}, .submanifold = true};
+    const float weight[] = {1, 10, 100};
+    alignas(16) const float x[] = {1, 2, 3}, dy[] = {1, 1, 1};
+    alignas(16) float y[3], dx[3], weight_gradient[3];
+    const lace_op op = {sizeof op,
+                        LACE_OP_CONV,
+                        &kernel,
+                        on->grid,
+                        on->grid,
+                        1,
+                        1,
+                        .x = x,
+                        .y = y,
+                        .weight = weight,
+                        .dy = dy,
+                        .dx = dx,
+                        .weight_gradient = weight_gradient};
+    assert_ok(lace_op_forward(on->queue, &op));
+    assert_floats(y, (float[]){210, 21, 30}, 3);
+    assert_ok(lace_op_backward(on->queue, &op));
+    assert_floats(dx, (float[]){11, 110, 10}, 3);
+    assert_floats(weight_gradient, (float[]){1, 6, 2}, 3);
+}
+
+static void a_transposed_layer_returns_to_the_first_sites(void **state) {
+    const line *on = *state;
+    const lace_kernel kernel = {sizeof kernel, {2}, {2}};
+    const float weight[] = {1, 10};
+    alignas(16) const float x[] = {1, 2, 3};
+    alignas(16) float down[1], up[3];
+    lace_grid *coarse = NULL;
+    assert_ok(lace_grid_derive(on->queue, on->grid, &kernel, false, &coarse));
+    assert_int_equal(lace_grid_count(coarse), 1);
+    lace_op op = {sizeof op, LACE_OP_CONV, &kernel,   on->grid,        coarse, 1,
+                  1,         .x = x,       .y = down, .weight = weight};
+    assert_ok(lace_op_forward(on->queue, &op));
+    op = (lace_op){sizeof op, LACE_OP_CONV_TRANSPOSE, &kernel, coarse, on->grid, 1, 1, .x = down,
+                   .y = up,   .weight = weight};
+    assert_ok(lace_op_forward(on->queue, &op));
+    assert_floats(up, (float[]){21, 210, 0}, 3);
+
+    op.to = coarse;
+    assert_fails(lace_op_forward(on->queue, &op), "does not lead from");
+    lace_grid_free(coarse);
+}
+
+static void wrong_calls_are_refused(void **state) {
+    const line *on = *state;
+    lace_kernel kernel = {sizeof kernel, {2}};
+    alignas(16) float values[8] = {0};
+    lace_op op = {sizeof op, LACE_OP_CONV,    &kernel,        on->grid, on->grid, 1,
+                  1,         .x = values + 1, .y = values + 4};
+    assert_fails(lace_op_forward(on->queue, &op), "the weight is NULL");
+    op.weight = values;
+    assert_fails(lace_op_forward(on->queue, &op), "does not lead from");
+    kernel.kernel[0] = 1;
+    assert_fails(lace_op_forward(on->queue, &op), "x must point to a 16-byte boundary");
+    kernel.kernel[0] = 0;
+    assert_fails(lace_op_forward(on->queue, &op), "axis 0 has kernel 0");
+}
+
+static void a_model_takes_new_tensors(void **state) {
+    (void)state;
+    lace_model *model = NULL, *changed = NULL;
+    int32_t rank = 0;
+    int64_t shape[3];
+    const float *kept = NULL;
+    assert_ok(lace_model_create("{\"dims\": 1, \"channels\": 1, \"size\": 1, \"layers\":"
+                                " [{\"name\": \"a\", \"type\": \"linear\", \"channels\": 2}]}",
+                                0, &model));
+    assert_string_equal(lace_model_tensor_name(model, 0, &rank, shape), "a.weight");
+    assert_true(rank == 2 && shape[0] == 1 && shape[1] == 2);
+    assert_null(lace_model_tensor_name(model, 2, NULL, NULL));
+
+    lace_named_values bias = {"a.bias", (float[]){5, 6}, 1};
+    assert_fails(lace_model_with_tensors(model, &bias, 1, &changed), "has 2 values, not 1");
+    bias.count = 2;
+    assert_ok(lace_model_with_tensors(model, &bias, 1, &changed));
+    assert_ok(lace_model_tensor(changed, "a.bias", &kept, NULL));
+    assert_floats(kept, bias.values, 2);
+    assert_ok(lace_model_tensor(model, "a.bias", &kept, NULL));
+    assert_floats(kept, (float[]){0, 0}, 2);
+    lace_model_free(model);
+    lace_model_free(changed);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(sites_are_sorted),
+        cmocka_unit_test(a_submanifold_layer_goes_forward_and_back),
+        cmocka_unit_test(a_transposed_layer_returns_to_the_first_sites),
+        cmocka_unit_test(wrong_calls_are_refused),
+        cmocka_unit_test(a_model_takes_new_tensors),
+    };
+    return cmocka_run_group_tests(tests, make_line, free_line);
+}
