@@ -68,6 +68,31 @@ static const char *describe(const lace_device *device) {
     return lace_cpu_table_of(device)->description;
 }
 
+typedef struct copying {
+    char *to;
+    const char *from; /* NULL for zeros */
+} copying;
+
+static void copy_part(void *context, int64_t begin, int64_t end, int worker) {
+    (void)worker;
+    const copying *job = context;
+    if (job->from)
+        memcpy(job->to + begin, job->from + begin, (size_t)(end - begin));
+    else
+        memset(job->to + begin, 0, (size_t)(end - begin));
+}
+
+static lace_status copy_bytes(lace_device *device, void *to, const void *from, size_t bytes) {
+    enum { BYTES_PER_TASK = 1 << 16, BYTES_PER_CYCLE = 16 };
+    lace_parallel_for(lace_cpu_threads(device, (int64_t)(bytes / BYTES_PER_CYCLE)), (int64_t)bytes,
+                      BYTES_PER_TASK, copy_part, &(copying){to, from});
+    return LACE_OK;
+}
+
+static lace_status zero_bytes(lace_device *device, void *memory, size_t bytes) {
+    return copy_bytes(device, memory, NULL, bytes);
+}
+
 static const lace_pool_kernels *pool_for(const lace_device *device, const lace_pooling *pooling) {
     const lace_cpu_table *table = lace_cpu_table_of(device);
     return pooling->map ? &table->window_pool : &table->global_pool;
@@ -87,6 +112,8 @@ static void install_common(lace_backend *backend) {
     backend->name = "cpu";
     backend->open = open_device;
     backend->describe = describe;
+    backend->copy = backend->upload = backend->download = copy_bytes;
+    backend->zero = zero_bytes;
     backend->voxelize = lace_cpu_voxelize;
     backend->sites_from_coords = lace_cpu_sites_from_coords;
     backend->sites_gather = lace_cpu_sites_gather;
@@ -109,7 +136,6 @@ static void assemble_tables(void) {
         lace_cpu_table *table = &tables[set];
         table->backend = *reference;
         table->description = sets[set].description;
-        table->global_pool = (lace_pool_kernels){reference->pool_forward, reference->pool_backward};
         install_common(&table->backend);
         if (sets[set].available()) sets[set].install(table);
     }

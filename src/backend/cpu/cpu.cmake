@@ -9,7 +9,7 @@ function(add_instruction_set name)
   target_include_directories(simd_${name} PRIVATE
     ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
   target_compile_definitions(simd_${name} PRIVATE LACE_ISA_${upper})
-  target_compile_options(simd_${name} PRIVATE ${ARGN})
+  target_compile_options(simd_${name} PRIVATE -fopenmp-simd -fno-trapping-math ${ARGN})
   target_sources(lacenet_static PRIVATE $<TARGET_OBJECTS:simd_${name}>)
 endfunction()
 

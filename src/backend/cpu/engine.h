@@ -108,7 +108,7 @@ typedef struct lace_row_kernels {
                  int32_t first);
     /* Sets each row to `values`, or to zeros if that is NULL. The columns are padded ones. */
     void (*fill)(lace_rows rows, const float *values);
-    /* y = activation(sums + residual). The sums are padded; a residual is laid out as y is. */
+    /* y = activation(sums + residual). A residual is laid out as y is. */
     void (*finish)(lace_rows y, const float *sums, int64_t sums_stride, const float *residual,
                    lace_activation activation);
     /* Multiplies each of dy by the activation's slope where its output was y. */

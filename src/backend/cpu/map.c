@@ -99,8 +99,14 @@ static lace_pairs stretch_of(lace_pairs list, range rows, int32_t *guess) {
     if ((first > 0 && list.to[first - 1] >= rows.begin) ||
         (first < list.count && list.to[first] < rows.begin))
         first = lace_count_up_to(list.to, list.count, rows.begin - 1);
-    const int64_t most = LACE_MIN(list.count - first, rows.end - rows.begin);
-    const int64_t count = lace_count_up_to(list.to + first, most, rows.end - 1);
+    /* The end is found a cache line at a time, which also fetches the stretch for its reader. */
+    enum { LINE = LACE_CACHE_LINE / sizeof(int32_t) };
+    int64_t end = first;
+    for (; end + LINE <= list.count && list.to[end + LINE - 1] < rows.end; end += LINE)
+        __builtin_prefetch(list.from + end);
+    const int64_t count =
+        end - first +
+        lace_count_up_to(list.to + end, LACE_MIN(list.count - end, LINE), rows.end - 1);
     *guess = (int32_t)(first + count);
     return (lace_pairs){list.to + first, list.from + first, count};
 }

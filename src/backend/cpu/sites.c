@@ -93,6 +93,25 @@ void lace_site_list_give(lace_device *device, const lace_sites *sites, const lac
     if (sites->full) lace_pool_give(&device->memory, list->coords);
 }
 
+int64_t lace_sample_of_row(const lace_sites *sites, int64_t row) {
+    const lace_site_list *list = sites->own;
+    return sites->full ? row / (sites->count / sites->samples) : list->coords[row * list->columns];
+}
+
+int64_t lace_sample_begins(const lace_sites *sites, int64_t sample) {
+    if (sample >= sites->samples) return sites->count;
+    if (sites->full) return sample * (sites->count / sites->samples);
+    int64_t low = 0;
+    for (int64_t high = sites->count; low < high;) {
+        const int64_t middle = (low + high) / 2;
+        if (lace_sample_of_row(sites, middle) < sample)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
 lace_status lace_cpu_sites_coords(lace_device *device, const lace_sites *sites, int32_t *coords) {
     (void)device;
     const lace_site_list *list = sites->own;

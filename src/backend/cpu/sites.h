@@ -19,6 +19,10 @@ typedef struct lace_site_list {
 lace_status lace_site_list_take(lace_device *device, const lace_sites *sites, lace_site_list *list);
 void lace_site_list_give(lace_device *device, const lace_sites *sites, const lace_site_list *list);
 
+/* A sample's first row. `sample` may be one past the last. */
+int64_t lace_sample_begins(const lace_sites *sites, int64_t sample);
+int64_t lace_sample_of_row(const lace_sites *sites, int64_t row);
+
 static inline void lace_sites_adopt(lace_sites *sites, lace_site_list *list) {
     sites->count = list->count;
     sites->full = false;

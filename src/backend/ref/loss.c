@@ -48,7 +48,7 @@ static double channelwise_loss(const lace_loss *loss, int64_t item, const float 
     return sum / channels;
 }
 
-static void score_item(const lace_loss *loss, int64_t item, const float *x, double *dx) {
+void lace_ref_score_item(const lace_loss *loss, int64_t item, const float *x, double *dx) {
     if (loss->labels && loss->labels[item] < 0) return;
     lace_tally *tally = loss->tally;
     const double weight = loss->weights ? loss->weights[item] : 1.0;
@@ -68,10 +68,10 @@ lace_status lace_ref_loss(lace_device *device, const lace_loss *loss) {
     for (int64_t row = 0; row < loss->x.rows; row++) {
         const float *x = lace_ref_row(loss->x, row);
         memset(dx, 0, (size_t)loss->x.channels * sizeof *dx);
-        if (!merge && row < loss->items) score_item(loss, row, x, dx);
+        if (!merge && row < loss->items) lace_ref_score_item(loss, row, x, dx);
         if (merge && row < loss->sites)
             for (int32_t i = merge->first[row]; i < merge->first[row + 1]; i++)
-                score_item(loss, merge->members[i], x, dx);
+                lace_ref_score_item(loss, merge->members[i], x, dx);
         if (loss->dx.data) lace_ref_store(lace_ref_row(loss->dx, row), dx, loss->x.channels, false);
     }
     lace_pool_give(&device->memory, dx);

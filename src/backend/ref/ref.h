@@ -24,7 +24,12 @@ lace_status lace_ref_take_table(lace_device *device, const lace_map *map, int32_
 /* Each sample's first row, [samples + 1]. */
 lace_status lace_ref_take_sample_rows(lace_device *device, const lace_sites *sites,
                                       int64_t **first);
+/* [flat rows, volume]: the row of the field that each place holds, or -1. */
+lace_status lace_ref_take_places(lace_device *device, const lace_flattening *flattening,
+                                 int32_t **places);
 
+/* Scores one item against its row `x` into the loss's tally, and adds its gradient to `dx`. */
+void lace_ref_score_item(const lace_loss *loss, int64_t item, const float *x, double *dx);
 /* Rounds `count` sums into `to`, or adds them to it. A NULL `to` is ignored. */
 void lace_ref_store(float *to, const double *sums, int64_t count, bool accumulate);
 /* The gradient at one element ahead of an activation that fuses backward. */

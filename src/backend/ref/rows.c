@@ -48,9 +48,8 @@ lace_status lace_ref_copy_columns(lace_device *device, const lace_column_copy *c
     return LACE_OK;
 }
 
-/* Takes [flat rows, volume]: the row of the field that each place holds, or -1. */
-static lace_status take_places(lace_device *device, const lace_flattening *flattening,
-                               int32_t **places) {
+lace_status lace_ref_take_places(lace_device *device, const lace_flattening *flattening,
+                                 int32_t **places) {
     const lace_sites *sites = flattening->sites;
     const int64_t count = flattening->flat.rows * lace_field_volume(&sites->field);
     const int32_t background = (int32_t)lace_ref_background(flattening->field, sites->count);
@@ -72,7 +71,7 @@ static lace_status take_places(lace_device *device, const lace_flattening *flatt
 lace_status lace_ref_flatten(lace_device *device, const lace_flattening *flattening) {
     const int64_t volume = lace_field_volume(&flattening->sites->field);
     int32_t *places;
-    LACE_TRY(take_places(device, flattening, &places));
+    LACE_TRY(lace_ref_take_places(device, flattening, &places));
     for (int64_t place = 0; place < flattening->flat.rows * volume; place++) {
         const int32_t row = places[place];
         float *flat = lace_ref_row(flattening->flat, place / volume) + place % volume;
@@ -88,7 +87,7 @@ lace_status lace_ref_unflatten(lace_device *device, const lace_flattening *flatt
     const int64_t channels = flattening->field.channels;
     int32_t *places;
     double *sums;
-    LACE_TRY(take_places(device, flattening, &places));
+    LACE_TRY(lace_ref_take_places(device, flattening, &places));
     LACE_TRY(lace_ref_take_zeros(device, flattening->field.rows * channels, &sums));
     for (int64_t place = 0; place < flattening->flat.rows * volume; place++) {
         const int32_t row = places[place];

@@ -15,12 +15,12 @@ static void fill(lace_rows rows, const float *values) {
 LACE_KERNEL void finish_as(lace_rows y, const float *sums, int64_t sums_stride,
                            const float *residual, lace_activation activation) {
     for (int64_t row = 0; row < y.count; row++) {
-        for (int64_t column = 0; column < y.columns; column += LACE_LANES) {
-            const int64_t place = row * y.stride + column, left = y.columns - column;
-            lace_vec sum = vec_load(sums + row * sums_stride + column);
-            if (residual) sum += vec_load_up_to(residual + place, left);
-            vec_store_up_to(y.data + place, vec_activate(activation, sum), left);
-        }
+        const int64_t place = row * y.stride;
+        LACE_EACH_VECTOR(y.columns, {
+            lace_vec sum = vec_load_up_to(sums + row * sums_stride + at, left);
+            if (residual) sum += vec_load_up_to(residual + place + at, left);
+            vec_store_up_to(y.data + place + at, vec_activate(activation, sum), left);
+        });
     }
 }
 
@@ -39,12 +39,20 @@ static void finish(lace_rows y, const float *sums, int64_t sums_stride, const fl
     }
 }
 
-static void apply_slope(float *dy, const float *y, int64_t count, lace_activation activation) {
-    for (int64_t i = 0; i < count; i += LACE_LANES) {
-        const lace_vec output = vec_load_up_to(y + i, count - i);
+LACE_KERNEL void apply_slope_as(float *dy, const float *y, int64_t count,
+                                lace_activation activation) {
+    LACE_EACH_VECTOR(count, {
+        const lace_vec output = vec_load_up_to(y + at, left);
         const lace_vec slope = vec_activation_slope(activation, output, output);
-        vec_store_up_to(dy + i, vec_load_up_to(dy + i, count - i) * slope, count - i);
-    }
+        vec_store_up_to(dy + at, vec_load_up_to(dy + at, left) * slope, left);
+    });
+}
+
+static void apply_slope(float *dy, const float *y, int64_t count, lace_activation activation) {
+    if (activation == LACE_RELU)
+        apply_slope_as(dy, y, count, LACE_RELU);
+    else
+        apply_slope_as(dy, y, count, activation);
 }
 
 /* Sums `vectors` columns of vectors, of which only the last may be short. */

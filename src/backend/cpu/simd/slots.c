@@ -15,6 +15,13 @@ void LACE_SIMD(lace_cpu_install)(lace_cpu_table *table) {
     table->rows = &LACE_SIMD(lace_conv_rows);
     table->vectors = &vectors;
     table->depthwise = &LACE_SIMD(lace_depthwise_engine);
-    table->window_pool.forward = LACE_SIMD(lace_window_pool_forward);
-    table->window_pool.backward = LACE_SIMD(lace_window_pool_backward);
+    LACE_SIMD(lace_install_flatten)(table);
+    LACE_SIMD(lace_install_global_pool)(table);
+    LACE_SIMD(lace_install_loss)(table);
+    LACE_SIMD(lace_install_norm)(table);
+    LACE_SIMD(lace_install_pointwise)(table);
+    LACE_SIMD(lace_install_rows)(table);
+    LACE_SIMD(lace_install_tree)(table);
+    LACE_SIMD(lace_install_update)(table);
+    LACE_SIMD(lace_install_window_pool)(table);
 }

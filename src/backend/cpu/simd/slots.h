@@ -7,8 +7,10 @@
 
 lace_cpu_installer LACE_SIMD(lace_cpu_install);
 
-lace_status LACE_SIMD(lace_window_pool_forward)(lace_device *device, const lace_pooling *pooling);
-lace_status LACE_SIMD(lace_window_pool_backward)(lace_device *device, const lace_pooling *pooling,
-                                                 const lace_gradients *gradients);
+/* Each of these fills the slots of the file that it is named after. */
+lace_cpu_installer LACE_SIMD(lace_install_flatten), LACE_SIMD(lace_install_global_pool),
+    LACE_SIMD(lace_install_loss), LACE_SIMD(lace_install_norm), LACE_SIMD(lace_install_pointwise),
+    LACE_SIMD(lace_install_rows), LACE_SIMD(lace_install_tree), LACE_SIMD(lace_install_update),
+    LACE_SIMD(lace_install_window_pool);
 
 #endif

@@ -4,6 +4,7 @@
 #ifndef LACE_BACKEND_CPU_SIMD_VECTOR_H
 #define LACE_BACKEND_CPU_SIMD_VECTOR_H
 
+#include <stdbool.h>
 #include <stdint.h>
 #include <string.h>
 
@@ -57,6 +58,26 @@ LACE_KERNEL void vec_store_up_to(float *to, lace_vec a, int64_t left) {
         vec_store_first(to, a, (int)left);
 }
 
+/* Runs the statements for each vector of `count` floats, which begins at `at` and has `left` of
+ * them. The whole vectors get a copy of their own, with no test for the end. */
+#define LACE_EACH_VECTOR(count, ...)                                                               \
+    do {                                                                                           \
+        const int64_t all_floats = (count);                                                        \
+        int64_t at = 0;                                                                            \
+        for (const int64_t left = LACE_LANES; at + left <= all_floats; at += left) {               \
+            __VA_ARGS__;                                                                           \
+        }                                                                                          \
+        const int64_t left = all_floats - at;                                                      \
+        if (left > 0 && left < LACE_LANES) {                                                       \
+            __VA_ARGS__;                                                                           \
+        }                                                                                          \
+    } while (0)
+
+/* Stores `a`, or with `accumulate` adds it to what is there. */
+LACE_KERNEL void vec_put(float *to, lace_vec a, int64_t left, bool accumulate) {
+    vec_store_up_to(to, accumulate ? a + vec_load_up_to(to, left) : a, left);
+}
+
 LACE_KERNEL lace_vec vec_select(lace_ivec mask, lace_vec yes, lace_vec no) {
     return (lace_vec)((mask & (lace_ivec)yes) | (~mask & (lace_ivec)no));
 }
@@ -64,6 +85,13 @@ LACE_KERNEL lace_vec vec_select(lace_ivec mask, lace_vec yes, lace_vec no) {
 LACE_KERNEL lace_vec vec_abs(lace_vec a) { return (lace_vec)((lace_ivec)a & INT32_MAX); }
 
 LACE_KERNEL lace_ivec vec_is_nan(lace_vec a) { return a != a; } // NOLINT(misc-redundant-expression)
+
+/* All ones in the first `count` lanes. */
+LACE_KERNEL lace_ivec vec_first_lanes(int64_t count) {
+    lace_ivec lanes = {0};
+    LACE_UNROLL for (int lane = 0; lane < LACE_LANES; lane++) lanes[lane] = lane;
+    return lanes < (int32_t)(count < LACE_LANES ? count : LACE_LANES);
+}
 
 LACE_KERNEL lace_vec vec_gather(const float *from, const int32_t *index) {
     lace_vec a = {0};

@@ -1,6 +1,7 @@
 /* Pools over the windows of a map. A maximum's `choice` is the row of x that gave it, or -1. */
 #include "backend/cpu/map.h"
 #include "backend/cpu/simd/slots.h"
+#include "backend/cpu/simd/spans.h"
 
 enum { TABLE_ENTRIES = 2048, BLOCK_FLOATS = 8192, MOST_PARTS = 256 };
 
@@ -56,30 +57,6 @@ LACE_KERNEL int64_t list_window(int32_t *window, int64_t taps, int32_t backgroun
     return 1;
 }
 
-LACE_KERNEL lace_ivec splat_row(int32_t row) { return (lace_ivec){0} + row; }
-
-/* Choices are moved as the bits of floats, which no load or store changes. */
-LACE_KERNEL lace_ivec load_choices(const int32_t *choices, int64_t left) {
-    return (lace_ivec)vec_load_up_to((const float *)choices, left);
-}
-
-LACE_KERNEL void take_maximum(const float *x, int64_t channels, const int32_t *rows, int64_t count,
-                              float *y, int32_t *choices) {
-    for (int64_t column = 0; column < channels; column += LACE_LANES) {
-        const int64_t left = channels - column;
-        lace_vec best = count ? vec_load_up_to(x + rows[0] * channels + column, left) : vec_zero();
-        lace_vec chosen = (lace_vec)splat_row(count ? rows[0] : -1);
-        for (int64_t i = 1; i < count; i++) {
-            const lace_vec value = vec_load_up_to(x + rows[i] * channels + column, left);
-            const lace_ivec stays = (value <= best) | vec_is_nan(best);
-            best = vec_select(stays, best, value);
-            if (choices) chosen = vec_select(stays, chosen, (lace_vec)splat_row(rows[i]));
-        }
-        vec_store_up_to(y + column, best, left);
-        if (choices) vec_store_up_to((float *)choices + column, chosen, left);
-    }
-}
-
 LACE_KERNEL void take_average(const float *x, int64_t channels, const int32_t *rows, int64_t count,
                               float *y) {
     const float divisor = (float)LACE_MAX(count, 1);
@@ -102,14 +79,14 @@ static void pool_block(void *context, int64_t begin, int64_t end, int worker) {
         if (pooling.reduction != LACE_REDUCE_MAX)
             take_average(pooling.x.data, job.channels, window, count, y);
         else if (!pooling.choice)
-            take_maximum(pooling.x.data, job.channels, window, count, y, NULL);
+            take_maximum(pooling.x.data, job.channels, window, 0, count, y, NULL);
         else
-            take_maximum(pooling.x.data, job.channels, window, count, y,
+            take_maximum(pooling.x.data, job.channels, window, 0, count, y,
                          pooling.choice + row * job.channels);
     }
 }
 
-lace_status LACE_SIMD(lace_window_pool_forward)(lace_device *device, const lace_pooling *pooling) {
+static lace_status forward(lace_device *device, const lace_pooling *pooling) {
     const int64_t rows = pooling->map->coarse->count;
     pool_job job = {0};
     LACE_TRY(begin_windows(device, pooling, &job));
@@ -129,15 +106,7 @@ LACE_KERNEL void pass_back(const pool_job *job, int64_t coarse, int32_t fine, fl
     const int64_t channels = job->channels;
     const float *dy = (const float *)job->gradients->dy.data + coarse * channels;
     const int32_t *choices = job->shares ? NULL : job->pooling->choice + coarse * channels;
-    for (int64_t column = 0; column < channels; column += LACE_LANES) {
-        const int64_t left = channels - column;
-        lace_vec given = vec_load_up_to(dy + column, left);
-        if (choices)
-            given = (lace_vec)((lace_ivec)given & (load_choices(choices + column, left) == fine));
-        else
-            given *= share;
-        vec_store_up_to(sums + column, vec_load_up_to(sums + column, left) + given, left);
-    }
+    pass_pooled(sums, dy, channels, choices, fine, share, true);
 }
 
 /* Sets an average's shares for some rows, and passes the background its own. */
@@ -208,8 +177,8 @@ static void unpool_block(void *context, int64_t begin, int64_t end, int worker) 
     }
 }
 
-lace_status LACE_SIMD(lace_window_pool_backward)(lace_device *device, const lace_pooling *pooling,
-                                                 const lace_gradients *gradients) {
+static lace_status backward(lace_device *device, const lace_pooling *pooling,
+                            const lace_gradients *gradients) {
     const lace_map *map = pooling->map;
     pool_job job = {.gradients = gradients};
     LACE_TRY(begin_windows(device, pooling, &job));
@@ -226,4 +195,8 @@ lace_status LACE_SIMD(lace_window_pool_backward)(lace_device *device, const lace
     lace_pool_give(&device->memory, job.walks);
     lace_pool_give(&device->memory, job.shares);
     return LACE_OK;
+}
+
+void LACE_SIMD(lace_install_window_pool)(lace_cpu_table *table) {
+    table->window_pool = (lace_pool_kernels){forward, backward};
 }
