@@ -43,3 +43,9 @@ foreach(source ${programs})
     target_include_directories(${folder}_${name} PRIVATE ${PROJECT_SOURCE_DIR}/src)
   endif()
 endforeach()
+
+# bench/gpu.py loads this one.
+add_library(bench_layer MODULE ${PROJECT_SOURCE_DIR}/bench/driver/layer.c)
+target_include_directories(bench_layer PRIVATE ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(bench_layer PRIVATE lacenet_static)
+set_target_properties(bench_layer PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

@@ -4,10 +4,11 @@
 enum { MOST_CHANNELS = 384 };
 /* Multiply-adds, counting absent taps too, that keep the reference quick. */
 enum { SMALL_WORK = 1500000, LARGE_WORK = 70000000, MOST_VALUES = 400000 };
+enum { CROWDED_TAPS = 1600000, CROWDED_WIDEST = 2048 };
 
 typedef struct conv_plan {
     int32_t in, out, groups;
-    bool mapped, transposed, usual;
+    bool mapped, transposed, usual, crowded;
 } conv_plan;
 
 /* Evaluation may fold a gain and a norm into the filter; training never does. */
@@ -76,10 +77,12 @@ static void draw_rows_of(trial *t, const conv_plan *plan, bool training, scene *
         describe(t, " rows=%ld", (long)conv->x.rows);
         return;
     }
-    const scene_request request = {(plan->transposed ? LACE_USE_TRANSPOSE : LACE_USE_CONV) |
-                                       (training ? LACE_USE_BACKWARD : 0),
-                                   LACE_MIN(most_taps, 8 * MOST_VALUES / widest), plan->usual};
-    draw_scene(t, &request, widest, drawn);
+    scene_request request = {(plan->transposed ? LACE_USE_TRANSPOSE : LACE_USE_CONV) |
+                                 (training ? LACE_USE_BACKWARD : 0),
+                             LACE_MIN(most_taps, 8 * MOST_VALUES / widest), plan->usual,
+                             plan->crowded};
+    if (plan->crowded) request.most_taps = CROWDED_TAPS;
+    draw_scene(t, &request, plan->crowded ? CROWDED_WIDEST : widest, drawn);
     const lace_map *map = conv->map = &drawn->map;
     conv->x.rows = (plan->transposed ? map->coarse : map->fine)->count + map->window.ground;
     conv->y.rows = (plan->transposed ? map->fine : map->coarse)->count + map->window.ground;
@@ -129,6 +132,14 @@ void case_conv_large(trial *t) {
                                         {1, 16},  {64, 32}, {8, 24},    {128, 96},  {35, 67}};
     const int32_t *width = widths[t->index % LACE_COUNT_OF(widths)];
     const conv_plan plan = {width[0], width[1], 1, true, one_in(t, 5), true};
+    run_conv(t, &plan);
+}
+
+/* Narrow layers on a map that is said to serve wide ones too, and has so many sites that a back end
+ * derives every layout it has. */
+void case_conv_crowded(trial *t) {
+    const conv_plan plan = {
+        draw_int(t, 1, 12), draw_int(t, 1, 12), 1, true, one_in(t, 4), true, true};
     run_conv(t, &plan);
 }
 

@@ -36,6 +36,7 @@ static const operation operations[] = {
     {"linear", case_linear, 64, ON_PRODUCTS, 10},
     {"conv", case_conv, 160, ON_PRODUCTS, 30},
     {"conv_large", case_conv_large, 15, ON_PRODUCTS, 0},
+    {"conv_crowded", case_conv_crowded, 8, ON_PRODUCTS, 0},
     {"conv_transposed", case_conv_transposed, 48, ON_PRODUCTS, 10},
     {"conv_grouped", case_conv_grouped, 48, ON_PRODUCTS, 10},
     {"window_pool", case_window_pool, 96, ON_STORAGE, 40},

@@ -152,12 +152,13 @@ static bool may_be_ground(field_kind kind, const lace_window *window) {
 }
 
 void draw_scene(trial *t, const scene_request *request, int32_t widest, scene *drawn) {
-    const int32_t dims = request->usual ? draw_int(t, 2, 3) : draw_int(t, 1, LACE_MAX_DIMS);
+    const int32_t dims =
+        request->usual ? draw_int(t, 2, 3) + request->crowded : draw_int(t, 1, LACE_MAX_DIMS);
     const field_kind kind = draw_field_kind(t);
     lace_map *map = &drawn->map;
     *map = (lace_map){.window = draw_window(t, dims, request), .widest = widest};
-    map->window.ground =
-        may_be_ground(kind, &map->window) && !(request->uses & LACE_USE_TRANSPOSE) && one_in(t, 2);
+    map->window.ground = may_be_ground(kind, &map->window) && !request->crowded &&
+                         !(request->uses & LACE_USE_TRANSPOSE) && one_in(t, 2);
     cloud fine = draw_cloud(t, kind, dims, rows_for(t, &map->window, request));
     make_room(&fine.field, &map->window);
     const bool fractional = kind == FIELD_SMALL &&

@@ -18,6 +18,7 @@ typedef struct scene_request {
     unsigned uses;     /* as for a map; 0 for anything */
     int64_t most_taps; /* roughly, over all coarse sites */
     bool usual;        /* a window that networks often use, and as many sites as allowed */
+    bool crowded;      /* usual too, but in three or four dimensions and never ground */
 } scene_request;
 
 /* It must not move, since the map points into it. */

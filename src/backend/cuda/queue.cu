@@ -60,10 +60,17 @@ bool portable_is_forced() {
     return value && std::strcmp(value, "1") == 0;
 }
 
+/* Tests name a few, so that small cases take the paths of large ones. */
+int processors_to_plan_for(int present) {
+    const char *value = std::getenv("LACENET_CUDA_PROCESSORS");
+    const long named = value ? std::strtol(value, nullptr, 10) : 0;
+    return named > 0 && named < present ? static_cast<int>(named) : present;
+}
+
 lace_status identify(int32_t gpu, queue &own) {
     cudaDeviceProp card;
     LACE_TRY_CUDA(cudaGetDeviceProperties(&card, gpu));
-    own.processors = card.multiProcessorCount;
+    own.processors = processors_to_plan_for(card.multiProcessorCount);
     own.capability = 10 * card.major + card.minor;
     own.shared_limit = card.sharedMemPerBlockOptin;
     if (own.capability < OLDEST_CAPABILITY)

@@ -1,0 +1,59 @@
+"""The geometry that layers are timed on: LiDAR scans as voxels."""
+
+from __future__ import annotations
+
+import io
+import lzma
+import struct
+from pathlib import Path
+
+import numpy as np
+
+STREET_VOXEL = 0.05
+AERIAL_VOXEL = 0.5
+AERIAL_COPIES = 6
+FILES = """semantickitti/scan_a.bin, semantickitti/scan_b.bin, semantickitti-npy/000700_points.npy,
+semantickitti-npy/000750_points.npy and airborne/st_barth_100m.las, each plain or as .xz"""
+
+
+def read(path: Path) -> bytes:
+    packed = path.with_name(path.name + ".xz")
+    return lzma.decompress(packed.read_bytes()) if packed.exists() else path.read_bytes()
+
+
+def kitti_points(path: Path) -> np.ndarray:
+    return np.frombuffer(read(path), np.float32).reshape(-1, 4)[:, :3]
+
+
+def las_points(path: Path) -> np.ndarray:
+    data = read(path)
+    start, _, _, record_bytes, count = struct.unpack_from("<IIBHI", data, 96)
+    scale, offset = np.reshape(struct.unpack_from("<6d", data, 131), (2, 3))
+    return np.ndarray((count, 3), "<i4", data, start, (record_bytes, 4)) * scale + offset
+
+
+def batch(clouds: list[np.ndarray], voxel: float) -> np.ndarray:
+    """Distinct [sample, x, y, z] rows in rising order. Each sample starts at 0."""
+    samples = []
+    for sample, points in enumerate(clouds):
+        sites = np.floor(points.astype(np.float64) / voxel).astype(np.int64)
+        sites -= sites.min(axis=0)
+        size = sites.max(axis=0) + 1
+        keys = np.unique(np.ravel_multi_index(tuple(sites.T), size))
+        samples.append(np.column_stack([np.full(len(keys), sample), *np.unravel_index(keys, size)]))
+    return np.concatenate(samples).astype(np.int32)
+
+
+def load(name: str, data: Path) -> np.ndarray:
+    """`name` is scan, street or aerial."""
+    if name == "aerial":
+        tile = las_points(data / "airborne/st_barth_100m.las")
+        return batch([tile] * AERIAL_COPIES, AERIAL_VOXEL)
+    clouds = [kitti_points(data / "semantickitti/scan_a.bin")]
+    if name == "street":
+        clouds.append(kitti_points(data / "semantickitti/scan_b.bin"))
+        for scan in ("000700", "000750"):
+            clouds.append(np.load(io.BytesIO(read(data / f"semantickitti-npy/{scan}_points.npy"))))
+        x, y, z = clouds[2].T
+        clouds.append(np.column_stack([-y, x, z]))
+    return batch(clouds, STREET_VOXEL)

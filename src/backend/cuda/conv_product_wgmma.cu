@@ -1,0 +1,70 @@
+/* The product on Hopper's wgmma, for 16-bit types. */
+#include "backend/cuda/conv_product_kernel.cuh"
+#include "backend/cuda/conv_wgmma.cuh"
+
+namespace lace_cuda {
+namespace {
+
+/* Each of two groups of warps takes half the rows. While one waits, the other multiplies. */
+template <typename T, int TILE_ROWS, int TILE_COLUMNS>
+struct wgmma_tile {
+    using stored = T;
+    static constexpr bool COMPILED = HAS_WGMMA;
+    static constexpr int ROWS = TILE_ROWS;
+    static constexpr int COLUMNS = TILE_COLUMNS;
+    static constexpr int BLOCKS = ROWS == SHORT_TILE && COLUMNS <= 64 ? 2 : 1;
+    static constexpr int SUMS_PER_CYCLE = WGMMA_SUMS_PER_CYCLE;
+    static constexpr int FRAGMENTS = ROWS / MMA_ROWS / MULTIPLYING_WARPS;
+    static constexpr int WARP_COLUMNS = COLUMNS;
+
+    __device__ static int group_row(int warp, int fragment) {
+        return (warp / GROUP_WARPS * FRAGMENTS + fragment) * GROUP_ROWS;
+    }
+
+    __device__ static int first_row(int warp, int fragment) {
+        return group_row(warp, fragment) + warp % GROUP_WARPS * MMA_ROWS;
+    }
+
+    __device__ static int first_column(int) { return 0; }
+
+    template <int COUNT>
+    __device__ static void multiply(float (&sums)[FRAGMENTS][COUNT], uint32_t tile, int warp) {
+        const uint64_t rows = wgmma_operand(tile + group_row(warp, 0) * LINE_BYTES);
+        const uint64_t weights = wgmma_operand(tile + ROWS * LINE_BYTES);
+#ifndef NO_PUBLISH
+        wgmma_publish();
+#endif
+        wgmma_pin(sums);
+        wgmma_begin();
+#pragma unroll
+        for (int piece = 0; piece < LINE_PIECES; piece += MMA_PIECES)
+#pragma unroll
+            for (int f = 0; f < FRAGMENTS; f++)
+                wgmma<T, false>(sums[f], rows + f * GROUP_ROWS * LINE_PIECES + piece,
+                                weights + piece);
+        wgmma_commit();
+        wgmma_await();
+        wgmma_pin(sums);
+    }
+};
+
+template <typename T>
+product_kernels kernels_for() {
+    return product_kernels_of<wgmma_tile<T, SHORT_TILE, 32>, wgmma_tile<T, SHORT_TILE, 64>,
+                              wgmma_tile<T, SHORT_TILE, 96>, wgmma_tile<T, SHORT_TILE, 128>,
+                              wgmma_tile<T, SHORT_TILE, 192>, wgmma_tile<T, SHORT_TILE, 256>,
+                              wgmma_tile<T, TALL_TILE, 32>, wgmma_tile<T, TALL_TILE, 64>,
+                              wgmma_tile<T, TALL_TILE, 96>, wgmma_tile<T, TALL_TILE, 128>>();
+}
+
+} // namespace
+
+product_kernels wgmma_product_kernels(const lace_device *device) {
+#ifdef ONLY_F16
+    return kernels_for<__half>();
+#else
+    return device->dtype == LACE_F16 ? kernels_for<__half>() : kernels_for<__nv_bfloat16>();
+#endif
+}
+
+} // namespace lace_cuda

@@ -1,0 +1,78 @@
+/* The units that convolutions count in, and small helpers that their kernels share. */
+#ifndef LACE_BACKEND_CUDA_CONV_SIZES_CUH
+#define LACE_BACKEND_CUDA_CONV_SIZES_CUH
+
+#include "backend/cuda/values.cuh"
+
+namespace lace_cuda {
+
+/* Rows are copied in pieces, and lie in shared memory in lines of eight pieces. */
+constexpr int PIECE_BYTES = ACCESS_BYTES;
+constexpr int LINE_PIECES = 8;
+constexpr int LINE_BYTES = LINE_PIECES * PIECE_BYTES;
+
+constexpr int QUAD =
+    4; /* the neighbouring lanes that hold one row of a matrix instruction's sums */
+
+template <typename T>
+constexpr int PIECE_VALUES = PIECE_BYTES / sizeof(T);
+
+template <typename T>
+using piece_of = pack<T, PIECE_VALUES<T>>;
+
+__host__ __device__ constexpr int32_t divide_up(int32_t value, int32_t step) {
+    return static_cast<int32_t>((static_cast<uint32_t>(value) + step - 1) / step);
+}
+
+inline int32_t piece_values(const lace_device *device) {
+    return PIECE_BYTES / static_cast<int32_t>(lace_dtype_bytes(device->dtype));
+}
+
+/* The pieces of a row once it is padded: at least one. */
+inline int32_t row_pieces(const lace_device *device, int32_t channels) {
+    return LACE_MAX(divide_up(channels, piece_values(device)), 1);
+}
+
+/* A matrix whose rows are whole pieces, with zeros after the last channel. */
+struct padded_rows {
+    char *data;
+    int32_t pitch; /* bytes */
+};
+
+/* The piece that starts at `column` of a row of any length, with zeros beyond its end. */
+template <typename T>
+__device__ __forceinline__ piece_of<T> load_ragged(const void *matrix, int64_t row,
+                                                   int32_t channels, int32_t column) {
+    const T *from = static_cast<const T *>(matrix) + row * channels + column;
+    piece_of<T> piece;
+#pragma unroll
+    for (int i = 0; i < piece.width; i++)
+        piece[i] = i < channels - column ? static_cast<float>(from[i]) : 0.0F;
+    return piece;
+}
+
+__device__ __forceinline__ int lane_index() { return threadIdx.x % WARP; }
+
+/* Through a shuffle, which tells the compiler that all lanes agree. */
+__device__ __forceinline__ int warp_index() {
+    return __shfl_sync(ALL_LANES, static_cast<int>(threadIdx.x / WARP), 0);
+}
+
+/* The sum of `value` over this lane and those before it. */
+__device__ __forceinline__ int32_t warp_running_sum(int32_t value) {
+#pragma unroll
+    for (int step = 1; step < WARP; step *= 2) {
+        const int32_t earlier = __shfl_up_sync(ALL_LANES, value, step);
+        if (lane_index() >= step) value += earlier;
+    }
+    return value;
+}
+
+/* How many of `lanes` come before this one. */
+__device__ __forceinline__ int lanes_before(uint32_t lanes) {
+    return __popc(lanes & ((1U << lane_index()) - 1));
+}
+
+} // namespace lace_cuda
+
+#endif
