@@ -11,6 +11,7 @@
 typedef struct resolution {
     lace_job *job;
     json_t *network;
+    const char *name;
     const lace_source *source;
     lace_encoder *encoder;
     lace_names classes;
@@ -33,7 +34,8 @@ static lace_status sketch(const json_t *network, lace_data_facts facts, lace_mod
     if (json_array_size(classes)) facts.outputs = (int32_t)json_array_size(classes);
     if (channels) facts.channels = 0;
     if (!channels && !facts.channels) facts.channels = 1;
-    if (!facts.outputs) facts.outputs = 2;
+    const json_t *weights = json_object_get(json_object_get(network, "train"), "class_weights");
+    if (!facts.outputs) facts.outputs = LACE_MAX((int32_t)json_array_size(weights), 2);
     json_t *parents = NULL;
     lace_status status = flat_parents(facts.outputs, &parents);
     facts.parents = parents;
@@ -117,7 +119,7 @@ static lace_status resolve_tree(resolution *work) {
 
 static lace_status resolve_outputs(resolution *work, const lace_model *sketched) {
     lace_train_settings settings;
-    LACE_TRY(lace_train_settings_read(sketched, &settings));
+    LACE_TRY_IN(lace_train_settings_read(sketched, &settings), "%s", work->name);
     if (settings.index_learning) {
         work->facts.outputs = (int32_t)LACE_MIN(work->source->count, INT32_MAX);
     } else if (work->source->labelling == LACE_TARGETS_PER_SAMPLE) {
@@ -194,7 +196,10 @@ lace_status lace_blueprint_fit(lace_job *job, lace_blueprint *blueprint, lace_da
     LACE_TRY(lace_blueprint_book(job, blueprint, dataset->source));
     if (blueprint->model) return lace_dataset_bind(dataset, blueprint->model);
 
-    resolution work = {.job = job, .network = blueprint->network, .source = dataset->source};
+    resolution work = {.job = job,
+                       .network = blueprint->network,
+                       .name = blueprint->name,
+                       .source = dataset->source};
     lace_status status = resolve(&work, blueprint);
     if (status == LACE_OK) status = lace_dataset_bind(dataset, work.model);
     lace_encoder_free(work.encoder);
