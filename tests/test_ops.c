@@ -4,6 +4,7 @@
 
 #include <stdalign.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 
 /* One sample, with sites 0, 1 and 4 of 5 given out of order. */
 typedef struct line {
@@ -92,6 +93,94 @@ static void a_transposed_layer_returns_to_the_first_sites(void **state) {
     lace_grid_free(coarse);
 }
 
+static void a_batch_norm_carries_the_background_along(void **state) {
+    const line *on = *state;
+    const lace_kernel kernel = {sizeof kernel, .ground = true};
+    const float scale = 2, shift = 1;
+    alignas(16) const float x[] = {1, 4, 7, 0}, dy[] = {0, 0, 0, 1};
+    alignas(16) float y[4], dx[4], kept[8];
+    float mean = 0, variance = 1, scale_gradient = 0, shift_gradient = 0;
+    const lace_op op = {sizeof op,
+                        LACE_OP_BATCH_NORM,
+                        &kernel,
+                        on->grid,
+                        NULL,
+                        1,
+                        1,
+                        .training = true,
+                        .x = x,
+                        .y = y,
+                        .weight = &scale,
+                        .bias = &shift,
+                        .kept = kept,
+                        .dy = dy,
+                        .dx = dx,
+                        .weight_gradient = &scale_gradient,
+                        .bias_gradient = &shift_gradient,
+                        .running_mean = &mean,
+                        .running_var = &variance,
+                        .eps = 10,
+                        .momentum = 0.5F};
+    assert_ok(lace_op_forward(on->queue, &op));
+    assert_floats(y, (float[]){-0.5F, 1, 2.5F, -1}, 4);
+    assert_floats((float[]){mean, variance}, (float[]){2, 5}, 2);
+    assert_ok(lace_op_backward(on->queue, &op));
+    assert_floats((float[]){dx[3], scale_gradient, shift_gradient}, (float[]){0.5F, -1, 1}, 3);
+}
+
+/* Room for `count` zeros, which end within 16 bytes of a page that cannot be touched. */
+static float *against_a_wall(char *pages, size_t room, int64_t count) {
+    assert_int_equal(mprotect(pages + room, room, PROT_NONE), 0);
+    return (float *)(pages + room - ((size_t)count * sizeof(float) + 15) / 16 * 16);
+}
+
+/* The library's own buffers have readable bytes after them, but a caller's need not. */
+static void nothing_is_read_past_a_callers_array(void **state) {
+    enum { ROOM = 1 << 16, ARRAYS = 7, SITES = 3, TAPS = 3 };
+    const line *on = *state;
+    const lace_kernel kernel = {sizeof kernel, {TAPS}, .submanifold = true};
+    const lace_op_kind kinds[] = {LACE_OP_CONV, LACE_OP_MAX_POOL, LACE_OP_AVG_POOL,
+                                  LACE_OP_BATCH_NORM};
+    const size_t each = 2 * (size_t)ROOM;
+    char *pages =
+        mmap(NULL, ARRAYS * each, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    assert_true(pages != MAP_FAILED);
+    for (int64_t width = 1; width < 40; width++) {
+        const int64_t counts[ARRAYS] = {
+            SITES * width,        SITES * width, SITES * width, TAPS * width * width,
+            TAPS * width * width, width,         width};
+        float *at[ARRAYS], kept[200];
+        for (size_t i = 0; i < ARRAYS; i++)
+            at[i] = against_a_wall(pages + i * each, ROOM, counts[i]);
+        for (size_t k = 0; k < sizeof kinds / sizeof *kinds; k++) {
+            const lace_op op = {sizeof op,
+                                kinds[k],
+                                &kernel,
+                                on->grid,
+                                kinds[k] == LACE_OP_BATCH_NORM ? NULL : on->grid,
+                                (int32_t)width,
+                                (int32_t)width,
+                                1,
+                                true,
+                                .x = at[0],
+                                .y = at[1],
+                                .dy = at[1],
+                                .dx = at[2],
+                                .weight = at[3],
+                                .weight_gradient = at[4],
+                                .bias = at[5],
+                                .bias_gradient = at[6],
+                                .kept = kept,
+                                .running_mean = at[6],
+                                .running_var = at[6],
+                                .eps = 1};
+            assert_ok(lace_op_forward(on->queue, &op));
+            assert_ok(lace_op_backward(on->queue, &op));
+        }
+    }
+    munmap(pages, ARRAYS * each);
+}
+
 static void wrong_calls_are_refused(void **state) {
     const line *on = *state;
     lace_kernel kernel = {sizeof kernel, {2}};
@@ -137,6 +226,8 @@ int main(void) {
         cmocka_unit_test(sites_are_sorted),
         cmocka_unit_test(a_submanifold_layer_goes_forward_and_back),
         cmocka_unit_test(a_transposed_layer_returns_to_the_first_sites),
+        cmocka_unit_test(a_batch_norm_carries_the_background_along),
+        cmocka_unit_test(nothing_is_read_past_a_callers_array),
         cmocka_unit_test(wrong_calls_are_refused),
         cmocka_unit_test(a_model_takes_new_tensors),
     };

@@ -70,30 +70,37 @@ typedef enum lace_op_kind {
     LACE_OP_CONV_TRANSPOSE = 1, /* with a zero background only */
     LACE_OP_MAX_POOL = 2,
     LACE_OP_AVG_POOL = 3,
-    LACE_OP_SUM_POOL = 4 /* over whole samples only */
+    LACE_OP_SUM_POOL = 4, /* over whole samples only */
+    LACE_OP_BATCH_NORM = 5
 } lace_op_kind;
 
 /* Matrices are row after row without gaps, and start on a 16-byte boundary. */
 typedef struct lace_op {
     size_t size;
     lace_op_kind kind;
-    const lace_kernel *kernel; /* on the host */
+    const lace_kernel *kernel; /* on the host. Without `to`, only its `ground` counts */
     const lace_grid *from;
-    const lace_grid
-        *to; /* NULL pools each whole sample; of the kernel, only `ground` then counts */
+    const lace_grid *to; /* NULL for a batch norm, and to pool each whole sample */
     int32_t in_channels, out_channels, groups;
-    bool training; /* backward will follow, so its maps are built along with forward's */
+    /* A batch norm then goes by the batch. The others build backward's maps with forward's. */
+    bool training;
 
-    const void *x;       /* backward needs it for convolutions only */
+    const void *x;       /* a pool does not need it backward */
     void *y;             /* forward only */
-    const float *weight; /* [taps, in / groups, out] */
-    const float *bias;   /* optional */
-    int32_t *choice;     /* for a maximum in training: one for each value of y, kept for backward */
+    const float *weight; /* [taps, in / groups, out], or a batch norm's [channels] */
+    const float *bias;   /* optional for convolutions */
+    /* What forward leaves for backward, in training: 4 bytes for each value of a maximum's y, and
+     * 16 * (channels + 1) for a batch norm. */
+    void *kept;
 
     /* Backward only. The gradients are overwritten. */
     const void *dy;
-    void *dx; /* optional for convolutions */
+    void *dx; /* optional, except for pools */
     float *weight_gradient, *bias_gradient;
+
+    /* Batch norm only. */
+    float *running_mean, *running_var;
+    float eps, momentum;
 } lace_op;
 
 LACE_API lace_status lace_op_forward(lace_queue *queue, const lace_op *op);

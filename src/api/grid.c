@@ -17,28 +17,40 @@ typedef struct lace_lineage {
     lace_geometry geometry;
 } lineage;
 
-static lace_status open_queue(lace_device *device, const lace_compute *given,
+static void *allocate(void *context, size_t bytes) {
+    const lace_gpu_access *access = context;
+    void *memory = access->allocate(access->context, bytes);
+    if (!memory)
+        lace_error_set("out of GPU memory: the caller's allocator refused %zu bytes", bytes);
+    return memory;
+}
+
+static void release(void *context, void *memory) {
+    const lace_gpu_access *access = context;
+    access->release(access->context, memory);
+}
+
+static lace_status open_queue(lace_queue *queue, const lace_compute *given,
                               const lace_gpu_access *given_access) {
+    lace_device *device = &queue->device;
+    lace_gpu_access *access = &queue->access;
     lace_compute compute;
-    lace_gpu_access access;
     LACE_TRY(lace_adopt_struct(&compute, sizeof compute, given, "lace_compute"));
-    LACE_TRY(lace_adopt_struct(&access, sizeof access, given_access, "lace_gpu_access"));
-    if (!access.allocate != !access.release)
+    LACE_TRY(lace_adopt_struct(access, sizeof *access, given_access, "lace_gpu_access"));
+    if (!access->allocate != !access->release)
         return LACE_FAIL(LACE_ERROR_ARGUMENT, "give both allocate and release, or neither");
     if (compute.precision == LACE_PRECISION_DEFAULT) compute.precision = LACE_PRECISION_FP32;
     LACE_TRY(lace_device_open(&compute, device));
     if (device->backend->on_host) return LACE_OK;
-    if (access.allocate)
-        device->memory.allocator =
-            (lace_allocator){access.allocate, access.release, access.context};
-    return device->backend->borrow_stream(device, access.stream);
+    if (access->allocate) device->memory.allocator = (lace_allocator){allocate, release, access};
+    return device->backend->borrow_stream(device, access->stream);
 }
 
 lace_status lace_queue_create(const lace_compute *compute, const lace_gpu_access *access,
                               lace_queue **queue) {
     LACE_REQUIRE(queue);
     LACE_NEW(*queue, 1);
-    const lace_status status = open_queue(&(*queue)->device, compute, access);
+    const lace_status status = open_queue(*queue, compute, access);
     if (status != LACE_OK) {
         lace_queue_free(*queue);
         *queue = NULL;

@@ -7,6 +7,7 @@
 
 struct lace_queue {
     lace_device device;
+    lace_gpu_access access;
 };
 
 struct lace_grid {

@@ -14,9 +14,11 @@ typedef struct call {
 
 static bool is_conv(const lace_op *op) { return op->kind <= LACE_OP_CONV_TRANSPOSE; }
 
+static bool has_weights(const lace_op *op) { return is_conv(op) || op->kind == LACE_OP_BATCH_NORM; }
+
 static lace_status check_op(const lace_op *op, const lace_window *window) {
-    if (op->kind < LACE_OP_CONV || op->kind > LACE_OP_SUM_POOL ||
-        (op->to ? op->kind == LACE_OP_SUM_POOL : is_conv(op)))
+    if (op->kind < LACE_OP_CONV || op->kind > LACE_OP_BATCH_NORM ||
+        (op->to ? op->kind >= LACE_OP_SUM_POOL : is_conv(op)))
         return LACE_FAIL(LACE_ERROR_ARGUMENT, "there is no operation %d %s a grid to go to",
                          op->kind, op->to ? "with" : "without");
     if (op->kind == LACE_OP_CONV_TRANSPOSE && window->ground)
@@ -27,7 +29,7 @@ static lace_status check_op(const lace_op *op, const lace_window *window) {
         op->out_channels % op->groups || (!is_conv(op) && op->in_channels != op->out_channels))
         return LACE_FAIL(LACE_ERROR_ARGUMENT, "it cannot turn %d channels into %d, in %d groups",
                          op->in_channels, op->out_channels, op->groups);
-    if (is_conv(op) && !op->weight) return LACE_FAIL(LACE_ERROR_ARGUMENT, "the weight is NULL");
+    if (has_weights(op) && !op->weight) return LACE_FAIL(LACE_ERROR_ARGUMENT, "the weight is NULL");
     return LACE_OK;
 }
 
@@ -56,6 +58,7 @@ static lace_status begin(lace_queue *queue, const lace_op *given, bool backward,
     const int64_t outputs = op->to ? op->to->sites->count : op->from->sites->samples;
     made->x = (lace_matrix){NULL, op->from->sites->count + window.ground, op->in_channels};
     made->y = (lace_matrix){NULL, outputs + window.ground, op->out_channels};
+    if (op->kind == LACE_OP_BATCH_NORM) made->y = made->x;
     if (!op->to) return LACE_OK;
 
     const bool transposed = op->kind == LACE_OP_CONV_TRANSPOSE;
@@ -99,10 +102,34 @@ static lace_status pool(call *made) {
                                   reductions[op->kind],
                                   made->x,
                                   made->y,
-                                  op->choice};
+                                  op->kept};
     if (!made->gradients.dy.data) return device->backend->pool_forward(device, &pooling);
-    if (op->kind == LACE_OP_MAX_POOL && made->y.rows) LACE_REQUIRE(op->choice);
+    if (op->kind == LACE_OP_MAX_POOL && made->y.rows) LACE_REQUIRE(op->kept);
     return device->backend->pool_backward(device, &pooling, &made->gradients);
+}
+
+static lace_status normalise(call *made) {
+    const lace_op *op = &made->op;
+    lace_device *device = made->device;
+    LACE_REQUIRE(op->bias);
+    LACE_REQUIRE(op->running_mean);
+    LACE_REQUIRE(op->running_var);
+    if (op->training) LACE_REQUIRE(op->kept);
+    const lace_norm norm = {
+        .x = made->x,
+        .y = made->y,
+        .active = op->from->sites->count,
+        .weights = {op->weight, op->bias, op->running_mean, op->running_var, op->eps},
+        .momentum = op->momentum,
+        .training = op->training,
+        .saved = op->kept};
+    if (!made->gradients.dy.data) return device->backend->norm_forward(device, &norm);
+    return device->backend->norm_backward(device, &norm, &made->gradients);
+}
+
+static lace_status run(call *made) {
+    if (is_conv(&made->op)) return convolve(made);
+    return made->op.kind == LACE_OP_BATCH_NORM ? normalise(made) : pool(made);
 }
 
 lace_status lace_op_forward(lace_queue *queue, const lace_op *op) {
@@ -112,7 +139,7 @@ lace_status lace_op_forward(lace_queue *queue, const lace_op *op) {
     LACE_TRY(begin(queue, op, false, &made));
     LACE_TRY(wrap(made.device, made.op.x, "x", &made.x));
     LACE_TRY(wrap(made.device, made.op.y, "y", &made.y));
-    return is_conv(&made.op) ? convolve(&made) : pool(&made);
+    return run(&made);
 }
 
 lace_status lace_op_backward(lace_queue *queue, const lace_op *op) {
@@ -126,10 +153,10 @@ lace_status lace_op_backward(lace_queue *queue, const lace_op *op) {
                                       .weight = op->weight_gradient,
                                       .bias = op->bias ? op->bias_gradient : NULL};
     LACE_TRY(wrap(made.device, op->dy, "dy", &made.gradients.dy));
-    if (op->dx || !is_conv(op)) LACE_TRY(wrap(made.device, op->dx, "dx", &made.gradients.dx));
-    if (!is_conv(op)) return pool(&made);
+    if (op->dx || !has_weights(op)) LACE_TRY(wrap(made.device, op->dx, "dx", &made.gradients.dx));
+    if (!has_weights(op)) return run(&made);
     LACE_REQUIRE(op->weight_gradient);
     if (op->bias) LACE_REQUIRE(op->bias_gradient);
     LACE_TRY(wrap(made.device, op->x, "x", &made.x));
-    return convolve(&made);
+    return run(&made);
 }
