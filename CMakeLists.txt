@@ -47,16 +47,15 @@ include(src/backend/cpu/cpu.cmake OPTIONAL)
 include(src/backend/cuda/cuda.cmake OPTIONAL)
 include(recipes/recipes.cmake OPTIONAL)
 
-# The same code again, showing only the public functions.
-file(CONFIGURE OUTPUT empty.c CONTENT "")
-add_library(lacenet_shared SHARED ${PROJECT_BINARY_DIR}/empty.c)
-set_target_properties(lacenet_shared PROPERTIES OUTPUT_NAME lacenet VERSION ${PROJECT_VERSION} SOVERSION 1)
-target_link_libraries(lacenet_shared PRIVATE "$<LINK_LIBRARY:WHOLE_ARCHIVE,lacenet_static>")
+include(cmake/shared.cmake)
 
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.c)
-if(cli_sources)
-  add_executable(lacenet ${cli_sources})
+add_executable(lacenet ${cli_sources})
+if(SKBUILD)
+  include(cmake/wheel.cmake)
+else()
   target_link_libraries(lacenet PRIVATE lacenet_static)
+  include(cmake/install.cmake)
 endif()
 
 if(LACE_TESTS)

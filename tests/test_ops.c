@@ -199,19 +199,18 @@ static void wrong_calls_are_refused(void **state) {
 static void a_model_takes_new_tensors(void **state) {
     (void)state;
     lace_model *model = NULL, *changed = NULL;
-    int32_t rank = 0;
-    int64_t shape[3];
+    lace_array weight;
     const float *kept = NULL;
     assert_ok(lace_model_create("{\"dims\": 1, \"channels\": 1, \"size\": 1, \"layers\":"
                                 " [{\"name\": \"a\", \"type\": \"linear\", \"channels\": 2}]}",
                                 0, &model));
-    assert_string_equal(lace_model_tensor_name(model, 0, &rank, shape), "a.weight");
-    assert_true(rank == 2 && shape[0] == 1 && shape[1] == 2);
-    assert_null(lace_model_tensor_name(model, 2, NULL, NULL));
+    assert_int_equal(lace_model_tensors(model, &weight, 1), 2);
+    assert_string_equal(weight.name, "a.weight");
+    assert_true(weight.rank == 2 && weight.shape[0] == 1 && weight.shape[1] == 2);
 
-    lace_named_values bias = {"a.bias", (float[]){5, 6}, 1};
-    assert_fails(lace_model_with_tensors(model, &bias, 1, &changed), "has 2 values, not 1");
-    bias.count = 2;
+    lace_array bias = {"a.bias", LACE_ARRAY_FLOAT32, 1, {1}, (float[]){5, 6}};
+    assert_fails(lace_model_with_tensors(model, &bias, 1, &changed), "needs F32 [2]");
+    bias.shape[0] = 2;
     assert_ok(lace_model_with_tensors(model, &bias, 1, &changed));
     assert_ok(lace_model_tensor(changed, "a.bias", &kept, NULL));
     assert_floats(kept, bias.values, 2);

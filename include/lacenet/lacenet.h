@@ -2,6 +2,7 @@
 #ifndef LACENET_LACENET_H
 #define LACENET_LACENET_H
 
+#include "lacenet/data.h"
 #include "lacenet/model.h"
 #include "lacenet/ops.h"
 #include "lacenet/run.h"

@@ -13,6 +13,22 @@ extern "C" {
 
 typedef struct lace_model lace_model;
 
+typedef enum lace_array_type {
+    LACE_ARRAY_FLOAT32 = 0,
+    LACE_ARRAY_FLOAT64 = 1,
+    LACE_ARRAY_INT32 = 2,
+    LACE_ARRAY_UINT8 = 3
+} lace_array_type;
+
+/* Values in host memory, the last axis fastest and without gaps. */
+typedef struct lace_array {
+    const char *name;
+    lace_array_type type;
+    int32_t rank;
+    int64_t shape[4];
+    const void *values;
+} lace_array;
+
 /* Makes a model with initial weights from the text of a network file. */
 LACE_API lace_status lace_model_create(const char *network_json, uint64_t seed, lace_model **model);
 
@@ -25,29 +41,25 @@ LACE_API lace_status lace_model_save(const lace_model *model, const char *path);
 /* Makes an independent copy. */
 LACE_API lace_status lace_model_clone(const lace_model *model, lace_model **copy);
 
+/* Makes a copy in which these float32 tensors replace those of the same name and shape. */
+LACE_API lace_status lace_model_with_tensors(const lace_model *model, const lace_array *tensors,
+                                             int32_t count, lace_model **copy);
+
 /* Sessions keep their model alive, so it may be freed before them. NULL is ignored. */
 LACE_API void lace_model_free(lace_model *model);
 
 /* The network as JSON with every number resolved. The model owns the text. */
 LACE_API const char *lace_model_network(const lace_model *model);
 
+/* The channels of the last layer: how many values a row of a prediction or of targets has. */
+LACE_API int32_t lace_model_outputs(const lace_model *model);
+
 /* Points `values` at the tensor called "<layer>.<tensor>". The model owns them. */
 LACE_API lace_status lace_model_tensor(const lace_model *model, const char *name,
                                        const float **values, int64_t *count);
-/* The name of tensor `index`, or NULL past the last. `shape` receives up to three sizes. */
-LACE_API const char *lace_model_tensor_name(const lace_model *model, int32_t index, int32_t *rank,
-                                            int64_t *shape);
 
-typedef struct lace_named_values {
-    const char *name;
-    const float *values;
-    int64_t count;
-} lace_named_values;
-
-/* Makes a copy of a model in which these tensors have new values. */
-LACE_API lace_status lace_model_with_tensors(const lace_model *model,
-                                             const lace_named_values *tensors, int32_t count,
-                                             lace_model **changed);
+/* Describes up to `capacity` tensors, in the layers' order, and returns how many there are. */
+LACE_API int32_t lace_model_tensors(const lace_model *model, lace_array *tensors, int32_t capacity);
 
 /* A builder writes a network file in code: the keys are those of the JSON. Setters apply to the
  * part begun last, at first the network itself. A failure is reported by lace_builder_finish. */

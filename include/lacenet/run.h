@@ -44,8 +44,8 @@ typedef struct lace_run_options {
     void *context;
 } lace_run_options;
 
-/* A "network" below is a network file, a recipe's name, a model, a TMVA weights file or a TMVA
- * booking string. A "model" is a model file or a TMVA weights file. */
+/* A "network" below is a network file or its text, a recipe's name, a model, a TMVA weights file or
+ * a TMVA booking string. A "model" is a model file or a TMVA weights file. */
 
 typedef struct lace_train_options {
     size_t size;

@@ -1,5 +1,7 @@
 """Convolutional networks on spatially sparse data. See docs/python.md."""
 
+from lacenet._batch import Batch, Voxels, voxelize
+from lacenet._data import Data, read
 from lacenet._errors import (
     ArgumentError,
     DataError,
@@ -10,17 +12,42 @@ from lacenet._errors import (
     OutOfMemoryError,
     UnsupportedError,
 )
+from lacenet._job import Options
 from lacenet._library import version as _version
+from lacenet._model import Model
+from lacenet._progress import Progress
+from lacenet._run import Run, convert, evaluate, info, predict, show, train, write_predictions
+from lacenet._session import Session, Trainer
+from lacenet._tree import Tree
 
 __version__ = _version
 
 __all__ = [
     "ArgumentError",
+    "Batch",
+    "Data",
     "DataError",
     "DeviceError",
     "DivergedError",
     "Error",
     "FileError",
+    "Model",
+    "Options",
     "OutOfMemoryError",
+    "Progress",
+    "Run",
+    "Session",
+    "Trainer",
+    "Tree",
     "UnsupportedError",
+    "Voxels",
+    "convert",
+    "evaluate",
+    "info",
+    "predict",
+    "read",
+    "show",
+    "train",
+    "voxelize",
+    "write_predictions",
 ]

@@ -2,20 +2,34 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
+import importlib.util
 import os
 from pathlib import Path
 from typing import Any, Callable
 
 from lacenet._errors import BY_STATUS, Error
 
-NATIVE = Path(__file__).parent / "_native"
+path = Path(os.environ.get("LACENET_LIBRARY") or Path(__file__).parent / "_native/liblacenet.so")
+
+
+def _share_torch_threads() -> None:
+    """Has lacenet use PyTorch's OpenMP runtime, whichever is imported first.
+
+    With two runtimes, each one's idle threads spin on the cores that the other needs.
+    """
+    with contextlib.suppress(ImportError, ValueError, OSError):
+        spec = importlib.util.find_spec("torch")
+        for folder in (spec and spec.submodule_search_locations) or ():
+            for runtime in Path(folder).glob("lib/libgomp*.so*"):
+                ctypes.CDLL(str(runtime), ctypes.RTLD_GLOBAL)
 
 
 def _load() -> ctypes.CDLL:
-    path = os.environ.get("LACENET_LIBRARY") or str(NATIVE / "liblacenet.so")
+    _share_torch_threads()
     try:
-        return ctypes.CDLL(path)
+        return ctypes.CDLL(str(path))
     except OSError as error:
         raise ImportError(
             f"lacenet cannot load its C library: {error}. Install the package with pip, "

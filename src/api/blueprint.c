@@ -110,6 +110,9 @@ lace_status lace_blueprint_open(lace_job *job, const char *name, lace_blueprint 
         LACE_TRY(status);
     } else if (recipe) {
         LACE_TRY_IN(read_text(lace_span_of(recipe->json), blueprint), "%s", name);
+    } else if (lace_span_starts_with(lace_span_trim(lace_span_of(name)), "{")) {
+        blueprint->name = "the network";
+        LACE_TRY_IN(read_text(lace_span_of(name), blueprint), "%s", blueprint->name);
     } else if (lace_tmva_booking_recognise(lace_span_of(name))) {
         blueprint->name = "the booking string";
         LACE_TRY(read_text(lace_span_of(name), blueprint));

@@ -48,6 +48,10 @@ lace_status lace_model_clone(const lace_model *model, lace_model **copy) {
     return LACE_OK;
 }
 
+int32_t lace_model_outputs(const lace_model *model) {
+    return model ? lace_model_describe(model)->outputs : 0;
+}
+
 lace_status lace_model_tensor(const lace_model *model, const char *name, const float **values,
                               int64_t *count) {
     LACE_REQUIRE(model);
@@ -59,31 +63,40 @@ lace_status lace_model_tensor(const lace_model *model, const char *name, const f
     return LACE_OK;
 }
 
-const char *lace_model_tensor_name(const lace_model *model, int32_t index, int32_t *rank,
-                                   int64_t *shape) {
-    if (!model || index < 0 || index >= lace_model_describe(model)->tensor_count) return NULL;
-    const lace_tensor_info *tensor = lace_model_tensor_at(model, index);
-    if (rank) *rank = tensor->rank;
-    if (shape) memcpy(shape, tensor->shape, (size_t)tensor->rank * sizeof *shape);
-    return tensor->name;
+int32_t lace_model_tensors(const lace_model *model, lace_array *tensors, int32_t capacity) {
+    const int32_t count = model ? lace_model_describe(model)->tensor_count : 0;
+    for (int32_t i = 0; tensors && i < LACE_MIN(count, capacity); i++) {
+        const lace_tensor_info *tensor = lace_model_tensor_at(model, i);
+        tensors[i] = (lace_array){tensor->name, LACE_ARRAY_FLOAT32, tensor->rank,
+                                  .values = lace_model_values(model) + tensor->offset};
+        memcpy(tensors[i].shape, tensor->shape, sizeof tensor->shape);
+    }
+    return count;
 }
 
-lace_status lace_model_with_tensors(const lace_model *model, const lace_named_values *tensors,
-                                    int32_t count, lace_model **changed) {
-    LACE_REQUIRE(changed);
-    *changed = NULL;
-    if (count > 0) LACE_REQUIRE(tensors);
-    for (int32_t i = 0; i < count; i++) {
-        int64_t needed = 0;
-        LACE_REQUIRE(tensors[i].values);
-        LACE_TRY(lace_model_tensor(model, tensors[i].name, NULL, &needed));
-        if (tensors[i].count != needed)
-            return LACE_FAIL(LACE_ERROR_DATA, "tensor \"%s\" has %lld values, not %lld",
-                             tensors[i].name, (long long)needed, (long long)tensors[i].count);
-    }
-    LACE_TRY(lace_model_clone(model, changed));
-    for (int32_t i = 0; i < count; i++)
-        memcpy(lace_model_values(*changed) + lace_model_find_tensor(model, tensors[i].name)->offset,
-               tensors[i].values, (size_t)tensors[i].count * sizeof(float));
+static lace_status replace_tensor(lace_model *model, const lace_array *given) {
+    LACE_REQUIRE(given->values);
+    LACE_TRY(lace_model_tensor(model, given->name, NULL, NULL));
+    const lace_tensor_info *tensor = lace_model_find_tensor(model, given->name);
+    if (given->type != LACE_ARRAY_FLOAT32 || given->rank < 0 ||
+        given->rank > LACE_COUNT_OF(given->shape))
+        return LACE_FAIL(LACE_ERROR_ARGUMENT, "tensor \"%s\" must be float32, with %d axes",
+                         tensor->name, tensor->rank);
+    LACE_TRY(lace_tensor_check_shape(tensor, "F32", given->shape, given->rank));
+    memcpy(lace_model_values(model) + tensor->offset, given->values,
+           (size_t)tensor->count * sizeof(float));
     return LACE_OK;
+}
+
+lace_status lace_model_with_tensors(const lace_model *model, const lace_array *tensors,
+                                    int32_t count, lace_model **copy) {
+    if (count > 0) LACE_REQUIRE(tensors);
+    lace_status status = lace_model_clone(model, copy);
+    if (status != LACE_OK) return status;
+    for (int32_t i = 0; status == LACE_OK && i < count; i++)
+        status = replace_tensor(*copy, &tensors[i]);
+    if (status == LACE_OK) return LACE_OK;
+    lace_model_free(*copy);
+    *copy = NULL;
+    return status;
 }

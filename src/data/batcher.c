@@ -149,12 +149,9 @@ static lace_status encode_run(void *context, int64_t run, int worker) {
     const int64_t end = LACE_MIN((run + 1) * batcher->run_length, batcher->request->count);
     for (int64_t sample = run * batcher->run_length; sample < end; sample++) {
         const int64_t index = batcher->request->indices[sample];
-        if (index < 0 || index >= source->count)
-            return LACE_FAIL(LACE_ERROR_ARGUMENT, "%s has no sample %lld: it holds %lld",
-                             source->path, (long long)index, (long long)source->count);
         lace_pool_reset(scratch);
-        lace_raw raw = {.kind = source->kind, .label = -1, .weight = 1};
-        LACE_TRY(source->get(source, index, scratch, &raw));
+        lace_raw raw;
+        LACE_TRY(lace_source_get(source, index, scratch, &raw));
         const lace_status status = encode_sample(batcher, (int32_t)sample, &raw, worker);
         if (status == LACE_OK) continue;
         if (source->file)

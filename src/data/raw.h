@@ -21,6 +21,8 @@ typedef struct lace_raw_sites {
     const float *features;    /* [rows, channels] */
     const int32_t *labels;    /* [rows], or NULL */
     const int64_t *file_rows; /* [rows], each row's place in the file */
+    int32_t target_count;
+    const float *targets; /* the sample's, or NULL */
 } lace_raw_sites;
 
 typedef struct lace_strokes {

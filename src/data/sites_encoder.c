@@ -2,7 +2,9 @@
 #include "data/encoder.h"
 
 static lace_status configure(lace_encoder *encoder, const lace_raw *example) {
-    if (example) encoder->channels = example->sites.channels;
+    if (!example) return LACE_OK;
+    encoder->channels = example->sites.channels;
+    encoder->target_count = example->sites.target_count;
     return LACE_OK;
 }
 
@@ -31,11 +33,13 @@ static lace_status encode(const lace_encoder *encoder, const lace_raw *raw, lace
         return LACE_FAIL(LACE_ERROR_DATA, "the sites have %d channels, where %d are expected",
                          sites->channels, encoder->channels);
     if (encoder->field.bounded) LACE_TRY(check_bounds(&encoder->field, sites));
-    *encoded = (lace_encoded){.rows = sites->rows,
-                              .coords = sites->coords,
-                              .features = sites->features,
-                              .labels = sites->labels,
-                              .file_rows = sites->file_rows};
+    *encoded = (lace_encoded){
+        .rows = sites->rows,
+        .coords = sites->coords,
+        .features = sites->features,
+        .labels = sites->labels,
+        .file_rows = sites->file_rows,
+        .targets = sites->target_count == encoder->target_count ? sites->targets : NULL};
     return LACE_OK;
 }
 

@@ -6,6 +6,15 @@
 #include <stdlib.h>
 #include <string.h>
 
+lace_status lace_source_get(const lace_source *source, int64_t index, lace_pool *scratch,
+                            lace_raw *raw) {
+    if (index < 0 || index >= source->count)
+        return LACE_FAIL(LACE_ERROR_ARGUMENT, "%s has no sample %lld: it holds %lld", source->path,
+                         (long long)index, (long long)source->count);
+    *raw = (lace_raw){.kind = source->kind, .label = -1, .weight = 1};
+    return source->get(source, index, scratch, raw);
+}
+
 void lace_source_free(lace_source *source) {
     if (!source) return;
     if (source->close) source->close(source);

@@ -39,6 +39,9 @@ struct lace_source {
 };
 
 void lace_source_free(lace_source *source);
+/* Calls `get`, for an index that a caller chose. */
+lace_status lace_source_get(const lace_source *source, int64_t index, lace_pool *scratch,
+                            lace_raw *raw);
 
 enum { LACE_MAX_NUMBERED_CLASSES = 1 << 21 };
 

@@ -60,17 +60,21 @@ static shape_text name_shape(const int64_t *shape, int32_t rank) {
     return name;
 }
 
+lace_status lace_tensor_check_shape(const lace_tensor_info *wanted, const char *dtype,
+                                    const int64_t *shape, int32_t rank) {
+    const shape_text found = name_shape(shape, rank);
+    const shape_text needed = name_shape(wanted->shape, wanted->rank);
+    if (strcmp(dtype, "F32") == 0 && strcmp(found.text, needed.text) == 0) return LACE_OK;
+    return LACE_FAIL(LACE_ERROR_DATA, "tensor \"%s\" is %s [%s], but its layer needs F32 [%s]",
+                     wanted->name, dtype, found.text, needed.text);
+}
+
 static lace_status check_tensors(const lace_safetensors *file, const lace_model *model) {
     for (int32_t i = 0; i < lace_model_describe(model)->tensor_count; i++) {
         const lace_tensor_info *wanted = lace_model_tensor_at(model, i);
         const lace_stored_tensor *stored = lace_safetensors_find(file, wanted->name);
         if (!stored) return LACE_FAIL(LACE_ERROR_DATA, "tensor \"%s\" is missing", wanted->name);
-        const shape_text found = name_shape(stored->shape, stored->rank);
-        const shape_text needed = name_shape(wanted->shape, wanted->rank);
-        if (strcmp(stored->dtype, "F32") != 0 || strcmp(found.text, needed.text) != 0)
-            return LACE_FAIL(LACE_ERROR_DATA,
-                             "tensor \"%s\" is %s [%s], but its layer needs F32 [%s]", wanted->name,
-                             stored->dtype, found.text, needed.text);
+        LACE_TRY(lace_tensor_check_shape(wanted, stored->dtype, stored->shape, stored->rank));
     }
     for (const lace_stored_tensor *stored = file->tensors; stored < file->tensors + file->count;
          stored++)

@@ -17,4 +17,8 @@ lace_status lace_model_write(const lace_model *model, const char *path,
 /* Opens a model file or a TMVA weights file, by content. */
 lace_status lace_model_open(const char *path, const lace_warnings *warnings, lace_model **model);
 
+/* Fails unless values of this safetensors type and shape can be the model's tensor. */
+lace_status lace_tensor_check_shape(const lace_tensor_info *wanted, const char *dtype,
+                                    const int64_t *shape, int32_t rank);
+
 #endif

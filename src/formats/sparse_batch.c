@@ -1,9 +1,11 @@
-/* The sparse batch file: safetensors with "coords", "features" and perhaps "labels". */
+/* The sparse batch file: safetensors with "coords", "features" and perhaps "labels" or
+ * "targets", and "weights". */
 #include "formats/format.h"
 
 #include "backend/sites.h"
 #include "formats/safetensors.h"
 
+#include <math.h>
 #include <string.h>
 
 /* Empty samples take no room in a file, so nothing else bounds their number. */
@@ -11,11 +13,11 @@ enum { MOST_EMPTY_SAMPLES = 1 << 24 };
 
 /* The file's rows, grouped by sample. */
 typedef struct batch_file {
-    int32_t dims, channels;
+    int32_t dims, channels, target_count;
     int64_t *first; /* [samples + 1] */
     int64_t *file_rows;
     int32_t *coords, *labels;
-    float *features;
+    float *features, *targets, *weights;
 } batch_file;
 
 typedef struct batch_tensors {
@@ -147,6 +149,43 @@ static lace_status copy_labels(const batch_tensors *tensors, batch_file *own, la
     return lace_source_number_classes(source, largest);
 }
 
+/* Copies the tensor of this name, if there is one. It has a row for each sample. */
+static lace_status copy_per_sample(const lace_safetensors *file, const char *name, int rank,
+                                   int64_t samples, float **values) {
+    const lace_stored_tensor *tensor = lace_safetensors_find(file, name);
+    if (!tensor) return LACE_OK;
+    LACE_TRY(check_tensor(tensor, name, rank, "F32", "F64"));
+    if (tensor->shape[0] != samples || tensor->count < samples || tensor->count > INT32_MAX)
+        return LACE_FAIL(
+            LACE_ERROR_DATA,
+            "\"%s\" needs a row for each of the %lld samples, but has %lld values in %lld rows",
+            name, (long long)samples, (long long)tensor->count, (long long)tensor->shape[0]);
+    LACE_NEW(*values, tensor->count);
+    for (int64_t i = 0; i < tensor->count; i++) {
+        (*values)[i] = has_type(tensor, "F64") ? (float)((const double *)tensor->data)[i]
+                                               : ((const float *)tensor->data)[i];
+        if (!isfinite((*values)[i]))
+            return LACE_FAIL(LACE_ERROR_DATA, "value %lld of \"%s\" is not finite", (long long)i,
+                             name);
+    }
+    return LACE_OK;
+}
+
+static lace_status copy_targets(const lace_safetensors *file, batch_file *own,
+                                lace_source *source) {
+    LACE_TRY(copy_per_sample(file, "targets", 2, source->count, &own->targets));
+    LACE_TRY(copy_per_sample(file, "weights", 1, source->count, &own->weights));
+    if (own->targets && own->labels)
+        return LACE_FAIL(LACE_ERROR_DATA, "it has both \"labels\" and \"targets\"");
+    if (own->weights && source->labelling == LACE_LABEL_PER_ROW)
+        return LACE_FAIL(LACE_ERROR_DATA, "\"weights\" need labels for samples, not for rows");
+    source->weighted = own->weights != NULL;
+    if (!own->targets || source->count == 0) return LACE_OK;
+    source->labelling = LACE_TARGETS_PER_SAMPLE;
+    own->target_count = (int32_t)lace_safetensors_find(file, "targets")->shape[1];
+    return LACE_OK;
+}
+
 static lace_status get(const lace_source *source, int64_t index, lace_pool *scratch,
                        lace_raw *raw) {
     (void)scratch;
@@ -155,14 +194,16 @@ static lace_status get(const lace_source *source, int64_t index, lace_pool *scra
     *raw = (lace_raw){
         .kind = LACE_RAW_SITES,
         .label = source->labelling == LACE_LABEL_PER_SAMPLE ? own->labels[index] : -1,
-        .weight = 1,
+        .weight = own->weights ? own->weights[index] : 1,
         .sites = {.rows = own->first[index + 1] - first,
                   .dims = own->dims,
                   .channels = own->channels,
                   .coords = own->coords + first * own->dims,
                   .features = own->features + first * own->channels,
                   .labels = source->labelling == LACE_LABEL_PER_ROW ? own->labels + first : NULL,
-                  .file_rows = own->file_rows + first}};
+                  .file_rows = own->file_rows + first,
+                  .target_count = own->target_count,
+                  .targets = own->targets ? own->targets + index * own->target_count : NULL}};
     return LACE_OK;
 }
 
@@ -173,6 +214,8 @@ static void close_batch(lace_source *source) {
     lace_free(own->coords);
     lace_free(own->labels);
     lace_free(own->features);
+    lace_free(own->targets);
+    lace_free(own->weights);
     lace_free(own);
 }
 
@@ -189,7 +232,8 @@ static lace_status load(const lace_safetensors *file, lace_source *source) {
     own->channels = (int32_t)tensors.features->shape[1];
     LACE_TRY(group_rows(&tensors, source->count, own));
     LACE_TRY(copy_rows(&tensors, own));
-    return tensors.labels ? copy_labels(&tensors, own, source) : LACE_OK;
+    if (tensors.labels) LACE_TRY(copy_labels(&tensors, own, source));
+    return copy_targets(file, own, source);
 }
 
 static lace_status open_batch(const char *path, const lace_open_options *options,

@@ -61,4 +61,7 @@ lace_status lace_feed_sites(lace_feed *feed, int32_t layer, int32_t **coords, in
  * until the engine's next run. With NULL it is left on the device, and nothing waits. */
 lace_status lace_engine_predict(lace_engine *engine, lace_feed *feed, lace_output *output);
 
+/* Checks a batch in host memory against the field and channels of `info`, as a feed does. */
+lace_status lace_batch_check(const lace_model_info *info, const lace_batch *batch);
+
 #endif

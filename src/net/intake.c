@@ -69,6 +69,11 @@ static lace_status check_places(const lace_field *field, const lace_batch *batch
     return LACE_OK;
 }
 
+lace_status lace_batch_check(const lace_model_info *info, const lace_batch *batch) {
+    LACE_TRY(check_sizes(info, batch));
+    return check_places(&info->field, batch);
+}
+
 /* Gives memory that the device can read while the feed is being prepared. */
 static lace_status lend(lace_feed *feed, const void *memory, int64_t count, size_t item_bytes,
                         const void **lent) {

@@ -1,0 +1,141 @@
+"""One call of the library on files: its shared options, its callbacks and its temporary files."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import functools
+import json
+import signal
+import tempfile
+import threading
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Callable, TypedDict, Union
+
+from lacenet import _c
+from lacenet._batch import Batch
+from lacenet._model import Model
+from lacenet._progress import Bar, Progress
+
+Network = Union[_c.PathLike, Mapping[str, Any], Model]
+Samples = Union[_c.PathLike, Batch]
+
+
+class Options(TypedDict, total=False):
+    """The keywords that every function on files takes. They are named as the program's flags."""
+
+    device: str
+    precision: str | None
+    threads: int
+    gpu: int
+    seed: int
+    batch_size: int
+    set: Mapping[str, Any]
+    format: str
+    label: str | int
+    weight: str | int
+    target: str | int | Sequence[str | int]
+    hierarchy: _c.PathLike
+    keep_first_parent: bool
+    progress: bool | Callable[[Progress], object]
+
+
+def _columns(given: str | int | Sequence[str | int] | None) -> str | None:
+    if given is None:
+        return None
+    return str(given) if isinstance(given, (str, int)) else ",".join(map(str, given))
+
+
+class Job(contextlib.ExitStack):
+    """An exception cannot pass through C. So what a callback or a signal's handler raises is kept,
+    the run is asked to stop, and it is raised once the library has saved its work and returned."""
+
+    def __init__(self, options: Options, epochs: int | None = None) -> None:
+        super().__init__()
+        unknown = sorted(set(options) - set(Options.__annotations__))
+        if unknown:
+            known = ", ".join(Options.__annotations__)
+            raise TypeError(f"unexpected keyword {unknown[0]!r}; the shared ones are {known}")
+        self._raised: BaseException | None = None
+        self._bar = Bar()
+        self._progress = options.get("progress", True)
+        shortcuts = {"train.epochs": epochs, "train.batch_size": options.get("batch_size")}
+        changes = dict(options.get("set") or {})
+        changes.update({key: value for key, value in shortcuts.items() if value is not None})
+        compute = _c.compute(
+            options.get("device", "auto"),
+            options.get("precision"),
+            options.get("threads", 0),
+            options.get("gpu", 0),
+            options.get("seed", 0),
+        )
+        self.run = _c.RunOptions(
+            compute=ctypes.pointer(compute),
+            overrides=[f"{key}={_c.json_text(value)}" for key, value in changes.items()],
+            format=options.get("format"),
+            label_column=_columns(options.get("label")),
+            weight_column=_columns(options.get("weight")),
+            target_columns=_columns(options.get("target")),
+            hierarchy=options.get("hierarchy"),
+            keep_first_parent=options.get("keep_first_parent"),
+            progress=_c.ProgressFunction(lambda _, report: self._guard(self._report, report[0])),
+            warning=_c.WarningFunction(lambda _, message: self._guard(self._warn, message)),
+        )
+
+    def temporary(self, name: str) -> Path:
+        """A path that is removed when the job ends."""
+        return Path(self.enter_context(tempfile.TemporaryDirectory(prefix="lacenet-"))) / name
+
+    def name(self, given: Network | Samples | None) -> _c.PathLike | None:
+        """What the library takes for a network, a model or data."""
+        if isinstance(given, (Model, Batch)):
+            path = self.temporary(f"{type(given).__name__.lower()}.safetensors")
+            given.save(path)
+            return path
+        if isinstance(given, Mapping):
+            return _c.json_text(dict(given))
+        if given is None or isinstance(given, str) or hasattr(given, "__fspath__"):
+            return given
+        raise TypeError(f"expected a path, not {type(given).__name__}; arrays go in a Batch")
+
+    def call(self, function: Callable[..., int], *arguments: Any) -> _c.Json:
+        """Calls one of the lace_run functions, and gives its result."""
+        with self.watching():
+            result: _c.Json = _c.json_result(function, ctypes.byref(self.run), *arguments)
+        return result
+
+    @contextlib.contextmanager
+    def watching(self) -> Iterator[None]:
+        main = threading.current_thread() is threading.main_thread()
+        handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
+        guarded = {number: old for number, old in handlers.items() if main and callable(old)}
+        for number, old in guarded.items():
+            signal.signal(number, functools.partial(self._guard, old))
+        try:
+            yield
+        finally:
+            for number, old in guarded.items():
+                signal.signal(number, old)
+            self._bar.clear()
+            raised, self._raised = self._raised, None
+            if raised:
+                raise raised from None
+
+    def _guard(self, function: Callable[..., object], *arguments: Any) -> bool:
+        try:
+            function(*arguments)
+        except BaseException as error:
+            self._raised = self._raised or error
+        return self._raised is None
+
+    def _report(self, report: _c.Progress) -> None:
+        if self._progress:
+            show = self._progress if callable(self._progress) else self._bar
+            figures = json.loads(report.figures)
+            show(Progress(report.stage.decode(), report.done, report.total, figures))
+
+    def _warn(self, message: bytes) -> None:
+        self._bar.clear()
+        warnings.warn_explicit(message.decode(errors="replace"), UserWarning, "lacenet", 0)
