@@ -12,6 +12,7 @@ foreach(name ${names})
   string(REGEX REPLACE "^usage: ([^\n]*)\n\n" ".SS \"\\1\"\n" help "${help}")
   string(REGEX REPLACE "\n  (--[^ \n]+( [^ \n]+)?)[ \n]+" "\n.TP\n.B \\1\n" help "${help}")
   string(REPLACE "\n\n" "\n" help "${help}")
+  string(REGEX REPLACE "\n\\.([a-z])" "\n\\\\&.\\1" help "${help}") # a dot would begin a request
   string(REPLACE "-" "\\-" help "${help}")
   string(APPEND commands "${help}")
 endforeach()
