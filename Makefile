@@ -2,37 +2,53 @@
 BUILD ?= build
 JOBS ?= $(shell nproc)
 CMAKE_FLAGS ?=
+FUZZ_SECONDS ?= 600
+FUZZ_TARGETS ?=
 
-.PHONY: all demo test lint sanitize test-neon test-root clean configure
+# $(call configure,FOLDER,FLAGS). The variables only count for a new folder.
+configure = $(if $(shell command -v ninja),CMAKE_GENERATOR=Ninja) \
+	CMAKE_C_COMPILER_LAUNCHER=$(shell command -v ccache) \
+	cmake -S . -B $(1) --log-level=WARNING $(CMAKE_FLAGS) $(2)
+compile = cmake --build $(1) --parallel $(JOBS)
+# Instrumented code draws false warnings from the compiler.
+sanitizers = -DLACE_CUDA=OFF -DLACE_WERROR=OFF -DLACE_SANITIZE=address,undefined,float-cast-overflow
 
-all: configure
-	cmake --build $(BUILD) --parallel $(JOBS) --target lacenet
+.PHONY: all demo test sanitize lint fuzz clean
+.PHONY: build-tools test-tools lint-tools fuzz-tools
 
-configure:
-	@scripts/install-packages.sh build
-	@cmake -S . -B $(BUILD) $(CMAKE_FLAGS) --log-level=WARNING
+all: build-tools
+	@$(call configure,$(BUILD))
+	$(call compile,$(BUILD)) --target lacenet
 
 demo: all
 	$(BUILD)/lacenet demo
 
-test:
-	@scripts/install-packages.sh build test
-	@cmake -S . -B $(BUILD) -DLACE_TESTS=ON $(CMAKE_FLAGS) --log-level=WARNING
-	cmake --build $(BUILD) --parallel $(JOBS)
-	@scripts/run-tests.sh $(BUILD)
+# PyTorch is large, so it installs while the compiler works.
+test: test-tools
+	@$(call configure,$(BUILD),-DLACE_TESTS=ON)
+	@scripts/install-packages.sh torch & $(call compile,$(BUILD)); built=$$?; wait $$! && exit $$built
+	@scripts/run-tests.sh $(BUILD) tests
 
-# The same tests under AddressSanitizer and UndefinedBehaviorSanitizer.
-sanitize:
-	$(MAKE) test BUILD=build-sanitize \
-		CMAKE_FLAGS="-DLACE_CUDA=OFF -DLACE_SANITIZE=address,undefined $(CMAKE_FLAGS)"
+# The tests of the library and the program, under AddressSanitizer and UndefinedBehaviorSanitizer.
+sanitize: test-tools
+	@$(call configure,build-sanitize,$(sanitizers))
+	@$(call compile,build-sanitize)
+	@scripts/run-tests.sh build-sanitize tests/cli tests/fuzz
 
-lint:
-	@scripts/install-packages.sh build test lint
-	@cmake -S . -B $(BUILD) -DLACE_TESTS=ON $(CMAKE_FLAGS) --log-level=WARNING
-	scripts/lint.sh $(BUILD)
+lint: lint-tools
+	@$(call configure,build-lint,-DLACE_CUDA=OFF)
+	@scripts/lint.sh build-lint
 
-test-neon:
-	tests/neon.sh
+# libFuzzer on each parser in turn, or on those named. What it learns is kept in build-fuzz/corpus.
+fuzz: test-tools fuzz-tools
+	@CC=clang-14 $(call configure,build-fuzz,$(sanitizers) -DCMAKE_C_FLAGS=-fsanitize=fuzzer-no-link)
+	@$(call compile,build-fuzz) --target fuzzer lacenet
+	@PYTHONPATH=tests/cli .venv/bin/python tests/fuzz/campaign.py build-fuzz $(FUZZ_TARGETS) \
+		--seconds $(FUZZ_SECONDS)
 
 clean:
-	rm -rf $(BUILD) build-sanitize
+	rm -rf $(BUILD) build-sanitize build-lint build-fuzz
+
+test-tools lint-tools fuzz-tools: build-tools
+build-tools test-tools lint-tools fuzz-tools:
+	@scripts/install-packages.sh $(@:-tools=)

@@ -65,7 +65,7 @@ def make_events() -> np.ndarray:
     widths = np.where(np.arange(EVENTS) % 2, 3.15, 2.85)[:, None, None]
     y, x = np.mgrid[:SIDE, :SIDE] - SIDE / 2
     blobs = np.exp(-(x * x + y * y) / (2 * widths**2)) + random.normal(0, 0.2, (EVENTS, SIDE, SIDE))
-    return blobs.reshape(EVENTS, -1).astype(np.float32)
+    return np.asarray(blobs.reshape(EVENTS, -1), np.float32)
 
 
 def train_tmva(events: np.ndarray, epochs: int) -> float:

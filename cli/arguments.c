@@ -151,9 +151,9 @@ bool parse_arguments(int argc, char **argv, arguments *parsed, int *exit_status)
         return false;
     }
     if (parsed->command == COMMANDS)
-        return !strcmp(*words, "bench")
+        return !strcmp(argv[1], "bench")
                    ? complain("bench needs `layer` or `network`; see `lacenet --help`")
-                   : complain("there is no command \"%s\"; see `lacenet --help`", *words);
+                   : complain("there is no command \"%s\"; see `lacenet --help`", argv[1]);
 
     /* Each word adds at most one entry to a list, so there is always room for the final NULL. */
     word_list *const lists[] = {&parsed->operands, &parsed->overrides, &parsed->nodes};

@@ -1,12 +1,27 @@
 #!/usr/bin/env bash
-# Installs whatever is missing of the named sets (build, test, lint), and says what it installs.
+# Installs whatever is missing of the named sets, and says what it installs: Debian's packages on
+# the system, and Python's in .venv.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-missing=()
-need_program() { command -v "$1" >/dev/null || missing+=("$2"); }
-need_library() { pkg-config --exists "$1" 2>/dev/null || missing+=("$2"); }
-python_packages=()
+debian=()
+python=()
+need_program() { command -v "$1" >/dev/null || debian+=("$2"); }
+need_library() { pkg-config --exists "$1" 2>/dev/null || debian+=("$2"); }
+need_file() { compgen -G "$1" >/dev/null || debian+=("$2"); }
+need_openmp_for_clang() { need_file '/usr/lib/llvm-14/lib/clang/*/include/omp.h' libomp-14-dev; }
+
+# Each argument is a name, or name==version.
+need_python() {
+    local package name
+    for package in "$@"; do
+        name=${package//-/_}
+        [[ $name == *==* ]] || name+='==*'
+        compgen -G ".venv/lib/python*/site-packages/${name/==/-}.dist-info" >/dev/null ||
+            python+=("$package")
+    done
+    [[ -x .venv/bin/pip ]] || python3 -c 'import ensurepip' 2>/dev/null || debian+=(python3-venv)
+}
 
 for set in "$@"; do
     case $set in
@@ -22,41 +37,55 @@ for set in "$@"; do
         need_library libjpeg libjpeg-dev
         ;;
     test)
+        need_program ninja ninja-build
+        need_program ccache ccache
+        need_program mpirun openmpi-bin
+        need_program mpicc libopenmpi-dev
         need_library cmocka libcmocka-dev
-        python3 -c 'import ensurepip' 2>/dev/null || missing+=(python3-venv)
-        python_packages+=(numpy pytest pillow)
+        need_file /usr/share/i18n/locales/de_DE locales
+        need_python numpy pytest pillow
+        ;;
+    torch)
+        need_python torch spconv==2.3.8
         ;;
     lint)
         # Other versions format and warn differently.
         need_program clang-format-14 clang-format-14
         need_program clang-tidy-14 clang-tidy-14
-        python_packages+=(ruff mypy)
+        need_program shellcheck shellcheck
+        need_openmp_for_clang
+        need_library cmocka libcmocka-dev
+        need_python ruff==0.17.8 mypy==2.5.0 numpy matplotlib
+        ;;
+    fuzz)
+        need_program clang-14 clang-14
+        need_file '/usr/lib/llvm-14/lib/clang/*/lib/linux/libclang_rt.fuzzer*' libclang-rt-14-dev
+        need_openmp_for_clang
         ;;
     *)
-        echo "usage: $0 [build] [test] [lint]" >&2
+        echo "usage: $0 [build] [test] [torch] [lint] [fuzz]" >&2
         exit 2
         ;;
     esac
 done
 
-if ((${#missing[@]})); then
+if ((${#debian[@]})); then
     if ! command -v apt-get >/dev/null; then
-        echo "Please install your system's equivalents of these Debian packages: ${missing[*]}" >&2
+        echo "Please install your system's equivalents of these Debian packages: ${debian[*]}" >&2
         exit 1
     fi
-    echo "Installing missing packages: ${missing[*]}"
-    as_root=(env DEBIAN_FRONTEND=noninteractive)
-    ((EUID == 0)) || as_root=(sudo "${as_root[@]}")
-    "${as_root[@]}" apt-get update -qq
-    "${as_root[@]}" apt-get install -y -qq --no-install-recommends "${missing[@]}"
+    echo "Installing missing packages: ${debian[*]}"
+    apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300)
+    ((EUID == 0)) || apt=(sudo "${apt[@]}")
+    "${apt[@]}" update
+    "${apt[@]}" install -y --no-install-recommends "${debian[@]}" >/dev/null
 fi
 
-absent=()
-for package in "${python_packages[@]}"; do
-    compgen -G ".venv/lib/python*/site-packages/$package-*.dist-info" >/dev/null || absent+=("$package")
-done
-if ((${#absent[@]})); then
-    echo "Installing into .venv: ${absent[*]}"
+if ((${#python[@]})); then
+    echo "Installing into .venv: ${python[*]}"
     [[ -x .venv/bin/pip ]] || python3 -m venv .venv
-    .venv/bin/pip install --quiet --disable-pip-version-check "${absent[@]}"
+    # The lock is for targets that run side by side. Most of PyTorch is never imported, so compiling
+    # it all ahead would waste a minute.
+    flock .venv/pyvenv.cfg .venv/bin/pip install --quiet --disable-pip-version-check --no-compile \
+        "${python[@]}"
 fi

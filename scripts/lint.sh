@@ -1,14 +1,24 @@
 #!/usr/bin/env bash
 # Checks formatting, static analysis, types and the order of the rooms, on a configured build.
-set -euo pipefail
-cd "$(dirname "$0")/.."
+# Every check runs, even if an earlier one fails.
+set -uo pipefail
+cd "$(dirname "$0")/.." || exit
 build=${1:-build}
-sources() { git ls-files --cached --others --exclude-standard "$@"; }
+failed=()
 
-scripts/check-rooms.sh
-sources '*.c' '*.h' '*.cu' '*.cuh' | xargs clang-format-14 --dry-run --Werror
-.venv/bin/ruff check .
-.venv/bin/ruff format --check .
-.venv/bin/mypy bench
-sources '*.c' | xargs -P "$(nproc)" -n 4 clang-tidy-14 --quiet -p "$build" 2> >(grep -v 'warnings\? generated' >&2)
-echo "lint: clean"
+each() {
+    local patterns
+    read -ra patterns <<<"$1"
+    git ls-files --cached --others --exclude-standard "${patterns[@]}" | xargs "${@:2}"
+}
+
+each '*.c *.h *.cu *.cuh' clang-format-14 --dry-run --Werror || failed+=(clang-format)
+each '*.sh .ci/run' shellcheck || failed+=(shellcheck)
+scripts/check-rooms.sh || failed+=(rooms)
+.venv/bin/ruff check --quiet . && .venv/bin/ruff format --check . || failed+=(ruff)
+each '*.c' -P "$(nproc)" -n 4 clang-tidy-14 --quiet -p "$build" 2>&1 | sed '/warnings\? generated/d' ||
+    failed+=(clang-tidy)
+scripts/install-packages.sh torch && .venv/bin/mypy || failed+=(mypy)
+
+echo "lint: ${failed[*]:-nothing} failed"
+((${#failed[@]} == 0))

@@ -38,7 +38,7 @@ static void distortions_can_be_undone(void **state) {
         lace_affine map = lace_affine_identity(3), inverse;
         lace_affine_distort(&map, 3, &(lace_distortion){180, 1, 1, 1, 10, true}, &random);
         assert_true(lace_affine_invert(&map, &inverse));
-        double there[LACE_MAX_DIMS], back[LACE_MAX_DIMS];
+        double there[LACE_MAX_DIMS] = {0}, back[LACE_MAX_DIMS] = {0};
         lace_affine_apply(&map, (double[LACE_MAX_DIMS]){1, 2, 3}, there);
         lace_affine_apply(&inverse, there, back);
         for (int axis = 0; axis < 3; axis++) assert_near(back[axis], axis + 1, 1e-9);

@@ -63,8 +63,8 @@ static void lists_read_alike_however_they_are_saved(void **state) {
     (void)state;
     static const char *const texts[] = {
         "animal cat\nanimal dog\nplant fern\nanimal cat\n",
-        "\xEF\xBB\xBFParent,Child\r\n\"animal, or beast\",cat\r\n\r\n# pets\r\n\"animal, or "
-        "beast\",\"dog\"\r\nplant, fern",
+        ("\xEF\xBB\xBFParent,Child\r\n\"animal, or beast\",cat\r\n\r\n# pets\r\n"
+         "\"animal, or beast\",\"dog\"\r\nplant, fern"),
         "an animal\tcat\nan animal\tdog\n  plant   fern  # green\n",
         "animal -1\ncat 0\ndog 0\nplant -1\nfern 3\n"};
     for (int i = 0; i < LACE_COUNT_OF(texts); i++) {

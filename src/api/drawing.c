@@ -82,8 +82,8 @@ typedef struct range {
 } range;
 
 static lace_color photo_color(const float *features, const range *ranges) {
-    const double low = fmin(fmin(fmin(ranges[0].low, ranges[1].low), ranges[2].low), 0);
-    const double high = fmax(fmax(ranges[0].high, ranges[1].high), ranges[2].high);
+    const double low = fminf(fminf(fminf(ranges[0].low, ranges[1].low), ranges[2].low), 0);
+    const double high = fmaxf(fmaxf(ranges[0].high, ranges[1].high), ranges[2].high);
     lace_color color;
     for (int c = 0; c < 3; c++)
         color.rgb[c] = (uint8_t)(UINT8_MAX * fmin(fmax((features[c] - low) / (high - low), 0), 1));
@@ -91,7 +91,7 @@ static lace_color photo_color(const float *features, const range *ranges) {
 }
 
 static double strength(float feature, range span) {
-    return fmax(fabsf(feature) / fmax(fabsf(span.low), fabsf(span.high)), 0); /* 0 for NaN */
+    return fmaxf(fabsf(feature) / fmaxf(fabsf(span.low), fabsf(span.high)), 0); /* 0 for NaN */
 }
 
 /* One channel is ink. Of several, each has a hue, and the strongest that varies prevails. */

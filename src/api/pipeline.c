@@ -107,6 +107,7 @@ static void *work(void *argument) {
 static lace_status consume_in_order(lace_pipeline *pipeline, int64_t first,
                                     lace_slot_task *consume) {
     for (int64_t number = first; number < pipeline->end; number++) {
+        /* NOLINTNEXTLINE(*.DivideZero): there are lanes if there are numbers */
         lane *next = &pipeline->lanes[(number - first) % pipeline->active];
         await(next, true);
         if (next->status != LACE_OK) return LACE_FAIL(next->status, "%s", next->message);

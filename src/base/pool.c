@@ -2,7 +2,8 @@
 
 #include <string.h>
 
-#ifdef __SANITIZE_ADDRESS__
+/* Without AddressSanitizer, this header too makes the two do nothing. */
+#if __has_include(<sanitizer/asan_interface.h>)
 #include <sanitizer/asan_interface.h>
 #else
 #define ASAN_POISON_MEMORY_REGION(memory, bytes) ((void)(memory), (void)(bytes))

@@ -92,7 +92,7 @@ lace_status lace_writer_commit(lace_writer *writer) {
 void lace_writer_abandon(lace_writer *writer) {
     if (!writer) return;
     if (writer->file) (void)fclose(writer->file);
-    if (writer->draft.size) unlink(writer->draft.data);
+    if (writer->draft.data && writer->draft.size) unlink(writer->draft.data);
     lace_buffer_free(&writer->draft);
     lace_free(writer->path);
     lace_free(writer);

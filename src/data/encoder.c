@@ -31,12 +31,10 @@ static lace_status fail_unnamed(void) {
     lace_buffer names = {0};
     for (int i = 0; i < LACE_COUNT_OF(encoder_types); i++)
         lace_buffer_print(&names, "%s%s", i ? ", " : "", encoder_types[i]->name);
-    const lace_status status =
-        names.status != LACE_OK
-            ? names.status
-            : LACE_FAIL(LACE_ERROR_DATA, "input: \"encoder\" must be one of %s", names.data);
+    const bool listed = names.status == LACE_OK;
+    if (listed) lace_error_set("input: \"encoder\" must be one of %s", names.data);
     lace_buffer_free(&names);
-    return status;
+    return listed ? LACE_ERROR_DATA : LACE_ERROR_MEMORY;
 }
 
 static lace_status choose_type(const json_t *input, const lace_source *source,

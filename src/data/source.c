@@ -68,9 +68,13 @@ lace_status lace_source_sort_classes(lace_source *source, int32_t *labels, int64
 static bool is_utf8(lace_span text) {
     int owed = 0;
     for (const char *at = text.begin; at < text.end; at++) {
-        const uint8_t byte = (uint8_t)*at;
+        const uint8_t byte = (uint8_t)*at, next = at + 1 < text.end ? (uint8_t)at[1] : 0;
         const bool continues = (byte & 0xC0) == 0x80;
         if (continues != (owed > 0) || byte == 0xC0 || byte == 0xC1 || byte > 0xF4) return false;
+        /* Longer than needed, a surrogate, or beyond Unicode. */
+        if ((byte == 0xE0 && next < 0xA0) || (byte == 0xF0 && next < 0x90) ||
+            (byte == 0xED && next >= 0xA0) || (byte == 0xF4 && next >= 0x90))
+            return false;
         owed = continues ? owed - 1 : (byte >= 0xC0) + (byte >= 0xE0) + (byte >= 0xF0);
     }
     return owed == 0;

@@ -183,6 +183,7 @@ static void split_direction(const double *from, const double *to, int bins, floa
     if (length == 0) return;
     const int straight = fabs(right) >= fabs(down) ? (right > 0 ? 0 : 4) : (down > 0 ? 2 : 6);
     const int diagonal = down > 0 ? (right > 0 ? 1 : 3) : (right > 0 ? 7 : 5);
+    /* NOLINTNEXTLINE(*.DivideZero): directions have bins */
     features[straight % bins] += (float)(fabs(fabs(right) - fabs(down)) / length);
     features[diagonal % bins] += (float)(M_SQRT2 * LACE_MIN(fabs(right), fabs(down)) / length);
 }

@@ -48,14 +48,16 @@ static void close_file(lace_source *source) {
 
 static lace_status read_name_lines(const char *path, int count, lace_names *names) {
     lace_buffer contents = {0};
-    lace_status status = lace_file_read(path, &contents);
+    LACE_TRY(lace_file_read(path, &contents));
+    lace_status status = LACE_OK;
     lace_lines lines = lace_lines_of(contents.data, contents.size);
     for (lace_span line; status == LACE_OK && lace_lines_next(&lines, &line);) {
         line = lace_span_trim(line);
         if (line.begin < line.end) status = lace_class_add(names, line, NULL);
     }
     lace_buffer_free(&contents);
-    if (status != LACE_OK || names->count == count) return status;
+    LACE_TRY_IN(status, "%s: line %lld", path, (long long)lines.number);
+    if (names->count == count) return LACE_OK;
     return LACE_FAIL(LACE_ERROR_DATA, "%s: it has %d different names, not %d", path, names->count,
                      count);
 }

@@ -134,7 +134,7 @@ static lace_status label_by_folder(const folder_layout *layout, lace_buffer *nam
     for (int64_t i = 0; i < layout->listing.count; i++) {
         LACE_TRY(class_name(layout, i, name));
         LACE_TRY(lace_class_add(&source->classes, lace_buffer_span(name), &labels[i]));
-        nested |= memchr(name->data, '/', (size_t)name->size) != NULL;
+        nested |= strchr(source->classes.items[labels[i]], '/') != NULL;
     }
     LACE_TRY(lace_source_sort_classes(source, labels, layout->listing.count));
     return nested ? lace_tree_of_paths(&source->classes, &source->tree) : LACE_OK;

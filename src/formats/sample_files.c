@@ -94,9 +94,9 @@ static lace_status read_sample(const sample_files *own, int64_t index, lace_pool
 static lace_status get(const lace_source *source, int64_t index, lace_pool *scratch,
                        lace_raw *raw) {
     const sample_files *own = source->own;
-    const lace_raw *kept = index == 0 ? &own->first : lace_raw_cache_find(own->cache, index);
-    if (kept) {
-        *raw = *kept;
+    const lace_raw *kept = lace_raw_cache_find(own->cache, index);
+    if (kept || index == 0) {
+        *raw = kept ? *kept : own->first;
         return LACE_OK;
     }
     LACE_TRY(read_sample(own, index, scratch, raw));

@@ -197,6 +197,8 @@ static lace_status export_batch_norm(exporter *e) {
                                     [LACE_TMVA_VARIANCE] = tensor(e, "running_var"),
                                     [LACE_TMVA_GAMMA] = tensor(e, "weight"),
                                     [LACE_TMVA_BETA] = tensor(e, "bias")};
+    if (!figures[0] || !figures[1] || !figures[2] || !figures[3])
+        return LACE_FAIL(LACE_ERROR_UNSUPPORTED, "it lacks one of a batch norm's four tensors");
     lace_tmva_layer *layer;
     if (lace_tmva_top(e->method).image) {
         LACE_TRY(need_open_layer(e, &layer));

@@ -81,9 +81,11 @@ static void pack_filter(const lace_device *device, const lace_filter *filter) {
     enum { WEIGHTS_PER_TASK = 8192 };
     packing job = {lace_cpu_table_of(device)->rows, filter, lace_packed_of(device, filter)};
     for (int32_t out = 0; out < filter->out.count; out++) {
+        /* NOLINTNEXTLINE(*.NullDereference): a filter to pack has its memory */
         job.packed.bias[out] = lace_filter_bias(filter, out);
         job.packed.scale[out] = lace_filter_scale(filter, out);
     }
+    /* NOLINTNEXTLINE(*.NonNullParamChecker): as above */
     memset(job.packed.bias + filter->out.count, 0, LACE_MOST_STEP * sizeof(float));
     memset(job.packed.scale + filter->out.count, 0, LACE_MOST_STEP * sizeof(float));
     const lace_panels *panels = &job.packed.forward;

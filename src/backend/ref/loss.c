@@ -27,6 +27,7 @@ static double softmax_loss(const lace_loss *loss, int64_t item, const float *x, 
     for (int32_t c = 0; c < loss->x.channels; c++) sum += exp(x[c] - largest);
     for (int32_t c = 0; c < loss->x.channels; c++)
         dx[c] += factor * (exp(x[c] - largest) / sum - target_of(loss, item, c));
+    /* NOLINTNEXTLINE(*.NullDereference): a softmax loss has labels */
     return log(sum) + largest - x[loss->labels[item]];
 }
 

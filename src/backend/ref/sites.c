@@ -47,6 +47,7 @@ static void box_site(const site_box *box, int64_t index, int32_t *site) {
     site[0] = box->sample;
     for (int32_t axis = box->dims - 1; axis >= 0; axis--) {
         const int64_t width = box->high[axis] - box->low[axis];
+        /* NOLINTNEXTLINE(*.DivideZero): a box with a site has width */
         site[1 + axis] = (int32_t)(box->low[axis] + index % width);
         index /= width;
     }
