@@ -49,3 +49,5 @@ add_library(bench_layer MODULE ${PROJECT_SOURCE_DIR}/bench/driver/layer.c)
 target_include_directories(bench_layer PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(bench_layer PRIVATE lacenet_static)
 set_target_properties(bench_layer PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+
+add_subdirectory(fuzz)

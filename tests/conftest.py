@@ -6,12 +6,15 @@ and LACENET_SHARED the folder of real data and reference cases (default: ../shar
 
 import json
 import os
+import resource
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
 ROOT = Path(__file__).resolve().parents[1]
+sys.path.append(str(ROOT / "tests" / "cli"))  # its writers of files serve all the tests
 COMPUTING_COMMANDS = {"train", "eval", "predict", "show", "bench", "demo"}
 
 
@@ -69,3 +72,19 @@ def shared():
     if not path.is_dir():
         pytest.skip(f"needs the real data and reference cases in {path}")
     return path
+
+
+@pytest.fixture(scope="session")
+def memory_cap(lacenet):
+    """Gives subprocess.run's options for a process whose allocations fail past some megabytes."""
+    sanitized = b"__asan_init" in lacenet.path.read_bytes()
+
+    def options(megabytes):
+        if sanitized:  # AddressSanitizer itself maps terabytes
+            cap = f"allocator_may_return_null=1:max_allocation_size_mb={megabytes}"
+            return {"env": {**os.environ, "ASAN_OPTIONS": cap}}
+        return {
+            "preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_AS, (megabytes << 20,) * 2)
+        }
+
+    return options

@@ -1,0 +1,158 @@
+/* Targets for data: whatever is accepted must be whole, in range, and fit for an encoder. */
+#include "fuzz/fuzz.h"
+
+#include "data/batcher.h"
+#include "formats/cloud_writer.h"
+#include "formats/open.h"
+
+#include <string.h>
+
+enum { MOST_SAMPLES = 64, MOST_ENCODED = 64 };
+
+/* Reads both ends of an array, for AddressSanitizer to judge. */
+static void touch(const void *array, int64_t count, size_t item_bytes) {
+    const volatile char *bytes = array;
+    if (array && count > 0) (void)(bytes[0] + bytes[count * item_bytes - 1]);
+}
+#define TOUCH(array, count) touch(array, count, sizeof *(array))
+
+static void check_shape(const lace_shape *shape) {
+    FUZZ_CHECK(shape->xyz || shape->points == 0);
+    TOUCH(shape->xyz, 3 * shape->points);
+    TOUCH(shape->intensity, shape->points);
+    TOUCH(shape->colors, 3 * shape->points);
+    TOUCH(shape->normals, 3 * shape->points);
+    TOUCH(shape->returns, 2 * shape->points);
+    TOUCH(shape->labels, shape->points);
+    for (int64_t i = 0; i < 3 * shape->triangle_count; i++)
+        FUZZ_CHECK(shape->triangles[i] >= 0 && shape->triangles[i] < shape->points);
+}
+
+/* Gives the number of its points, pixels or values. */
+static int64_t check_sample(const lace_raw *raw) {
+    const lace_strokes *strokes = &raw->strokes;
+    const lace_image *image = &raw->image;
+    switch (raw->kind) {
+    case LACE_RAW_SITES:
+        TOUCH(raw->sites.coords, raw->sites.rows * raw->sites.dims);
+        TOUCH(raw->sites.features, raw->sites.rows * raw->sites.channels);
+        TOUCH(raw->sites.labels, raw->sites.rows);
+        return raw->sites.rows + raw->sites.channels;
+    case LACE_RAW_STROKES:
+        for (int32_t i = 0; i < strokes->count; i++)
+            FUZZ_CHECK(strokes->first[i] < strokes->first[i + 1]);
+        TOUCH(strokes->points, 3LL * strokes->first[strokes->count]);
+        return strokes->first[strokes->count];
+    case LACE_RAW_IMAGE:
+        FUZZ_CHECK(image->channels >= 1 && image->channels <= 4);
+        TOUCH(image->pixels, (int64_t)image->height * image->width * image->channels);
+        return (int64_t)image->height * image->width;
+    case LACE_RAW_EVENT:
+        TOUCH(raw->event.values, raw->event.value_count);
+        TOUCH(raw->event.targets, raw->event.target_count);
+        return raw->event.value_count;
+    default: check_shape(&raw->shape); return raw->shape.points + raw->shape.triangle_count;
+    }
+}
+
+/* The encoder may refuse the sample, but must survive any numbers in it. */
+static void encode(const lace_source *source, const lace_raw *raw, lace_pool *scratch) {
+    const bool flat = raw->kind == LACE_RAW_STROKES || raw->kind == LACE_RAW_IMAGE;
+    const lace_field field = {flat ? 2 : 3, true, {6, 6, flat ? 1 : 6, 1}};
+    lace_encoder *encoder = NULL;
+    lace_encoded encoded = {0};
+    if (lace_encoder_create(NULL, &field, false, source, &encoder) == LACE_OK &&
+        encoder->type->encode(encoder, raw, NULL, scratch, &encoded) == LACE_OK)
+        TOUCH(encoded.features, encoded.rows * encoder->channels);
+    lace_encoder_free(encoder);
+}
+
+static lace_status check_source(const lace_source *source, lace_pool *scratch) {
+    for (int32_t i = 0; i < source->classes.count; i++) {
+        json_t *name = json_string(source->classes.items[i]);
+        FUZZ_CHECK(name); /* it is UTF-8 */
+        json_decref(name);
+    }
+    for (int64_t i = 0; i < LACE_MIN(source->count, MOST_SAMPLES); i++) {
+        lace_raw raw;
+        LACE_TRY(source->get(source, i, scratch, &raw));
+        FUZZ_CHECK(raw.label >= -1 && raw.label < source->classes.count);
+        if (check_sample(&raw) <= MOST_ENCODED && i == 0) encode(source, &raw, scratch);
+    }
+    return LACE_OK;
+}
+
+static lace_status open_and_check(const fuzz_input *input, const lace_open_options *options) {
+    lace_source *source = NULL;
+    lace_pool scratch = {0};
+    lace_status status = lace_source_open(input->path, options, &source);
+    if (status == LACE_OK) status = check_source(source, &scratch);
+    lace_pool_free(&scratch);
+    lace_source_free(source);
+    return status;
+}
+
+lace_status fuzz_samples(const fuzz_input *input) {
+    const lace_open_options options = {.format = input->format};
+    const lace_format *format = NULL;
+    /* A source reads its file into a pool, whose slack would hide a short overrun. */
+    if (input->format && lace_format_find("", input->format, &format) == LACE_OK && format->parse) {
+        lace_pool scratch = {0};
+        (void)format->parse(input->path, input->first, &scratch, &(lace_raw){0});
+        lace_pool_free(&scratch);
+    }
+    if (!input->format) (void)lace_format_match("", input->first, &options);
+    return open_and_check(input, &options);
+}
+
+static lace_status survey_chunk(void *summary, const lace_cloud_chunk *chunk) {
+    check_shape(&chunk->shape);
+    lace_cloud_summary_add(summary, &chunk->shape);
+    return LACE_OK;
+}
+
+static lace_status all_one_class(void *context, const lace_shape *chunk, int32_t *classes) {
+    (void)context;
+    memset(classes, 0, chunk->points * sizeof *classes);
+    return LACE_OK;
+}
+
+/* These formats have a second reader, which streams, and are written back. */
+lace_status fuzz_cloud_stream(const fuzz_input *input) {
+    lace_labelled_cloud cloud = {
+        .class_count = 1, .marks = &(lace_class_mark){2}, .classify = all_one_class};
+    if (lace_cloud_reader_open(input->path, input->format, &cloud.reader) == LACE_OK &&
+        lace_cloud_reader_pass(cloud.reader, survey_chunk, &cloud.summary) == LACE_OK)
+        (void)lace_cloud_write(fuzz_scratch("out.las"), &cloud);
+    lace_cloud_reader_close(cloud.reader);
+    return fuzz_samples(input);
+}
+
+/* Beside the table is a network's "input" section, which may also name columns as flags do. */
+lace_status fuzz_table(const fuzz_input *input) {
+    json_t *section = NULL;
+    const lace_span text = input->beside;
+    if (text.begin) (void)lace_json_parse(text.begin, text.end - text.begin, &section);
+    const lace_open_options options = {
+        .format = input->format,
+        .training = !section,
+        .input = section,
+        .label_column = json_string_value(json_object_get(section, "--label")),
+        .weight_column = json_string_value(json_object_get(section, "--weight")),
+        .target_columns = json_string_value(json_object_get(section, "--target"))};
+    const lace_status status = open_and_check(input, &options);
+    json_decref(section);
+    return status;
+}
+
+lace_status fuzz_hierarchy(const fuzz_input *input) {
+    lace_tree *tree = NULL;
+    char *parents = NULL;
+    LACE_TRY(lace_tree_load(input->path, input->beside.begin != NULL, &tree));
+    for (int32_t node = 1; node < lace_tree_node_count(tree); node++)
+        FUZZ_CHECK(lace_tree_parent(tree, node) >= 0 && lace_tree_parent(tree, node) < node);
+    FUZZ_CHECK(lace_tree_parents_json(tree, &parents) == LACE_OK);
+    lace_text_free(parents);
+    lace_tree_free(tree);
+    return LACE_OK;
+}

@@ -1,0 +1,243 @@
+"""Small valid inputs for each fuzz target, which between them use most of its syntax."""
+
+import gzip
+import io
+import json
+import lzma
+import struct
+import subprocess
+import zipfile
+from unittest import mock
+
+import numpy as np
+from cloud_files import las_bytes, town
+from PIL import Image
+from tensor_files import read_tensors, write_batch, write_tensors
+from tmva_files import WeightsFile
+
+BESIDE = b"\n--beside--\n"
+POINTS = np.array([[1, 2, 3], [4, 2, 3], [1, 6, 3.5]], "<f4")
+ROWS = b"1 2 3\n4 2 3\n1 6 3.5\n"
+TABLE = b"a,b,c,d,label\n1,2,3,4,sig\n5,6.5,7,-8,bkg\n0,1e2,2,3,sig\n"
+
+PLY = b"""ply\nformat %s 1.0\ncomment ours\nelement vertex 3\nproperty float x\nproperty float y
+property float z\nproperty uchar label\nelement face 1\nproperty list uchar int vertex_indices
+end_header\n"""
+PCD = b"""# ours\nVERSION .7\nFIELDS x y z rgb _\nSIZE 4 4 4 4 1\nTYPE F F F U U\nCOUNT 1 1 1 1 2
+WIDTH 1\nHEIGHT 2\nPOINTS 2\nDATA """
+UNIPEN = b""".HIERARCHY WORD CHARACTER\n.COORD X Y T\n.START_SET a\n.SEGMENT WORD 0-2 ? "ab"
+.SEGMENT CHARACTER 0:1-1:0,2 OK "a"\n.SEGMENT CHARACTER 2 ? b\n.PEN_DOWN\n1 2 0\n3 4 1\n.PEN_UP
+5 5 2\n.COMMENT words\n.DT 100\n.PEN_DOWN\n7 8 3\n9 1 4\n"""
+
+# The layers of each network, and its other keys.
+NETWORKS = [
+    (
+        """{"type": "conv", "channels": 2, "kernel": [2, 3], "padding": 1, "dilation": 1,
+            "min_active": 1, "dropout": 0.5, "activation": "prelu", "l2": 0.1},
+        {"type": "max_pool", "kernel": 2, "stride": 2}, {"type": "flatten"}, {"type": "scale"},
+        {"type": "reshape", "channels": 2, "size": [3, 2]}, {"type": "dropout", "rate": 0.1},
+        {"type": "global_pool", "mode": "max"}, {"type": "linear", "activation": "softmax"}""",
+        """"dims": 2, "size": [5, 4], "classes": ["a", "b"],
+        "input": {"encoder": "image", "extent": 3, "augment": {"rotate": 5}},
+        "train": {"optimizer": "adam", "schedule": "cosine", "class_weights": [1, 2]}""",
+    ),
+    (
+        """{"name": "fine", "block": "residual", "with": {"width": 2}, "repeat": 2},
+        {"type": "conv", "channels": 2, "kernel": 2, "stride": 2, "groups": 2},
+        {"name": "up", "type": "conv_transpose", "channels": 2, "kernel": 2, "stride": 2,
+         "to": "fine"}, {"type": "concat", "inputs": ["up", "input"], "activation": "softmax"}""",
+        """"dims": 3, "background": "zero", "blocks": {"residual": [
+        {"type": "conv", "channels": "$width", "kernel": 1, "submanifold": true},
+        {"name": "body", "type": "batch_norm", "eps": 0.1},
+        {"name": "skip", "type": "shortcut", "inputs": ["in"], "channels": "$width"},
+        {"type": "add", "inputs": ["body", "skip"]}]},
+        "input": {"encoder": "cloud", "voxel": 1, "features": ["height"], "height_columns": [1],
+        "labels": [{"name": "road", "ids": [40], "color": "#ff00ff"}]}""",
+    ),
+    (
+        """{"family": "fmp", "depth": 1, "width": 1, "ratio": 1.5},
+        {"type": "tree_linear", "parents": [3, 3, 4, 4, -1], "activation": "softmax"}""",
+        """"dims": 2, "size": "auto", "input": {"encoder": "strokes", "features": "signature"},
+        "output": {"nan": -1, "nodes": ["x", "y"]}, "train": {"init": "xavier", "clip": 1}""",
+    ),
+    (
+        """{"type": "avg_pool", "kernel": 2}, {"type": "global_pool", "size": 2},
+        {"type": "linear", "channels": 1, "frozen": true, "activation": "sigmoid"}""",
+        """"dims": 2, "size": "auto", "lattice": "simplex", "precision": "fp32",
+        "input": {"encoder": "table", "variables": ["a"], "aliases": {"a": "b"}}""",
+    ),
+]
+BOOKINGS = [
+    b"!H:V:InputLayout=1|2|2:BatchLayout=2|1|4:VarTransform=N(a,b):Layout=CONV|2|2|2|1|1|1|1|RELU,"
+    b"BNORM|0.9|1e-4,MAXPOOL|2|2|1|1,RESHAPE|FLAT,DENSE|3|TANH,LINEAR:ErrorStrategy=CROSSENTROPY",
+    b"# ours\r\nLayout=TANH|(N+2)*2,\r\n RESHAPE|1|3|4,RESHAPE|FLAT,LINEAR\r\nValidationSize=40%\n"
+    b'WeightInitialization=XAVIER\n"TrainingStrategy=Optimizer=ADAM,LearningRate=1e-3,"\n'
+    b'"BatchSize=2,MaxEpochs=1,Regularization=L2,WeightDecay=1e-4,DropConfig=0+0.25|Momentum=0"',
+]
+
+
+def saved(save, *arguments, **options):
+    file = io.BytesIO()
+    save(file, *arguments, **options)
+    return file.getvalue()
+
+
+def picture(kind, mode):
+    return saved(Image.radial_gradient("L").resize((5, 4)).convert(mode).save, kind)
+
+
+def framed(path):
+    """A safetensors file in the targets' other form, without its checksum."""
+    tensors, metadata = read_tensors(path)
+    metadata.pop("checksum", None)
+    contents = write_tensors(path, tensors, metadata).read_bytes()
+    (length,) = struct.unpack_from("<Q", contents)
+    return contents[8 : 8 + length] + b"\0" + contents[8 + length :]
+
+
+def shapes():
+    vertices = [point.tobytes() + b"\7" for point in POINTS]
+    fields = np.zeros(3, [("x", "<f4"), ("y", ">f8"), ("z", "<f2"), ("s", "U2"), ("r", "u1", (2,))])
+    with mock.patch.object(zipfile, "ZIP64_LIMIT", 100):
+        huge = saved(np.savez, x=POINTS[0], y=POINTS[1], z=POINTS[2], label=np.arange(3))
+    return {
+        "ply": [
+            PLY % b"ascii" + ROWS.replace(b"\n", b" 7\n") + b"3 0 1 2\n",
+            PLY % b"binary_little_endian" + b"".join(vertices) + struct.pack("<B3i", 3, 0, 1, 2),
+        ],
+        "off": [b"OFF3 1 0\n" + ROWS + b"3 0 1 2\n", b"CNOFF # a\n1 0\n1 2 3 0 0 1 9 9 9\n"],
+        "obj": [b"# a\nv 1 2 3 0 0 1\nv 4 2 3 1 1 1\nv 1 6 3 0 1 0\nvt 0\nf 1/1 2//1 \\\n -1 1\n"],
+        "stl": [
+            b"solid a\nfacet normal 0 0 1\nouter loop\nvertex 1 2 3\nvertex 4 2 3\nvertex 1 6 3\n"
+            b"endloop\nendfacet\nendsolid a\n",
+            bytes(80) + b"\1\0\0\0" + bytes(12) + POINTS.tobytes() + bytes(2),
+        ],
+        "pcd": [
+            PCD + b"ascii\n1 2 3 255 0 0\n4 5 nan 4.6e-39 0 0\n",
+            PCD + b"binary\n" + POINTS.tobytes(),
+            PCD + b"binary_compressed\n" + struct.pack("<II", 8, 36) + b"\3\0\0\x80\x3f\xe0\x17\3",
+        ],
+        "xyz": [
+            b"Survey\n" + ROWS,
+            b'id;Z [m];name;"Y";X;R;G;B\n7;3,0;"a;b";2;1;0;0;9\n8;3;;2,00;4;1;1;1\n',
+            b"1\n1 2 3 -7 0 0 255\n// b\n1\n1 6 3 -7 0 0 255\n",
+        ],
+        "npy": [
+            saved(np.save, np.asfortranarray(POINTS)) + BESIDE + saved(np.save, np.arange(3)),
+            saved(np.save, fields),
+            saved(np.savez_compressed, xyz=POINTS, rgb=POINTS, faces=[[0, 1, 2]]),
+            huge,
+        ],
+        "las": [las_bytes(*town(2), point_format) for point_format in (1, 8)],
+        "scan": [np.tile(POINTS, 4).tobytes() + BESIDE + bytes(36)],
+    }
+
+
+def drawings():
+    strokes = [1, 2, 300, 400, -1, 0, -1, -1]
+    return {
+        "idx": [b"\0\0\x08\3" + struct.pack(">3I", 2, 2, 2) + b"\xff\1" * 4 + BESIDE
+                + b"\0\0\x08\1\0\0\0\2\3\0"],
+        "cifar": [b"\1\2" + bytes(3072) + BESIDE + b"".join(b"g%d\n" % i for i in range(20))],
+        "unipen": [UNIPEN, b'.SEGMENT DIGIT 7 ? "8"\n.PEN_DOWN\n1 2\n3 4\n.PEN_UP\n'],
+        "omniglot": [b"START\n1.5,-2,0\n3,4,10\nBREAK\n5;6\nBREAK\n"],
+        "pot": [struct.pack("<4H8h", 24, 0xB0A1, 0, 1, *strokes) * 2],
+        "quickdraw": [b'{"word":"caf\\u00e9","drawing":[[[1,2],[3,4],[0,9]],[[5],[6]]]}\n' * 2],
+    }  # fmt: skip
+
+
+def tables():
+    flags = b'{"--label": "1", "--weight": "2"}'
+    named = b'{"variables": ["v[0]", "b"], "targets": ["y"], "aliases": {"b": "V_1"}}'
+    events = np.arange(8.0).reshape(2, 4)
+    return {
+        "csv": [
+            TABLE,
+            'sep=;\r\nTitle\r\n;"é ""x""";weight;target\r\n0;−1,5;2;3\r\n'.encode("utf-16"),
+            b"# v v y\n1 2 3\n4 nan 6\n" + BESIDE + named,
+            b"-1\t2\t3\n1\t5\t6\n" + BESIDE + flags,
+        ],
+        "npy-table": [
+            saved(np.save, events) + BESIDE + flags,
+            saved(np.save, np.ones(2, [("v", "<f4", (2,)), ("y", "i1")])) + BESIDE + named,
+            saved(np.savez, x_train=events, x_test=events, y=[0, 1], note="text"),
+        ],
+        "hierarchy": [
+            b'parent,child\n"a, b",c\n# d\nc;e f\ng\te f\n' + BESIDE,
+            b"a -1\nb 0\nc 0\nd -1\n",
+        ],
+    }
+
+
+def weights(folder):
+    files = [
+        WeightsFile((1, 3, 3)).conv(1, (2, 2)).batch_norm().pool((2, 1), (1, 1)).reshape().dense(1),
+        WeightsFile((1, 1, 2), "Regression").dense(1).normalize([("x1", -2, 5), ("t0", 1, 3)]),
+        WeightsFile((1, 1, 2), "Multiclass", 2).dense(2, 3).reshape(2, 1, 1).reshape()
+        .decorrelate(["x1", "x0"]),
+    ]  # fmt: skip
+    return {
+        "tmva": [file.write(folder / "a.xml").read_bytes() for file in files],
+        "booking": [booking + BESIDE + TABLE for booking in BOOKINGS]
+        + [b"InputLayout=1|1|3:Layout=DENSE|2|RELU,DENSE|1|LINEAR"],
+        "cnn2015": [np.ones(count, "<f4").tobytes() for count in (15, 32)],
+    }
+
+
+def trained(program, folder):
+    batch = write_batch(folder / "b.safetensors", [[0, 1], [1, 0], [1, 1]], POINTS, [0, 1, 1], 3)
+    layers = [{"type": "conv", "kernel": 2, "channels": 2, "activation": "softmax"}]
+    network = {"dims": 1, "size": 2, "layers": layers, "train": {"epochs": 1, "validation": 0.4}}
+    (folder / "net.json").write_text(json.dumps(network))
+    command = [program, "train", folder / "net.json", "--train", batch, "--out", folder]
+    subprocess.run([*command, "--overwrite", "--device", "cpu"], check=True, capture_output=True)
+    checkpoint = folder / "checkpoint.safetensors"
+    tensors, metadata = read_tensors(checkpoint)
+    metadata["run"] = '{"format": 1, "step": 1}'  # the real one holds timings, which vary
+    model = folder / "model.safetensors"
+    return {
+        "sparse": [batch.read_bytes(), framed(batch)],
+        "model": [model.read_bytes(), framed(model)],
+        "checkpoint": [framed(write_tensors(checkpoint, tensors, metadata))],
+    }
+
+
+def all_seeds(program, folder):
+    """Gives a list of inputs by target. `folder` is for scratch files."""
+    seeds = {**shapes(), **drawings(), **tables(), **weights(folder), **trained(program, folder)}
+    networks = [f'{{"layers": [{layers}], {rest}}}'.encode() for layers, rest in NETWORKS]
+    seeds["network"] = [*networks, networks[1] + BESIDE + b"layers.up.channels=3"]
+    recognised = (
+        "ply",
+        "off",
+        "stl",
+        "pcd",
+        "npy",
+        "las",
+        "idx",
+        "omniglot",
+        "pot",
+        "quickdraw",
+        "sparse",
+    )
+    seeds["any"] = [
+        *(seeds[name][0].split(BESIDE)[0] for name in recognised),
+        gzip.compress(UNIPEN, mtime=0),
+        lzma.compress(UNIPEN, preset=0),
+        picture("PNG", "P"),
+        picture("PNG", "RGBA"),
+        picture("JPEG", "RGB"),
+    ]
+    return seeds
+
+
+def write_seeds(program, corpus):
+    """Writes corpus/TARGET/seed-N, and gives the paths by target."""
+    (corpus / "scratch").mkdir(parents=True, exist_ok=True)
+    paths = {}
+    for target, seeds in all_seeds(program, corpus / "scratch").items():
+        (corpus / target).mkdir(exist_ok=True)
+        paths[target] = [corpus / target / f"seed-{number}" for number in range(len(seeds))]
+        for path, seed in zip(paths[target], seeds):
+            path.write_bytes(seed)
+    return paths
