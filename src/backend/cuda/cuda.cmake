@@ -1,4 +1,4 @@
-#The CUDA back end.The runtime is linked statically, so the library starts without a driver.
+# The CUDA back end. The runtime is linked statically, so the library starts without a driver.
 set(LACE_CUDA_CODE "sm_80;sm_90a;compute_80" CACHE STRING
     "GPU code to build: sm_N is machine code, compute_N is PTX that newer cards compile")
 
@@ -31,8 +31,7 @@ foreach(code ${LACE_CUDA_CODE})
   list(APPEND cuda_flags -gencode=arch=${architecture},code=${code})
 endforeach()
 
-file(GLOB cuda_sources CONFIGURE_DEPENDS ${
-    CMAKE_CURRENT_LIST_DIR}/*.cu)
+file(GLOB cuda_sources CONFIGURE_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/*.cu)
 target_sources(lacenet_static PRIVATE ${cuda_sources})
 target_compile_options(lacenet_static PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:${cuda_flags}>")
 target_compile_definitions(lacenet_static PUBLIC LACE_WITH_CUDA)
