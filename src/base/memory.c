@@ -19,8 +19,10 @@ void *lace_alloc(int64_t count, size_t item_bytes) {
     return memory ? memory : refuse((double)count * (double)item_bytes);
 }
 
+static bool is_huge(size_t bytes) { return bytes >= (size_t)2 * HUGE_PAGE; }
+
 void *lace_alloc_aligned(size_t bytes) {
-    const bool huge = bytes >= (size_t)2 * HUGE_PAGE;
+    const bool huge = is_huge(bytes);
     void *memory = NULL;
     if (posix_memalign(&memory, huge ? HUGE_PAGE : ALIGNMENT, LACE_MAX(bytes, 1)) != 0)
         return refuse((double)bytes);
@@ -37,6 +39,11 @@ char *lace_copy_text(const char *text, size_t length) {
 }
 
 void lace_free(void *memory) { free(memory); }
+
+void lace_free_aligned(void *memory, size_t bytes) {
+    if (is_huge(bytes)) madvise(memory, bytes / HUGE_PAGE * HUGE_PAGE, MADV_DONTNEED);
+    lace_free(memory);
+}
 
 lace_status lace_reserve(void *array_address, int64_t *capacity, int64_t count, size_t item_bytes) {
     void *array = NULL;

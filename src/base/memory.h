@@ -18,6 +18,8 @@ void *lace_alloc(int64_t count, size_t item_bytes); /* zeroed */
 void *lace_alloc_aligned(size_t bytes);             /* not zeroed, on a 256-byte boundary */
 char *lace_copy_text(const char *text, size_t length);
 void lace_free(void *memory);
+/* For lace_alloc_aligned's, where the system should have the pages back at once. */
+void lace_free_aligned(void *memory, size_t bytes);
 
 /* Sets `pointer` to `count` zeroed items, or returns from the calling function. */
 #define LACE_NEW(pointer, count)                                                                   \

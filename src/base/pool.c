@@ -50,6 +50,24 @@ static void release_slabs(lace_pool *pool) {
     pool->held = 0;
 }
 
+/* Returns to the system the later slabs that hold nothing. They have just proved too small, and
+ * keeping them would double what a first step needs. A GPU may still be using its own. */
+static void release_idle_slabs(lace_pool *pool) {
+    int64_t kept = 0;
+    for (int64_t i = 0; i < pool->block_count; i++) {
+        const block at = pool->blocks[i];
+        const bool whole =
+            at.starts_slab && (i + 1 == pool->block_count || pool->blocks[i + 1].starts_slab);
+        if (i > 0 && whole && !at.taken && on_host(pool)) {
+            lace_free_aligned(at.begin, at.bytes);
+            pool->held -= at.bytes;
+        } else {
+            pool->blocks[kept++] = at;
+        }
+    }
+    pool->block_count = kept;
+}
+
 static block *best_fit(lace_pool *pool, size_t bytes) {
     block *best = NULL;
     for (block *at = pool->blocks; at < pool->blocks + pool->block_count; at++)
@@ -73,6 +91,7 @@ void *lace_pool_take(lace_pool *pool, int64_t count, size_t item_bytes) {
         return NULL;
     block *found = best_fit(pool, bytes);
     if (!found) {
+        release_idle_slabs(pool);
         const size_t ample = LACE_MAX(pool->held / 8, SMALLEST_SLAB);
         if (!add_slab(pool, LACE_MAX(bytes, ample))) return NULL;
         found = &pool->blocks[pool->block_count - 1];

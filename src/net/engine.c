@@ -1,17 +1,26 @@
 /* An engine's life: its device, and its copy of the weights. */
 #include "net/execution.h"
 
+lace_status lace_engine_own_weights(lace_engine *engine) {
+    const lace_model *model = engine->model;
+    if (engine->weights != model->values) return LACE_OK;
+    float *copy;
+    LACE_TAKE(&engine->lasting, copy, model->info.value_count);
+    engine->weights = copy;
+    return engine->device.backend->upload(&engine->device, copy, model->values,
+                                          (size_t)model->info.value_count * sizeof(float));
+}
+
 static lace_status upload_model(lace_engine *engine) {
     const lace_model *model = engine->model;
     lace_device *device = &engine->device;
-    LACE_TAKE(&engine->lasting, engine->weights, model->info.value_count);
+    engine->weights = model->values;
     LACE_TAKE(&engine->lasting, engine->constants, model->constant_bytes);
     for (const lace_layer *layer = model->layers + 1; layer <= lace_model_last(model); layer++)
         if (layer->constants)
             LACE_TRY(device->backend->upload(device, engine->constants + layer->constant_offset,
                                              layer->constants, (size_t)layer->constant_bytes));
-    return device->backend->upload(device, engine->weights, model->values,
-                                   (size_t)model->info.value_count * sizeof(float));
+    return device->backend->on_host ? LACE_OK : lace_engine_own_weights(engine);
 }
 
 static lace_status start(lace_engine *engine, const lace_compute *given) {

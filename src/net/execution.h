@@ -54,7 +54,7 @@ struct lace_engine {
     lace_device device;
     uint64_t seed;
     lace_pool lasting; /* weights and constants, and the learner's arrays */
-    float *weights;
+    float *weights;    /* on the host, the model's own until lace_engine_own_weights */
     char *constants;
 
     /* Packed filters serve every evaluation of one layer until the weights change. */
@@ -105,5 +105,8 @@ lace_status lace_engine_finish(lace_engine *engine, lace_feed *feed, lace_status
 /* Downloads the first `rows` rows of x, or those that `index` names, into `host_output`. */
 lace_status lace_engine_download(lace_engine *engine, lace_matrix x, const int32_t *index,
                                  int64_t rows);
+
+/* Gives the engine a copy of the weights that it may change, unless it has one. */
+lace_status lace_engine_own_weights(lace_engine *engine);
 
 #endif

@@ -24,6 +24,7 @@ static lace_status start(lace_learner *learner) {
     lace_engine *engine = learner->engine;
     const lace_train_settings *settings = &learner->settings;
     LACE_TRY(lace_train_settings_read(engine->model, &learner->settings));
+    LACE_TRY(lace_engine_own_weights(engine));
     LACE_NEW(learner->parts, engine->model->info.tensor_count);
     LACE_NEW(learner->part_layers, engine->model->info.tensor_count);
     LACE_TRY(take_zeros(learner, true, &learner->gradients));
