@@ -6,6 +6,12 @@
 #include <stdlib.h>
 #include <string.h>
 
+#ifdef LACE_WITH_AMX
+#include <cpuid.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+#endif
+
 lace_cpu_installer lace_cpu_install_generic, lace_cpu_install_avx2, lace_cpu_install_avx512,
     lace_cpu_install_neon;
 
@@ -22,6 +28,25 @@ static bool has_avx512(void) {
 }
 #endif
 
+#ifdef LACE_WITH_AMX
+extern const lace_engine lace_amx_engine;
+
+/* Linux lets a process use the tiles once it has asked for room to save them in. */
+static bool has_amx(void) {
+    enum { FEATURES = 7, AMX_BF16 = 1 << 22, AMX_TILE = 1 << 24 };
+    enum { REQUEST_PERMISSION = 0x1023, TILE_DATA = 18 };
+    unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
+    return has_avx512() && __builtin_cpu_supports("avx512bf16") &&
+           __get_cpuid_count(FEATURES, 0, &eax, &ebx, &ecx, &edx) && (edx & AMX_BF16) &&
+           (edx & AMX_TILE) && syscall(SYS_arch_prctl, REQUEST_PERMISSION, TILE_DATA) == 0;
+}
+
+static void install_amx(lace_cpu_table *table) {
+    lace_cpu_install_avx512(table);
+    table->tiles = &lace_amx_engine;
+}
+#endif
+
 /* From the slowest to the fastest. */
 static const struct {
     const char *name, *description;
@@ -35,9 +60,13 @@ static const struct {
 #elif defined(__aarch64__)
     {"neon", "NEON", always, lace_cpu_install_neon},
 #endif
+#ifdef LACE_WITH_AMX
+    {"amx", "AVX-512 and AMX", has_amx, install_amx},
+#endif
 };
 
 static lace_cpu_table tables[LACE_COUNT_OF(sets)];
+static bool available[LACE_COUNT_OF(sets)];
 
 /* NULL if LACENET_ISA leaves the choice open. */
 static const char *forced_name(void) {
@@ -49,8 +78,7 @@ static const char *forced_name(void) {
 static int choose_set(void) {
     const char *forced = forced_name();
     int set = LACE_COUNT_OF(sets) - 1;
-    while (set >= 0 && ((forced && strcmp(forced, sets[set].name) != 0) || !sets[set].available()))
-        set--;
+    while (set >= 0 && ((forced && strcmp(forced, sets[set].name) != 0) || !available[set])) set--;
     return set;
 }
 
@@ -137,7 +165,8 @@ static void assemble_tables(void) {
         table->backend = *reference;
         table->description = sets[set].description;
         install_common(&table->backend);
-        if (sets[set].available()) sets[set].install(table);
+        available[set] = sets[set].available();
+        if (available[set]) sets[set].install(table);
     }
 }
 
