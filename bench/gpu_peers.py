@@ -7,11 +7,11 @@ dx and the weights' gradient. It has built its map by the end of its first `trai
 from __future__ import annotations
 
 import importlib
-import itertools
 from functools import partial
 from typing import Any, Callable
 
 import torch
+from plain_torch import submanifold, submanifold_gradients, submanifold_pairs
 from torch import Tensor
 
 KERNEL = (3, 3, 3)
@@ -22,57 +22,18 @@ def field_size(coords: Tensor) -> list[int]:
     return (coords.max(dim=0).values + 1).tolist()
 
 
-def pair_lists(coords: Tensor) -> list[tuple[Tensor, Tensor]]:
-    """For each tap, the rows that are read and the rows that read them."""
-    side = max(field_size(coords)) + 2
-    places = [side**3, side**2, side, 1]
-    keys = (coords.long() * torch.tensor(places, device=coords.device)).sum(dim=1)
-    ordered, order = keys.sort()
-    pairs = []
-    for offset in itertools.product((-1, 0, 1), repeat=3):
-        wanted = keys + sum(step * place for step, place in zip(offset, places[1:]))
-        found = torch.searchsorted(ordered, wanted).clamp(max=len(keys) - 1)
-        readers = (ordered[found] == wanted).nonzero()[:, 0]
-        pairs.append((order[found[readers]], readers))
-    return pairs
-
-
-def convolve(x: Tensor, weight: Tensor, pairs: list[tuple[Tensor, Tensor]]) -> Tensor:
-    centre = len(pairs) // 2
-    y = x @ weight[centre]
-    for tap, (read, readers) in enumerate(pairs):
-        if tap != centre:
-            y.index_add_(0, readers, x.index_select(0, read) @ weight[tap])
-    return y
-
-
-def gradients(
-    x: Tensor, weight: Tensor, dy: Tensor, pairs: list[tuple[Tensor, Tensor]]
-) -> tuple[Tensor, Tensor]:
-    centre = len(pairs) // 2
-    dx = dy @ weight[centre].T
-    dweight = torch.empty_like(weight)
-    torch.mm(x.T, dy, out=dweight[centre])
-    for tap, (read, readers) in enumerate(pairs):
-        if tap != centre:
-            gathered = dy.index_select(0, readers)
-            dx.index_add_(0, read, gathered @ weight[tap].T)
-            torch.mm(x.index_select(0, read).T, gathered, out=dweight[tap])
-    return dx, dweight
-
-
 class PlainTorch:
     """Gather, mm and index_add. In float64 it is also the reference."""
 
     def __init__(self, coords: Tensor, weight: Tensor) -> None:
-        self.pairs = pair_lists(coords)
+        self.pairs = submanifold_pairs(coords)
         self.weight = weight
 
     def forward(self, x: Tensor) -> Tensor:
-        return convolve(x, self.weight, self.pairs)
+        return submanifold(x, self.weight, self.pairs)
 
     def train(self, x: Tensor, dy: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        return (self.forward(x), *gradients(x, self.weight, dy, self.pairs))
+        return (self.forward(x), *submanifold_gradients(x, self.weight, dy, self.pairs))
 
 
 class AutogradPeer:

@@ -32,7 +32,7 @@ typedef struct arguments {
     word_list overrides, nodes;
     lace_compute compute;
     lace_run_options run;
-    const char *train, *test, *out, *start_from, *network, *layer;
+    const char *train, *test, *out, *start_from, *network, *layer, *only;
     int32_t epochs, batch_size, start_layers, repeat, top_k, sample, channels, tile_points;
     double voxel, confidence;
     bool resume, overwrite, json, quiet;

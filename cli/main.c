@@ -80,7 +80,8 @@ static lace_status bench(const arguments *given, char **result) {
                                         .files = network ? words + 1 : words,
                                         .voxel = given->voxel,
                                         .channels = given->channels,
-                                        .repeat = given->repeat};
+                                        .repeat = given->repeat,
+                                        .only = given->only};
     return lace_run_bench(&given->run, &options, result);
 }
 

@@ -81,6 +81,7 @@ const flag_spec flag_specs[] = {
      ON(BENCH_LAYER)},
     {"--repeat", "N", FLAG_INT, AT(repeat), BENCH,
      "timings of each kind (default: a second's worth)", 1},
+    {"--only", "inference|training", FLAG_TEXT, AT(only), ON(BENCH_NETWORK), "time one of the two"},
     {"--set", "KEY=VALUE", FLAG_LIST, AT(overrides), TABLES | ON(CONVERT),
      "change the network, as in train.lr=0.1; may be repeated"},
     {"--format", "NAME", FLAG_TEXT, AT(run.format), READING,

@@ -109,6 +109,7 @@ typedef struct lace_bench_options {
     double voxel;             /* of the layer */
     int32_t channels;         /* of the layer, in and out */
     int32_t repeat;           /* timings to take the median of; 0 to choose by the time they take */
+    const char *only;         /* of a network: "inference" or "training"; NULL for both */
 } lace_bench_options;
 
 LACE_API lace_status lace_run_bench(const lace_run_options *run, const lace_bench_options *options,

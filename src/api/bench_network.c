@@ -5,6 +5,8 @@
 #include "api/resolve.h"
 #include "train/learner.h"
 
+#include <string.h>
+
 typedef struct network_bench {
     lace_job *job;
     const lace_bench_options *options;
@@ -124,7 +126,28 @@ static lace_status put_memory(const network_bench *bench, const char *key) {
     return lace_put_count(bench->job->result, key, (int64_t)lace_feed_peak_bytes(bench->feed));
 }
 
+static lace_status time_inference(const network_bench *bench, const lace_stopwatch *watch) {
+    LACE_TRY(lace_stopwatch_put(watch, "inference_ms", infer));
+    LACE_TRY(lace_stopwatch_put(watch, "forward_ms", forward));
+    return put_memory(bench, "inference_peak_bytes");
+}
+
+static lace_status time_training(network_bench *bench, const lace_stopwatch *watch) {
+    lace_tally tally;
+    LACE_TRY(invent_labels(bench));
+    LACE_TRY(lace_learner_create(bench->engine, &bench->learner));
+    LACE_TRY(lace_stopwatch_put(watch, "step_ms", train));
+    LACE_TRY(lace_learner_tally(bench->learner, &tally));
+    return put_memory(bench, "step_peak_bytes");
+}
+
 static lace_status measure(network_bench *bench) {
+    const char *only = bench->options->only;
+    const bool infers = !only || !strcmp(only, "inference");
+    const bool trains = !only || !strcmp(only, "training");
+    if (!infers && !trains)
+        return LACE_FAIL(LACE_ERROR_ARGUMENT,
+                         "only \"inference\" or \"training\" can be timed, not \"%.40s\"", only);
     json_t *result = bench->job->result;
     LACE_TRY(lace_blueprint_open(bench->job, bench->options->network, &bench->blueprint));
     for (const char *const *file = bench->options->files; *file; file++) {
@@ -136,7 +159,7 @@ static lace_status measure(network_bench *bench) {
     LACE_TRY(lace_engine_create(bench->model, &bench->job->compute, &bench->engine));
     LACE_TRY(lace_feed_create(bench->engine, &bench->feed));
     lace_feed_costs costs;
-    LACE_TRY(infer(bench, 0));
+    LACE_TRY(lace_feed_prepare(bench->feed, &bench->batch, &(lace_pass){.layer = LACE_LAST_LAYER}));
     LACE_TRY(lace_feed_measure(bench->feed, &costs));
     LACE_TRY(lace_put_count(result, "samples", bench->batch.samples));
     LACE_TRY(lace_put_count(result, "rows", bench->batch.feature_rows));
@@ -145,16 +168,8 @@ static lace_status measure(network_bench *bench) {
 
     lace_device *device = lace_engine_device(bench->engine);
     const lace_stopwatch watch = {bench->job, device, bench->options->repeat, 1, bench};
-    LACE_TRY(lace_stopwatch_put(&watch, "inference_ms", infer));
-    LACE_TRY(lace_stopwatch_put(&watch, "forward_ms", forward));
-    LACE_TRY(put_memory(bench, "inference_peak_bytes"));
-
-    lace_tally tally;
-    LACE_TRY(invent_labels(bench));
-    LACE_TRY(lace_learner_create(bench->engine, &bench->learner));
-    LACE_TRY(lace_stopwatch_put(&watch, "step_ms", train));
-    LACE_TRY(lace_learner_tally(bench->learner, &tally));
-    LACE_TRY(put_memory(bench, "step_peak_bytes"));
+    if (infers) LACE_TRY(time_inference(bench, &watch));
+    if (trains) LACE_TRY(time_training(bench, &watch));
     return lace_put_device(result, device);
 }
 
