@@ -9,10 +9,6 @@
 
 #include <string.h>
 
-static lace_span span_of_buffer(const lace_buffer *buffer) {
-    return buffer->data ? (lace_span){buffer->data, buffer->data + buffer->size} : lace_span_of("");
-}
-
 static const lace_recipe *find_recipe(const char *name) {
     for (const lace_recipe *recipe = lace_recipes; recipe->name; recipe++)
         if (!strcmp(recipe->name, name)) return recipe;
@@ -28,20 +24,18 @@ static bool holds_weights(lace_span start) {
     return lace_safetensors_recognise(start) || lace_tmva_recognise(start);
 }
 
-static bool contains(lace_span span, const char *text) {
-    return memmem(span.begin, span.end - span.begin, text, strlen(text));
-}
-
 bool lace_blueprint_recognise(const char *name) {
     lace_buffer contents = {0};
     bool network = false;
-    if (is_file(name) && lace_file_read_start(name, LACE_RECOGNITION_BYTES, &contents) == LACE_OK) {
-        const lace_span start = span_of_buffer(&contents);
+    if (is_file(name) && lace_file_peek(name, &contents) == LACE_OK) {
+        const lace_span start = lace_buffer_span(&contents);
         /* Of safetensors files, batches and predictions are data. */
         network = lace_safetensors_recognise(start)
-                      ? !contains(start, "\"coords\":") && !contains(start, "\"output\":")
+                      ? !lace_span_contains(start, "\"coords\":") &&
+                            !lace_span_contains(start, "\"output\":")
                       : lace_tmva_recognise(start) || lace_tmva_booking_recognise(start) ||
-                            contains(start, "\"layers\"") || lace_path_has_suffix(name, ".json");
+                            lace_span_contains(start, "\"layers\"") ||
+                            lace_path_has_suffix(name, ".json");
     }
     lace_buffer_free(&contents);
     return network;
@@ -49,7 +43,7 @@ bool lace_blueprint_recognise(const char *name) {
 
 static lace_status read_text(lace_span text, lace_blueprint *blueprint) {
     const lace_span body = lace_span_trim(lace_lines_of(text.begin, text.end - text.begin).rest);
-    if (lace_span_starts_with(body, "{"))
+    if (lace_span_starts_with(body, "{") || lace_span_contains(body, "\"layers\""))
         return lace_json_parse(text.begin, text.end - text.begin, &blueprint->network);
     if (!lace_tmva_booking_recognise(body))
         return LACE_FAIL(LACE_ERROR_DATA, "not a network file, a model or a TMVA weights file");
@@ -59,12 +53,12 @@ static lace_status read_text(lace_span text, lace_blueprint *blueprint) {
 
 static lace_status read_file(lace_job *job, const char *path, lace_buffer *contents,
                              lace_blueprint *blueprint) {
-    LACE_TRY(lace_file_read_start(path, LACE_RECOGNITION_BYTES, contents));
-    if (holds_weights(span_of_buffer(contents)) || lace_path_has_suffix(path, ".safetensors"))
+    LACE_TRY(lace_file_peek(path, contents));
+    if (holds_weights(lace_buffer_span(contents)) || lace_path_has_suffix(path, ".safetensors"))
         return lace_model_open(path, &job->warnings, &blueprint->model);
     lace_buffer_free(contents);
-    LACE_TRY(lace_file_read(path, contents));
-    LACE_TRY_IN(read_text(span_of_buffer(contents), blueprint), "%s", path);
+    LACE_TRY(lace_file_read_text(path, contents));
+    LACE_TRY_IN(read_text(lace_buffer_span(contents), blueprint), "%s", path);
     return LACE_OK;
 }
 
@@ -126,7 +120,7 @@ lace_status lace_blueprint_open(lace_job *job, const char *name, lace_blueprint 
 lace_status lace_blueprint_book(lace_job *job, lace_blueprint *blueprint,
                                 const lace_source *training) {
     if (blueprint->network) return LACE_OK;
-    LACE_TRY_IN(lace_tmva_book(span_of_buffer(&blueprint->booking), training, job->compute.seed,
+    LACE_TRY_IN(lace_tmva_book(lace_buffer_span(&blueprint->booking), training, job->compute.seed,
                                &job->warnings, &blueprint->model),
                 "%s", blueprint->name);
     LACE_TRY_IN(apply_overrides(job, blueprint), "%s", blueprint->name);

@@ -1,5 +1,6 @@
 #include "api/job.h"
 
+#include "base/encoding.h"
 #include "base/parallel.h"
 
 #include <math.h>
@@ -65,10 +66,7 @@ json_t *lace_any_text(const char *text) {
     json_t *value = json_string(text);
     if (value) return value;
     lace_buffer utf8 = {0};
-    for (const unsigned char *at = (const unsigned char *)text; *at; at++) {
-        const unsigned char pair[] = {0xC0 | *at >> 6, 0x80 | (*at & 0x3F)};
-        lace_buffer_append(&utf8, *at < 0x80 ? at : pair, *at < 0x80 ? 1 : 2);
-    }
+    lace_append_latin1(&utf8, lace_span_of(text));
     const bool converted = utf8.status == LACE_OK && (size_t)utf8.size > strlen(text);
     if (converted) value = json_string(utf8.data);
     lace_buffer_free(&utf8);

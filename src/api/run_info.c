@@ -142,8 +142,8 @@ static bool is_hierarchy(const char *path, const char *format) {
     if (format) return !strcmp(format, "hierarchy");
     if (lace_path_has_suffix(path, ".tree")) return true;
     lace_buffer start = {0};
-    const bool pairs = lace_file_read_start(path, LACE_RECOGNITION_BYTES, &start) == LACE_OK &&
-                       start.size > 0 && lists_pairs(&start);
+    const bool pairs =
+        lace_file_peek(path, &start) == LACE_OK && start.size > 0 && lists_pairs(&start);
     lace_buffer_free(&start);
     return pairs;
 }

@@ -3,7 +3,7 @@
 #ifndef LACE_BASE_BUFFER_H
 #define LACE_BASE_BUFFER_H
 
-#include "base/memory.h"
+#include "base/text.h"
 
 typedef struct lace_buffer {
     char *data;
@@ -16,5 +16,10 @@ void lace_buffer_append(lace_buffer *buffer, const void *bytes, size_t count);
 void lace_buffer_print(lace_buffer *buffer, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 void lace_buffer_free(lace_buffer *buffer);
+
+static inline lace_span lace_buffer_span(const lace_buffer *buffer) {
+    const char *begin = buffer->data ? buffer->data : "";
+    return (lace_span){begin, begin + buffer->size};
+}
 
 #endif

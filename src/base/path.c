@@ -24,22 +24,18 @@ const char *lace_path_name(const char *path) {
     return slash ? slash + 1 : path;
 }
 
-static bool ends_with(const char *text, size_t length, const char *suffix) {
-    const size_t wanted = strlen(suffix);
-    return length >= wanted && strncasecmp(text + length - wanted, suffix, wanted) == 0;
-}
-
 size_t lace_path_plain_length(const char *path) {
-    const size_t length = strlen(path);
-    return ends_with(path, length, ".gz") || ends_with(path, length, ".xz") ? length - 3 : length;
+    lace_span plain = lace_span_of(path);
+    if (!lace_span_take_suffix(&plain, ".gz")) lace_span_take_suffix(&plain, ".xz");
+    return plain.end - plain.begin;
 }
 
 bool lace_path_has_suffix(const char *path, const char *suffix) {
-    return ends_with(path, lace_path_plain_length(path), suffix);
+    return lace_span_take_suffix(&(lace_span){path, path + lace_path_plain_length(path)}, suffix);
 }
 
 char *lace_path_join(const char *folder, const char *name) {
-    const bool parted = !*folder || ends_with(folder, strlen(folder), "/");
+    const bool parted = !*folder || folder[strlen(folder) - 1] == '/';
     lace_buffer path = {0};
     lace_buffer_print(&path, "%s%s%s", folder, parted ? "" : "/", name);
     if (path.status != LACE_OK) lace_buffer_free(&path);

@@ -1,4 +1,5 @@
 /* Reading a file through whichever decompressor its first bytes ask for. */
+#include "base/encoding.h"
 #include "base/file.h"
 
 #include <errno.h>
@@ -47,6 +48,13 @@ static bool starts_with(const lace_reader *reader, const char *magic, size_t len
     return reader->available >= length && memcmp(reader->next, magic, length) == 0;
 }
 
+/* The flags are checked too, since three bytes alone would begin some scan in a large data set. */
+static bool starts_as_gzip(const lace_reader *reader) {
+    enum { FLAGS_AT = 3, RESERVED_FLAGS = 0xE0 };
+    return starts_with(reader, "\x1f\x8b\x08", FLAGS_AT) &&
+           (reader->available == FLAGS_AT || !(reader->next[FLAGS_AT] & RESERVED_FLAGS));
+}
+
 static lace_status start(lace_reader *reader, const char *path) {
     reader->path = lace_copy_text(path, strlen(path));
     if (!reader->path) return LACE_ERROR_MEMORY;
@@ -54,7 +62,7 @@ static lace_status start(lace_reader *reader, const char *path) {
     if (!reader->file) return system_error(path);
     LACE_TRY(refill(reader));
     bool started = true;
-    if (starts_with(reader, "\x1f\x8b\x08", 3)) {
+    if (starts_as_gzip(reader)) {
         reader->packing = GZIP;
         started = inflateInit2(&reader->gzip, GZIP_WINDOW) == Z_OK;
     } else if (starts_with(reader, "\xfd\x37zXZ", 6)) {
@@ -183,4 +191,22 @@ lace_status lace_file_read_start(const char *path, int64_t limit, lace_buffer *c
 
 lace_status lace_file_read(const char *path, lace_buffer *contents) {
     return lace_file_read_start(path, INT64_MAX, contents);
+}
+
+static lace_status read_decoded(const char *path, int64_t limit, lace_buffer *contents) {
+    LACE_TRY(lace_file_read_start(path, limit, contents));
+    const lace_status status = lace_decode_utf16(contents);
+    if (status != LACE_OK) lace_buffer_free(contents);
+    return status;
+}
+
+lace_status lace_file_read_text(const char *path, lace_buffer *contents) {
+    return read_decoded(path, INT64_MAX, contents);
+}
+
+lace_status lace_file_peek(const char *path, lace_buffer *start) {
+    LACE_TRY(read_decoded(path, 2 * LACE_RECOGNITION_BYTES, start));
+    start->size = LACE_MIN(start->size, LACE_RECOGNITION_BYTES);
+    start->data[start->size] = '\0';
+    return LACE_OK;
 }

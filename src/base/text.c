@@ -26,6 +26,25 @@ bool lace_lines_next(lace_lines *lines, lace_span *line) {
     return true;
 }
 
+bool lace_span_is_comment(lace_span span) {
+    static const char *const errors[] = {"#N/A",  "#DIV/0!", "#VALUE!", "#REF!",
+                                         "#NUM!", "#NAME?",  "#NULL!"};
+    bool comment = span.begin < span.end && *span.begin == '#';
+    for (int i = 0; comment && i < LACE_COUNT_OF(errors); i++)
+        comment = !lace_span_starts_with(span, errors[i]);
+    return comment;
+}
+
+bool lace_lines_next_content(lace_lines *lines, lace_span *line) {
+    while (lace_lines_next(lines, line)) {
+        const char *comment = memchr(line->begin, '#', (size_t)(line->end - line->begin));
+        if (comment && lace_span_is_comment((lace_span){comment, line->end})) line->end = comment;
+        *line = lace_span_trim(*line);
+        if (line->begin < line->end) return true;
+    }
+    return false;
+}
+
 lace_span lace_span_of(const char *text) { return (lace_span){text, text + strlen(text)}; }
 
 lace_span lace_span_trim(lace_span span) {
@@ -57,6 +76,31 @@ bool lace_span_starts_with(lace_span span, const char *text) {
 
 bool lace_span_is(lace_span span, const char *text) {
     return (size_t)(span.end - span.begin) == strlen(text) && lace_span_starts_with(span, text);
+}
+
+bool lace_span_equal(lace_span a, lace_span b) {
+    const ptrdiff_t length = a.end - a.begin;
+    return length == b.end - b.begin && (!length || memcmp(a.begin, b.begin, length) == 0);
+}
+
+bool lace_span_contains(lace_span span, const char *text) {
+    return span.begin < span.end && memmem(span.begin, span.end - span.begin, text, strlen(text));
+}
+
+bool lace_span_take_suffix(lace_span *span, const char *suffix) {
+    const ptrdiff_t length = (ptrdiff_t)strlen(suffix);
+    if (span->end - span->begin < length ||
+        !lace_span_starts_with((lace_span){span->end - length, span->end}, suffix))
+        return false;
+    span->end -= length;
+    return true;
+}
+
+bool lace_span_take(lace_span *rest, const char *text) {
+    *rest = lace_span_trim(*rest);
+    if (!lace_span_starts_with(*rest, text)) return false;
+    rest->begin += strlen(text);
+    return true;
 }
 
 /* Steps over a sign, and says whether it was a minus. */
@@ -111,4 +155,16 @@ bool lace_span_integer(lace_span span, int64_t *value) {
             return false;
     *value = negative ? -whole : whole;
     return true;
+}
+
+lace_status lace_line_numbers(lace_span *line, int count, double *values) {
+    for (int i = 0; i < count; i++) {
+        lace_span word;
+        if (!lace_span_word(line, "", &word))
+            return LACE_FAIL(LACE_ERROR_DATA, "expected a number, found the end of the line");
+        if (!lace_span_double(word, &values[i]))
+            return LACE_FAIL(LACE_ERROR_DATA, "expected a number, found \"%.*s\"",
+                             LACE_SPAN_ARGS(word));
+    }
+    return LACE_OK;
 }

@@ -1,6 +1,6 @@
 #include "data/source.h"
 
-#include "base/buffer.h"
+#include "base/encoding.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -65,34 +65,13 @@ lace_status lace_source_sort_classes(lace_source *source, int32_t *labels, int64
     return status;
 }
 
-static bool is_utf8(lace_span text) {
-    int owed = 0;
-    for (const char *at = text.begin; at < text.end; at++) {
-        const uint8_t byte = (uint8_t)*at, next = at + 1 < text.end ? (uint8_t)at[1] : 0;
-        const bool continues = (byte & 0xC0) == 0x80;
-        if (continues != (owed > 0) || byte == 0xC0 || byte == 0xC1 || byte > 0xF4) return false;
-        /* Longer than needed, a surrogate, or beyond Unicode. */
-        if ((byte == 0xE0 && next < 0xA0) || (byte == 0xF0 && next < 0x90) ||
-            (byte == 0xED && next >= 0xA0) || (byte == 0xF4 && next >= 0x90))
-            return false;
-        owed = continues ? owed - 1 : (byte >= 0xC0) + (byte >= 0xE0) + (byte >= 0xF0);
-    }
-    return owed == 0;
-}
-
 lace_status lace_class_add(lace_names *classes, lace_span name, int32_t *position) {
     const size_t length = (size_t)(name.end - name.begin);
     if (memchr(name.begin, 0, length))
         return LACE_FAIL(LACE_ERROR_DATA, "a class name holds a zero byte");
-    if (is_utf8(name)) return lace_names_add(classes, name.begin, length, position);
+    if (lace_is_utf8(name)) return lace_names_add(classes, name.begin, length, position);
     lace_buffer utf8 = {0};
-    for (const char *at = name.begin; at < name.end; at++) {
-        const uint8_t byte = (uint8_t)*at, pair[] = {0xC0 | byte >> 6, 0x80 | (byte & 0x3F)};
-        if (byte < 0x80)
-            lace_buffer_append(&utf8, &byte, 1);
-        else
-            lace_buffer_append(&utf8, pair, sizeof pair);
-    }
+    lace_append_latin1(&utf8, name);
     lace_status status = utf8.status;
     if (status == LACE_OK) status = lace_names_add(classes, utf8.data, (size_t)utf8.size, position);
     lace_buffer_free(&utf8);

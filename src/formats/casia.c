@@ -2,6 +2,7 @@
  * strokes (2), then int16 pairs of x and y: (-1, 0) ends a stroke and (-1, -1) the record. */
 #include "formats/pen.h"
 #include "formats/records.h"
+#include "formats/scalar.h"
 
 #include <iconv.h>
 #include <math.h>
@@ -20,9 +21,7 @@ enum {
 static const char stroke_end[PAIR_BYTES] = {'\xFF', '\xFF', 0, 0};
 static const char record_end[PAIR_BYTES] = {'\xFF', '\xFF', '\xFF', '\xFF'};
 
-static uint16_t read_u16(const char *at) {
-    return (uint16_t)((uint8_t)at[0] | (uint8_t)at[1] << 8);
-}
+static uint16_t read_u16(const char *at) { return (uint16_t)lace_read_unsigned(at, 2); }
 
 /* Finds the end of the first record by its end mark, and says how many strokes came before. */
 static const char *find_end(lace_span rest, int64_t *strokes) {

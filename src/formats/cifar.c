@@ -48,7 +48,7 @@ static void close_file(lace_source *source) {
 
 static lace_status read_name_lines(const char *path, int count, lace_names *names) {
     lace_buffer contents = {0};
-    LACE_TRY(lace_file_read(path, &contents));
+    LACE_TRY(lace_file_read_text(path, &contents));
     lace_status status = LACE_OK;
     lace_lines lines = lace_lines_of(contents.data, contents.size);
     for (lace_span line; status == LACE_OK && lace_lines_next(&lines, &line);) {

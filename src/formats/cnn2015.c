@@ -21,16 +21,6 @@ static const json_t *layer_json(const lace_model *model, int32_t layer) {
     return json_array_get(json_object_get(lace_model_json(model), "layers"), (size_t)layer);
 }
 
-/* NULL if the layer has no such tensor. */
-static const lace_tensor_info *tensor_of(const lace_model *model, int32_t layer, const char *kind) {
-    for (int32_t i = 0; i < lace_model_describe(model)->tensor_count; i++) {
-        const lace_tensor_info *tensor = lace_model_tensor_at(model, i);
-        if (tensor->layer == layer && strcmp(strrchr(tensor->name, '.') + 1, kind) == 0)
-            return tensor;
-    }
-    return NULL;
-}
-
 static lace_status count_values(const lace_model *model, int64_t *count) {
     *count = 0;
     for (int32_t i = 0; i < lace_model_describe(model)->tensor_count; i++) {
@@ -81,7 +71,8 @@ static lace_status read_layers(const char *at, variant file, lace_model *model) 
     for (int32_t layer = 0; layer < lace_model_describe(model)->layer_count; layer++) {
         const char *start = at;
         for (int i = 0; i < LACE_COUNT_OF(stored_tensors); i++) {
-            const lace_tensor_info *tensor = tensor_of(model, layer, stored_tensors[i]);
+            const lace_tensor_info *tensor =
+                lace_model_layer_tensor(model, layer, stored_tensors[i]);
             if (!tensor) continue;
             const bool slope = strcmp(stored_tensors[i], "slope") == 0;
             LACE_TRY_IN(read_values(&at, tensor->count,

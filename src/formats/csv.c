@@ -163,12 +163,8 @@ static bool read_word(void *context, int32_t column, lace_span *word) {
 /* As where files were joined end to end. */
 static bool repeats_header(const csv_table *t) {
     if (!t->header || t->csv.filled != t->columns) return false;
-    for (int32_t i = 0; i < t->columns; i++) {
-        const lace_span a = t->header[i], b = t->csv.cells[i];
-        if (a.end - a.begin != b.end - b.begin ||
-            memcmp(a.begin, b.begin, (size_t)(a.end - a.begin)) != 0)
-            return false;
-    }
+    for (int32_t i = 0; i < t->columns; i++)
+        if (!lace_span_equal(t->header[i], t->csv.cells[i])) return false;
     return true;
 }
 
@@ -181,9 +177,8 @@ static lace_status read_row(csv_table *t, lace_source *source) {
     return lace_table_add(source, &(lace_table_row){read_number, read_word, t});
 }
 
-static lace_status read_events(lace_buffer *contents, csv_table *t, lace_source *source) {
+static lace_status read_events(const lace_buffer *contents, csv_table *t, lace_source *source) {
     lace_csv *csv = &t->csv;
-    LACE_TRY(lace_csv_decode(contents));
     if (contents->size == 0) return LACE_FAIL(LACE_ERROR_DATA, "the file is empty");
     if (memchr(contents->data, 0, (size_t)contents->size))
         return LACE_FAIL(LACE_ERROR_DATA, "this is not text; save a spreadsheet as CSV");
@@ -209,7 +204,7 @@ static lace_status open_csv(const char *path, const lace_open_options *options,
                             lace_source *source) {
     lace_buffer contents = {0};
     csv_table t = {.options = options};
-    lace_status status = lace_file_read(path, &contents);
+    lace_status status = lace_file_read_text(path, &contents);
     if (status == LACE_OK) {
         status = read_events(&contents, &t, source);
         if (status != LACE_OK) lace_error_prefix("%s", path);

@@ -6,36 +6,6 @@ enum { MAX_CELLS = 1 << 22, SAMPLE_RECORDS = 40, SAMPLE_BYTES = 1 << 20, NUMBER_
 
 static const char no_break_space[] = "\xC2\xA0", minus_sign[] = "\xE2\x88\x92";
 
-static void append_utf8(lace_buffer *out, uint32_t code) {
-    static const uint8_t leads[] = {0, 0xC0, 0xE0, 0xF0};
-    const int tails = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
-    uint8_t bytes[4] = {(uint8_t)(leads[tails] | code >> 6 * tails)};
-    for (int i = 1; i <= tails; i++) bytes[i] = 0x80 | (code >> 6 * (tails - i) & 0x3F);
-    lace_buffer_append(out, bytes, (size_t)tails + 1);
-}
-
-lace_status lace_csv_decode(lace_buffer *contents) {
-    const uint8_t *in = (const uint8_t *)contents->data;
-    if (contents->size < 2) return LACE_OK;
-    const bool little = (in[0] == 0xFF && in[1] == 0xFE) || (in[0] && !in[1]);
-    const bool big = (in[0] == 0xFE && in[1] == 0xFF) || (!in[0] && in[1]);
-    if (!little && !big) return LACE_OK;
-    lace_buffer out = {0};
-    uint32_t high = 0; /* the first of a surrogate pair */
-    for (int64_t i = 0; i + 1 < contents->size; i += 2) {
-        const uint32_t unit = (uint32_t)in[i + little] << 8 | in[i + big];
-        const uint32_t kind = unit & 0xFC00, bits = unit & 0x3FF;
-        if (kind == 0xDC00 && high)
-            append_utf8(&out, 0x10000 + ((high & 0x3FF) << 10 | bits));
-        else if (kind != 0xD800)
-            append_utf8(&out, kind == 0xDC00 ? 0xFFFD : unit);
-        high = kind == 0xD800 ? unit : 0;
-    }
-    lace_buffer_free(contents);
-    *contents = out;
-    return out.status;
-}
-
 static bool ends_line(const lace_csv *csv, const char *at) {
     return at == csv->rest.end || *at == '\n' || *at == '\r';
 }
@@ -89,20 +59,11 @@ static lace_span read_cell(lace_csv *csv, const char **at) {
     return trim(close ? (lace_span){begin + 1, close} : (lace_span){begin, end});
 }
 
-/* A spreadsheet's error, such as #N/A or #DIV/0!, is a bad cell and no comment. */
-static bool starts_comment(const lace_csv *csv, const char *at) {
-    static const char *const errors[] = {"#N/A",  "#DIV/0!", "#VALUE!", "#REF!",
-                                         "#NUM!", "#NAME?",  "#NULL!"};
-    for (int i = 0; *at == '#' && i < LACE_COUNT_OF(errors); i++)
-        if (lace_span_starts_with((lace_span){at, csv->rest.end}, errors[i])) return false;
-    return *at == '#';
-}
-
 static lace_status read_record(lace_csv *csv) {
     const char *at = csv->rest.begin;
     csv->line = csv->next_line++;
     csv->count = csv->filled = 0;
-    csv->comment = starts_comment(csv, at);
+    csv->comment = lace_span_is_comment(csv->rest);
     at += csv->comment;
     for (;; at++) {
         if (csv->count == MAX_CELLS)

@@ -1,4 +1,4 @@
-/* Delimited text as records of cells, whatever its encoding, separator and decimal mark. */
+/* Delimited text as records of cells, whatever its separator and decimal mark. */
 #ifndef LACE_FORMATS_CSV_RECORDS_H
 #define LACE_FORMATS_CSV_RECORDS_H
 
@@ -22,8 +22,6 @@ typedef struct lace_csv {
 
 typedef enum lace_decimal_mark { LACE_NO_MARK, LACE_POINT, LACE_COMMA } lace_decimal_mark;
 
-/* Turns UTF-16 into UTF-8, and leaves other text as it is. */
-lace_status lace_csv_decode(lace_buffer *contents);
 /* Reads the next record that has a cell with anything in it. `count` is 0 at the end. */
 lace_status lace_csv_next(lace_csv *csv);
 /* Sets the separator under which the first records hold the most numbers, or which a first line

@@ -7,11 +7,6 @@
 #include "base/text.h"
 #include "data/source.h"
 
-static inline lace_span lace_buffer_span(const lace_buffer *buffer) {
-    const char *begin = buffer->data ? buffer->data : "";
-    return (lace_span){begin, begin + buffer->size};
-}
-
 typedef struct lace_open_options {
     const char *format;  /* a format's name, or NULL to recognise it */
     bool training;       /* which half of a data set that holds both */
@@ -38,6 +33,8 @@ typedef struct lace_format {
 
     /* Whether the file is named as this format's, where `suffixes` cannot tell. May be NULL. */
     bool (*claims)(const char *path);
+    /* It begins with text, so `parse` is given UTF-8 for a file saved as UTF-16. */
+    bool textual;
 } lace_format;
 
 #endif

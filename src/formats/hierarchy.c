@@ -170,7 +170,7 @@ static lace_status build(loose_tree *loose, lace_tree **tree) {
 
 static lace_status load_file(const char *path, bool keep_first_parent, lace_tree **tree) {
     lace_buffer contents = {0};
-    LACE_TRY(lace_file_read(path, &contents));
+    LACE_TRY(lace_file_read_text(path, &contents));
     loose_tree loose = {.keep_first_parent = keep_first_parent};
     lace_status status = read_lines(path, &contents, &loose);
     if (status == LACE_OK) status = build(&loose, tree);

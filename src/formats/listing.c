@@ -80,7 +80,7 @@ static lace_status add_file(const folder_walk *walk, const char *path) {
     if (format && !has_any_suffix(path, doubtful))
         return lace_listing_add(walk->listing, path, format, true);
     lace_buffer contents = {0};
-    const lace_status status = lace_file_read_start(path, LACE_RECOGNITION_BYTES, &contents);
+    const lace_status status = lace_file_peek(path, &contents);
     if (status == LACE_ERROR_MEMORY) return status;
     const lace_span start = lace_buffer_span(&contents);
     format = lace_format_match(path, start, walk->options);

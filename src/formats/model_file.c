@@ -8,7 +8,6 @@
 #include <string.h>
 #include <zlib.h>
 
-enum { SNIFFED_BYTES = 4096 };
 static const char STATE_PREFIX[] = "state/", CHECKSUM[] = "checksum";
 
 static uint32_t checksum_of(const char *name, const void *bytes, size_t count) {
@@ -152,8 +151,8 @@ lace_status lace_model_write(const lace_model *model, const char *path,
 lace_status lace_model_open(const char *path, const lace_warnings *warnings, lace_model **model) {
     *model = NULL;
     lace_buffer start = {0};
-    LACE_TRY(lace_file_read_start(path, SNIFFED_BYTES, &start));
-    const bool tmva = lace_tmva_recognise((lace_span){start.data, start.data + start.size});
+    LACE_TRY(lace_file_peek(path, &start));
+    const bool tmva = lace_tmva_recognise(lace_buffer_span(&start));
     lace_buffer_free(&start);
     if (tmva) return lace_tmva_read(path, warnings, model);
 

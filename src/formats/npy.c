@@ -32,27 +32,19 @@ static lace_status too_large(void) {
     return LACE_FAIL(LACE_ERROR_DATA, "the NPY header describes an array too large to exist");
 }
 
-/* Takes `token` off the text if it comes next. */
-static bool accept(lace_span *rest, const char *token) {
-    *rest = lace_span_trim(*rest);
-    if (!lace_span_starts_with(*rest, token)) return false;
-    rest->begin += strlen(token);
-    return true;
-}
-
 static lace_status expect(lace_span *rest, const char *token) {
-    return accept(rest, token) ? LACE_OK : damaged(*rest);
+    return lace_span_take(rest, token) ? LACE_OK : damaged(*rest);
 }
 
 /* Steps over a comma, and says whether the list goes on. */
 static bool another(lace_span *rest, const char *closing) {
-    accept(rest, ",");
-    return !accept(rest, closing);
+    lace_span_take(rest, ",");
+    return !lace_span_take(rest, closing);
 }
 
 static lace_status read_quoted(lace_span *rest, lace_span *text) {
-    accept(rest, "u"); /* Python 2 */
-    if (!accept(rest, "'") && !accept(rest, "\"")) return damaged(*rest);
+    lace_span_take(rest, "u"); /* Python 2 */
+    if (!lace_span_take(rest, "'") && !lace_span_take(rest, "\"")) return damaged(*rest);
     const char *closing = memchr(rest->begin, rest->begin[-1], (size_t)(rest->end - rest->begin));
     if (!closing) return damaged(*rest);
     *text = (lace_span){rest->begin, closing};
@@ -74,7 +66,7 @@ static lace_status read_shape(lace_span *rest, int64_t *shape, int32_t *rank) {
             return LACE_FAIL(LACE_ERROR_UNSUPPORTED, "the array has more than %d axes",
                              LACE_ARRAY_MAX_RANK);
         if (!read_size(rest, &shape[*rank])) return damaged(*rest);
-        accept(rest, "L"); /* Python 2 */
+        lace_span_take(rest, "L"); /* Python 2 */
     }
     return LACE_OK;
 }
@@ -116,7 +108,7 @@ static lace_status read_field(lace_span *rest, npy_header *header) {
         LACE_TRY(expect(rest, "("));
         LACE_TRY(read_quoted(rest, &field.name));
         LACE_TRY(expect(rest, ","));
-        if (accept(rest, "["))
+        if (lace_span_take(rest, "["))
             return LACE_FAIL(LACE_ERROR_UNSUPPORTED, "field \"%.*s\" has fields of its own",
                              LACE_SPAN_ARGS(field.name));
     }
@@ -136,7 +128,7 @@ static lace_status read_field(lace_span *rest, npy_header *header) {
 static lace_status read_fields(lace_span *rest, npy_header *header) {
     header->field_count = 0;
     header->item_bytes = 0;
-    header->structured = accept(rest, "[");
+    header->structured = lace_span_take(rest, "[");
     if (!header->structured) return read_field(rest, header);
     while (another(rest, "]")) LACE_TRY(read_field(rest, header));
     return LACE_OK;
@@ -158,7 +150,7 @@ static lace_status read_header(lace_span text, lace_pool *pool, npy_header *head
             LACE_TRY(read_shape(&text, array->shape, &array->rank));
             header->has_shape = true;
         } else if (lace_span_is(key, "fortran_order")) {
-            header->fortran_order = accept(&text, "True");
+            header->fortran_order = lace_span_take(&text, "True");
             if (!header->fortran_order) LACE_TRY(expect(&text, "False"));
         } else {
             return damaged(key);

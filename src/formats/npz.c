@@ -46,22 +46,13 @@ static const char *record_at(lace_span contents, uint64_t offset, uint32_t signa
     return lace_read_unsigned(record, 4) == signature ? record : NULL;
 }
 
-static bool strip_suffix(lace_span *name) {
-    const int length = sizeof member_suffix - 1;
-    if (name->end - name->begin < length ||
-        !lace_span_is((lace_span){name->end - length, name->end}, member_suffix))
-        return false;
-    name->end -= length;
-    return true;
-}
-
 bool lace_npz_recognise(lace_span start) {
     const char *local = record_at(start, 0, LOCAL, LOCAL_BYTES);
     if (!local) return false;
     const uint64_t length = lace_read_unsigned(local + LOCAL_NAME_LENGTH, 2);
     if (!holds(start, LOCAL_BYTES, length)) return false;
     lace_span name = {local + LOCAL_BYTES, local + LOCAL_BYTES + length};
-    return strip_suffix(&name);
+    return lace_span_take_suffix(&name, member_suffix);
 }
 
 static lace_status find_directory(lace_span contents, uint64_t *offset, uint64_t *count) {
@@ -144,7 +135,7 @@ lace_status lace_npz_parse(lace_span contents, lace_pool *pool, lace_npz *archiv
 
         lace_npz_member member = {.name = {entry + ENTRY_BYTES, entry + ENTRY_BYTES + name_length}};
         const lace_span extra = {member.name.end, member.name.end + extra_length};
-        if (!strip_suffix(&member.name)) continue;
+        if (!lace_span_take_suffix(&member.name, member_suffix)) continue;
         LACE_TRY_IN(locate_member(contents, entry, extra, &member), "array \"%.*s\"",
                     LACE_SPAN_ARGS(member.name));
         members[archive->count++] = member;

@@ -104,4 +104,5 @@ static lace_status parse_obj(const char *path, lace_span contents, lace_pool *sc
 const lace_format lace_format_obj = {.name = "obj",
                                      .kind = LACE_RAW_MESH,
                                      .suffixes = (const char *const[]){".obj", NULL},
-                                     .parse = parse_obj};
+                                     .parse = parse_obj,
+                                     .textual = true};

@@ -13,19 +13,13 @@ typedef struct off_parser {
     lace_shape_builder builder;
 } off_parser;
 
-static bool accept(lace_span *line, const char *text) {
-    if (!lace_span_starts_with(*line, text)) return false;
-    line->begin += strlen(text);
-    return true;
-}
-
 /* Reads "[ST][C][N]OFF". ModelNet's files have the counts straight after it, with no space. */
 static bool read_keyword(off_parser *off) {
     if (!lace_lines_next_content(&off->lines, &off->line)) return false;
-    accept(&off->line, "ST");
-    off->colored = accept(&off->line, "C");
-    if (accept(&off->line, "N")) lace_shape_declare(&off->builder, LACE_ROLE_NORMAL_X, 3);
-    return accept(&off->line, "OFF");
+    lace_span_take(&off->line, "ST");
+    off->colored = lace_span_take(&off->line, "C");
+    if (lace_span_take(&off->line, "N")) lace_shape_declare(&off->builder, LACE_ROLE_NORMAL_X, 3);
+    return lace_span_take(&off->line, "OFF");
 }
 
 static lace_status next_line(off_parser *off) {
@@ -116,4 +110,5 @@ const lace_format lace_format_off = {.name = "off",
                                      .kind = LACE_RAW_MESH,
                                      .suffixes = (const char *const[]){".off", NULL},
                                      .recognise = recognise_off,
-                                     .parse = parse_off};
+                                     .parse = parse_off,
+                                     .textual = true};

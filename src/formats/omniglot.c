@@ -5,14 +5,6 @@
 
 enum { SHORTEST_POINT_LINE = 4 };
 
-static bool next_line(lace_lines *lines, lace_span *line) {
-    while (lace_lines_next(lines, line)) {
-        *line = lace_span_trim(*line);
-        if (line->begin < line->end && *line->begin != '#') return true;
-    }
-    return false;
-}
-
 /* A spreadsheet pads a short row with separators. */
 static bool is_keyword(lace_span line, const char *keyword) {
     lace_span word;
@@ -23,7 +15,7 @@ static bool is_keyword(lace_span line, const char *keyword) {
 static bool recognise(lace_span start) {
     lace_lines lines = lace_lines_of(start.begin, start.end - start.begin);
     lace_span line;
-    return next_line(&lines, &line) && is_keyword(line, "START");
+    return lace_lines_next_content(&lines, &line) && is_keyword(line, "START");
 }
 
 static lace_status parse(const char *path, lace_span contents, lace_pool *scratch, lace_raw *raw) {
@@ -31,11 +23,11 @@ static lace_status parse(const char *path, lace_span contents, lace_pool *scratc
     const int64_t size = contents.end - contents.begin;
     lace_lines lines = lace_lines_of(contents.begin, size);
     lace_span line;
-    if (!next_line(&lines, &line) || !is_keyword(line, "START"))
+    if (!lace_lines_next_content(&lines, &line) || !is_keyword(line, "START"))
         return LACE_FAIL(LACE_ERROR_DATA, "it does not begin with START, as Omniglot's strokes do");
     lace_pen pen;
     LACE_TRY(lace_pen_begin(&pen, size / SHORTEST_POINT_LINE, scratch));
-    while (next_line(&lines, &line)) {
+    while (lace_lines_next_content(&lines, &line)) {
         double xyt[] = {0, 0, NAN};
         const int count = lace_pen_numbers(line, xyt, LACE_COUNT_OF(xyt));
         if (count >= 2)
@@ -56,4 +48,5 @@ const lace_format lace_format_omniglot = {.name = "omniglot",
                                           .kind = LACE_RAW_STROKES,
                                           .suffixes = no_suffixes,
                                           .recognise = recognise,
-                                          .parse = parse};
+                                          .parse = parse,
+                                          .textual = true};

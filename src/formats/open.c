@@ -120,7 +120,7 @@ static lace_status find_format(const char *path, const lace_open_options *option
                                const lace_format **format) {
     if (options->format) return find_named(options->format, format);
     lace_buffer start = {0};
-    LACE_TRY(lace_file_read_start(path, LACE_RECOGNITION_BYTES, &start));
+    LACE_TRY(lace_file_peek(path, &start));
     *format = lace_format_match(path, lace_buffer_span(&start), options);
     if (is_table_by_elimination(*format, lace_buffer_span(&start), options))
         *format = &lace_format_csv;

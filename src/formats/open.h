@@ -7,8 +7,6 @@
 /* Recognises a file by content, then by name, unless `name` gives the format. */
 lace_status lace_format_find(const char *path, const char *name, const lace_format **format);
 
-enum { LACE_RECOGNITION_BYTES = 4096 };
-
 /* The format of a file that begins with `start`, which may be empty; or NULL. Where several
  * formats fit, as for a .csv, those of the kind that `options` call for come first. */
 const lace_format *lace_format_match(const char *path, lace_span start,

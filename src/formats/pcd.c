@@ -234,4 +234,5 @@ const lace_format lace_format_pcd = {.name = "pcd",
                                      .kind = LACE_RAW_CLOUD,
                                      .suffixes = (const char *const[]){".pcd", NULL},
                                      .recognise = recognise_pcd,
-                                     .parse = parse_pcd};
+                                     .parse = parse_pcd,
+                                     .textual = true};

@@ -40,8 +40,7 @@ static lace_status decode_png(png_image *png, lace_span contents, lace_pool *scr
                              contents, scratch, image, &pixels));
         if (png_image_finish_read(png, NULL, pixels, 0, NULL)) return LACE_OK;
     }
-    return LACE_FAIL(LACE_ERROR_DATA, "the PNG is damaged: %s",
-                     contents.begin == contents.end ? "it is empty" : png->message);
+    return LACE_FAIL(LACE_ERROR_DATA, "the PNG is damaged: %s", png->message);
 }
 
 static lace_status parse_png(const char *path, lace_span contents, lace_pool *scratch,

@@ -142,6 +142,9 @@ static lace_status check_promise(const ply_parser *ply, const ply_element *eleme
         const lace_scalar_type first = property->list ? property->length_type : property->type;
         least_bytes += ply->encoding == ASCII ? 1 : first.bytes;
     }
+    if (least_bytes == 0 && element->count > 0)
+        return LACE_FAIL(LACE_ERROR_DATA, "the header gives element \"%.*s\" no property",
+                         LACE_SPAN_ARGS(element->name));
     const int64_t left = ply->lines.rest.end - ply->lines.rest.begin;
     if (lace_multiply(least_bytes, element->count, &least_bytes) && least_bytes <= left)
         return LACE_OK;
@@ -191,7 +194,7 @@ static lace_status read_record(ply_parser *ply, const ply_element *element) {
 static lace_status read_element(ply_parser *ply, const ply_element *element) {
     LACE_TRY(check_promise(ply, element));
     if (element == ply->vertices) LACE_TRY(lace_shape_reserve(&ply->builder, element->count));
-    for (int64_t i = 0; i < element->count && element->property_count > 0; i++) {
+    for (int64_t i = 0; i < element->count; i++) {
         const lace_status status = read_record(ply, element);
         if (status == LACE_OK) continue;
         lace_error_prefix("%.*s %lld of %lld", LACE_SPAN_ARGS(element->name), (long long)i + 1,
@@ -220,4 +223,5 @@ const lace_format lace_format_ply = {.name = "ply",
                                      .kind = LACE_RAW_MESH,
                                      .suffixes = (const char *const[]){".ply", NULL},
                                      .recognise = recognise_ply,
-                                     .parse = parse_ply};
+                                     .parse = parse_ply,
+                                     .textual = true};

@@ -9,27 +9,19 @@
 
 enum { SHORTEST_POINT = 4 };
 
-/* Steps over white space, and then over `mark` if it comes next. */
-static bool take(lace_span *rest, char mark) {
-    *rest = lace_span_trim(*rest);
-    if (rest->begin == rest->end || *rest->begin != mark) return false;
-    rest->begin++;
-    return true;
-}
-
 /* Moves `rest` on to the value of a key, given with its quotes. */
 static bool seek(lace_span *rest, const char *key) {
     for (;;) {
         const char *at = memmem(rest->begin, (size_t)(rest->end - rest->begin), key, strlen(key));
         if (!at) return false;
         rest->begin = at + strlen(key);
-        if (take(rest, ':')) return true;
+        if (lace_span_take(rest, ":")) return true;
     }
 }
 
 /* Takes a list off `rest`, and gives what is between its brackets. */
 static bool take_list(lace_span *rest, lace_span *items) {
-    if (!take(rest, '[')) return false;
+    if (!lace_span_take(rest, "[")) return false;
     const char *close = memchr(rest->begin, ']', (size_t)(rest->end - rest->begin));
     if (!close) return false;
     *items = (lace_span){rest->begin, close};
@@ -46,11 +38,11 @@ static lace_status fail_shape(void) {
 static lace_status read_stroke(lace_span *rest, lace_pen *pen) {
     lace_span lists[3];
     int count = 0;
-    if (!take(rest, '[')) return fail_shape();
+    if (!lace_span_take(rest, "[")) return fail_shape();
     do {
         if (count == LACE_COUNT_OF(lists) || !take_list(rest, &lists[count++])) return fail_shape();
-    } while (take(rest, ','));
-    if (count < 2 || !take(rest, ']')) return fail_shape();
+    } while (lace_span_take(rest, ","));
+    if (count < 2 || !lace_span_take(rest, "]")) return fail_shape();
     for (;;) {
         double xyt[] = {0, 0, NAN};
         int found = 0;
@@ -71,9 +63,9 @@ static lace_status read_stroke(lace_span *rest, lace_pen *pen) {
 static lace_status decode(lace_span rest, lace_pool *scratch, lace_strokes *strokes) {
     lace_pen pen;
     LACE_TRY(lace_pen_begin(&pen, (rest.end - rest.begin) / SHORTEST_POINT, scratch));
-    if (!take(&rest, '[')) return fail_shape();
-    for (bool first = true; !take(&rest, ']'); first = false) {
-        if (!first && !take(&rest, ',')) return fail_shape();
+    if (!lace_span_take(&rest, "[")) return fail_shape();
+    for (bool first = true; !lace_span_take(&rest, "]"); first = false) {
+        if (!first && !lace_span_take(&rest, ",")) return fail_shape();
         LACE_TRY(read_stroke(&rest, &pen));
         lace_pen_lift(&pen);
     }
@@ -110,7 +102,7 @@ static lace_status index_lines(lace_span contents, lace_records *records) {
 
 static bool recognise(lace_span start) {
     lace_span rest = lace_lines_of(start.begin, start.end - start.begin).rest;
-    return take(&rest, '{') && seek(&rest, "\"drawing\"") && take(&rest, '[');
+    return lace_span_take(&rest, "{") && seek(&rest, "\"drawing\"") && lace_span_take(&rest, "[");
 }
 
 static lace_status open_file(const char *path, const lace_open_options *options,

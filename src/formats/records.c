@@ -93,7 +93,7 @@ lace_status lace_records_open(const char *path, const lace_record_syntax *syntax
     source->get = get;
     source->close = close_records;
     if (!records->path) return LACE_ERROR_MEMORY;
-    LACE_TRY(lace_file_read(path, &records->contents));
+    LACE_TRY(lace_file_read_text(path, &records->contents));
     LACE_TRY_IN(syntax->index(lace_buffer_span(&records->contents), records), "%s", path);
     if (source->count == 0) return LACE_FAIL(LACE_ERROR_DATA, "%s: it holds no drawings", path);
     if (is_stored_plain(path, &records->contents)) lace_buffer_free(&records->contents);

@@ -97,7 +97,7 @@ static lace_status align_tensors(lace_safetensors *file) {
 
 static lace_status read_contents(lace_safetensors *file) {
     lace_buffer *contents = &file->contents;
-    if (!lace_safetensors_recognise((lace_span){contents->data, contents->data + contents->size}))
+    if (!lace_safetensors_recognise(lace_buffer_span(contents)))
         return LACE_FAIL(LACE_ERROR_DATA, "not a safetensors file: %s",
                          contents->size ? "it does not begin with a header" : "it is empty");
     const int64_t header_end = LENGTH_BYTES + (int64_t)header_length(contents->data);

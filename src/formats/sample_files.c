@@ -18,9 +18,10 @@ typedef struct sample_files {
     lace_pool first_memory;
 } sample_files;
 
-static lace_status read_into_pool(const char *path, lace_pool *pool, lace_span *contents) {
+static lace_status read_into_pool(const lace_listed_file *file, lace_pool *pool,
+                                  lace_span *contents) {
     lace_buffer buffer = {0};
-    LACE_TRY(lace_file_read(path, &buffer));
+    LACE_TRY((file->format->textual ? lace_file_read_text : lace_file_read)(file->path, &buffer));
     char *copy = lace_pool_take(pool, buffer.size + 1, 1);
     if (copy) {
         memcpy(copy, lace_buffer_span(&buffer).begin, (size_t)buffer.size + 1);
@@ -43,10 +44,13 @@ static const lace_format *true_format(const lace_listed_file *file, lace_span co
 
 lace_status lace_sample_file_read(const lace_listed_file *file, lace_pool *scratch, lace_raw *raw) {
     lace_span contents = {0};
-    LACE_TRY(read_into_pool(file->path, scratch, &contents));
+    LACE_TRY(read_into_pool(file, scratch, &contents));
     const lace_format *format = true_format(file, contents);
     *raw = (lace_raw){.kind = format->kind, .label = -1, .weight = 1};
-    LACE_TRY_IN(format->parse(file->path, contents, scratch, raw), "%s", file->path);
+    const lace_status status = format->parse(file->path, contents, scratch, raw);
+    if (status == LACE_ERROR_DATA && contents.begin == contents.end)
+        lace_error_set("the file is empty");
+    LACE_TRY_IN(status, "%s", file->path);
     return LACE_OK;
 }
 

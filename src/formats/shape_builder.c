@@ -176,25 +176,3 @@ void lace_shape_finish(lace_shape_builder *builder, lace_raw *raw) {
                               .triangle_count = builder->triangle_count,
                               .triangles = builder->triangles};
 }
-
-bool lace_lines_next_content(lace_lines *lines, lace_span *line) {
-    while (lace_lines_next(lines, line)) {
-        const char *comment = memchr(line->begin, '#', (size_t)(line->end - line->begin));
-        if (comment) line->end = comment;
-        *line = lace_span_trim(*line);
-        if (line->begin < line->end) return true;
-    }
-    return false;
-}
-
-lace_status lace_line_numbers(lace_span *line, int count, double *values) {
-    for (int i = 0; i < count; i++) {
-        lace_span word;
-        if (!lace_span_word(line, "", &word))
-            return LACE_FAIL(LACE_ERROR_DATA, "expected a number, found the end of the line");
-        if (!lace_span_double(word, &values[i]))
-            return LACE_FAIL(LACE_ERROR_DATA, "expected a number, found \"%.*s\"",
-                             LACE_SPAN_ARGS(word));
-    }
-    return LACE_OK;
-}

@@ -73,9 +73,4 @@ void lace_shape_finish(lace_shape_builder *builder, lace_raw *raw);
  * intensity if there are 4 or 5, or a normal or a colour if there are 6. */
 void lace_roles_by_position(const double *first_point, int64_t count, lace_role *roles);
 
-/* For text formats: a line without its "#" comment and outer space; skips those left empty. */
-bool lace_lines_next_content(lace_lines *lines, lace_span *line);
-/* Takes `count` numbers off a line. */
-lace_status lace_line_numbers(lace_span *line, int count, double *values);
-
 #endif

@@ -34,7 +34,7 @@ static lace_status parse_file(const char *path, lace_label_parser *parse, lace_p
     lace_buffer contents = {0};
     lace_status status = lace_file_read(path, &contents);
     if (status == LACE_OK) {
-        status = parse((lace_span){contents.data, contents.data + contents.size}, pool, shape);
+        status = parse(lace_buffer_span(&contents), pool, shape);
         if (status != LACE_OK) lace_error_prefix("its labels, %s", path);
     }
     lace_buffer_free(&contents);

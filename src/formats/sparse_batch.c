@@ -250,9 +250,7 @@ static lace_status open_batch(const char *path, const lace_open_options *options
 }
 
 static bool recognise(lace_span start) {
-    static const char key[] = "\"coords\"";
-    return lace_safetensors_recognise(start) &&
-           memmem(start.begin, (size_t)(start.end - start.begin), key, strlen(key));
+    return lace_safetensors_recognise(start) && lace_span_contains(start, "\"coords\"");
 }
 
 static const char *const suffixes[] = {".safetensors", NULL};

@@ -98,4 +98,5 @@ const lace_format lace_format_stl = {.name = "stl",
                                      .kind = LACE_RAW_MESH,
                                      .suffixes = (const char *const[]){".stl", NULL},
                                      .recognise = recognise_stl,
-                                     .parse = parse_stl};
+                                     .parse = parse_stl,
+                                     .textual = true};

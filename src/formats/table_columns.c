@@ -50,18 +50,13 @@ static lace_status add_name(chooser *c, lace_span name, int32_t column) {
     return LACE_OK;
 }
 
-static bool same(lace_span a, lace_span b) {
-    return a.end - a.begin == b.end - b.begin &&
-           memcmp(a.begin, b.begin, (size_t)(a.end - a.begin)) == 0;
-}
-
 /* A run of one name is an array. A column without a name, such as pandas' index, is no variable. */
 static lace_status read_header(chooser *c, const lace_span *header) {
     const int32_t count = c->columns->count;
     LACE_TAKE(&c->pool, c->loose_column, count);
     for (int32_t column = 0, place = 0; column < count; column++) {
         const lace_span name = header[column];
-        const bool continues = column + 1 < count && same(name, header[column + 1]);
+        const bool continues = column + 1 < count && lace_span_equal(name, header[column + 1]);
         c->taken[column] = name.begin == name.end || lace_span_starts_with(name, "Unnamed: ");
         c->name.size = 0;
         if (c->taken[column])

@@ -24,15 +24,6 @@ typedef struct array_table {
     lace_pool pool;
 } array_table;
 
-static bool take_suffix(lace_span *name, const char *suffix) {
-    const int64_t length = (int64_t)strlen(suffix);
-    if (name->end - name->begin <= length ||
-        !lace_span_is((lace_span){name->end - length, name->end}, suffix))
-        return false;
-    name->end -= length;
-    return true;
-}
-
 /* Of arrays named as x_train and x_test, one half is read, as x. */
 static lace_status read_archive(lace_span contents, array_table *t) {
     static const char *const halves[] = {"_test", "_train"};
@@ -42,13 +33,13 @@ static lace_status read_archive(lace_span contents, array_table *t) {
     bool has_half = false;
     for (int32_t i = 0; i < archive.count; i++) {
         lace_span name = archive.members[i].name;
-        has_half |= take_suffix(&name, halves[t->options.training]);
+        has_half |= lace_span_take_suffix(&name, halves[t->options.training]);
     }
     for (int32_t i = 0; i < archive.count; i++) {
         named_array *next = &t->arrays[t->array_count];
         next->name = archive.members[i].name;
-        if (take_suffix(&next->name, halves[!t->options.training]) && has_half) continue;
-        take_suffix(&next->name, halves[t->options.training]);
+        if (lace_span_take_suffix(&next->name, halves[!t->options.training]) && has_half) continue;
+        lace_span_take_suffix(&next->name, halves[t->options.training]);
         const lace_status status = lace_npz_array(&archive.members[i], &t->pool, &next->array);
         if (status == LACE_ERROR_UNSUPPORTED)
             lace_warn(&t->options.warnings, "leaving out an array: %s", lace_last_error());

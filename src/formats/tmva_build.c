@@ -1,5 +1,6 @@
 /* Making a model of a TMVA method: first its layers as JSON, then their tensors. */
 #include "formats/tmva_method.h"
+#include "train/settings.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -279,6 +280,18 @@ static void fill(const builder *b, uint64_t seed, lace_model *model) {
     }
 }
 
+/* A model whose "train" section is out of range could be saved, but not opened again. */
+static lace_status finish(const builder *b, uint64_t seed, lace_model **model) {
+    const lace_status status = lace_train_settings_read(*model, &(lace_train_settings){0});
+    if (status == LACE_OK) {
+        fill(b, seed, *model);
+    } else {
+        lace_model_free(*model);
+        *model = NULL;
+    }
+    return status;
+}
+
 lace_status lace_tmva_build(const lace_tmva_method *method, uint64_t seed, lace_model **model) {
     const lace_tmva_shape shape = method->shape;
     json_t *network = json_pack("{si si si s[ii] s[]}", "format", 1, "dims", 2, "channels",
@@ -287,7 +300,7 @@ lace_status lace_tmva_build(const lace_tmva_method *method, uint64_t seed, lace_
     builder b = {method, json_object_get(network, "layers"), .flat = !shape.image};
     lace_status status = describe(&b, network);
     if (status == LACE_OK) status = lace_model_build(network, NULL, model);
-    if (status == LACE_OK) fill(&b, seed, *model);
+    if (status == LACE_OK) status = finish(&b, seed, model);
     json_decref(network);
     lace_free(b.tensors);
     lace_pool_free(&b.pool);

@@ -48,12 +48,8 @@ typedef struct exporter {
 
 /* The values of the layer's tensor, or NULL if it has none of that name. */
 static const float *tensor(const exporter *e, const char *kind) {
-    for (int32_t i = 0; i < lace_model_describe(e->model)->tensor_count; i++) {
-        const lace_tensor_info *info = lace_model_tensor_at(e->model, i);
-        if (info->layer == e->index && strcmp(strrchr(info->name, '.') + 1, kind) == 0)
-            return lace_model_values(e->model) + info->offset;
-    }
-    return NULL;
+    const lace_tensor_info *info = lace_model_layer_tensor(e->model, e->index, kind);
+    return info ? lace_model_values(e->model) + info->offset : NULL;
 }
 
 /* A line is an image one site high. */

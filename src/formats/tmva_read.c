@@ -230,9 +230,8 @@ static lace_status read_training(const lace_xml *weights, lace_tmva_method *meth
     LACE_TRY(read_letter(weights, "Initialization", "GUIZXF", &initialisation));
     LACE_TRY(read_letter(weights, "Regularization", "012", &penalty));
     LACE_TRY(lace_xml_need_real(weights, "WeightDecay", &decay));
-    const bool squares = loss == 'R' || method->output == 'I';
-    LACE_TRY(lace_json_set(method->train, "loss",
-                           json_string(squares ? "squared_error" : "cross_entropy")));
+    /* Otherwise the loss follows from the output. */
+    if (loss == 'R') LACE_TRY(lace_json_set(method->train, "loss", json_string("squared_error")));
     for (int i = 0; i < LACE_TMVA_INITIALISATIONS; i++)
         if (lace_tmva_initialisations[i].letter == initialisation)
             LACE_TRY(lace_json_set(method->train, "init",

@@ -119,20 +119,15 @@ static lace_status read_line(unipen_parser *parser, lace_span line, int64_t numb
     return LACE_OK;
 }
 
-static bool same_word(lace_span a, lace_span b) {
-    return a.end - a.begin == b.end - b.begin &&
-           memcmp(a.begin, b.begin, (size_t)(a.end - a.begin)) == 0;
-}
-
 /* Words and their letters may both be segments: the samples are those of the finest level. */
 static void keep_finest_level(unipen_parser *parser) {
     lace_span level = parser->segments[0].level;
     for (lace_span word; lace_span_word(&parser->hierarchy, NULL, &word);)
-        for (int64_t i = 0; i < parser->segment_count && !same_word(level, word); i++)
-            if (same_word(parser->segments[i].level, word)) level = word;
+        for (int64_t i = 0; i < parser->segment_count && !lace_span_equal(level, word); i++)
+            if (lace_span_equal(parser->segments[i].level, word)) level = word;
     int64_t kept = 0;
     for (int64_t i = 0; i < parser->segment_count; i++)
-        if (same_word(parser->segments[i].level, level))
+        if (lace_span_equal(parser->segments[i].level, level))
             parser->segments[kept++] = parser->segments[i];
     parser->segment_count = kept;
 }
@@ -282,7 +277,7 @@ static lace_status open_file(const char *path, const lace_open_options *options,
     source->get = get;
     source->close = close_file;
     lace_buffer contents = {0};
-    LACE_TRY(lace_file_read(path, &contents));
+    LACE_TRY(lace_file_read_text(path, &contents));
     const lace_status status = parse(&parser, &contents, source);
     if (status != LACE_OK) lace_error_prefix("%s", path);
     lace_free(parser.components);

@@ -149,10 +149,7 @@ const char *lace_xml_attribute(const lace_xml *element, const char *name) {
     return NULL;
 }
 
-lace_span lace_xml_text(const lace_xml *element) {
-    if (!element->text.data) return lace_span_of("");
-    return (lace_span){element->text.data, element->text.data + element->text.size};
-}
+lace_span lace_xml_text(const lace_xml *element) { return lace_buffer_span(&element->text); }
 
 lace_status lace_xml_need_child(const lace_xml *element, const char *name, const lace_xml **child) {
     *child = lace_xml_child(element, name);

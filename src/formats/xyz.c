@@ -1,11 +1,12 @@
 /* Points as lines of text (XYZ, PTS, CSV), with or without a line that names the columns. */
+#include "formats/csv_records.h"
 #include "formats/shape_builder.h"
 #include "formats/shape_formats.h"
 
 #include <math.h>
 #include <string.h>
 
-enum { MOST_COLUMNS = 256, MOST_TITLE_LINES = 64, LONGEST_NUMBER = 64, PTS_COLUMNS = 7 };
+enum { MOST_COLUMNS = 256, MOST_TITLE_LINES = 64, PTS_COLUMNS = 7 };
 
 typedef struct text_row {
     int32_t count;
@@ -65,12 +66,7 @@ static void split(lace_span line, char separator, text_row *row) {
 /* Takes a decimal comma too. An empty cell is NaN. */
 static bool read_cell(lace_span cell, double *value) {
     *value = NAN;
-    if (cell.begin == cell.end || lace_span_double(cell, value)) return true;
-    char text[LONGEST_NUMBER];
-    const int64_t length = cell.end - cell.begin;
-    if (length > LONGEST_NUMBER) return false;
-    for (int64_t i = 0; i < length; i++) text[i] = cell.begin[i] == ',' ? '.' : cell.begin[i];
-    return lace_span_double((lace_span){text, text + length}, value);
+    return cell.begin == cell.end || lace_csv_number(cell, value, &(lace_decimal_mark){0});
 }
 
 /* Header lines may be marked as comments, and names may be followed by units: "//X [m]". */
@@ -147,7 +143,7 @@ static lace_status find_columns(xyz_parser *xyz) {
     }
     return LACE_FAIL(LACE_ERROR_DATA,
                      "no line near the start has three numbers or the names x, y and z%s",
-                     contains(title, '\0') ? "; if this is UTF-16 text, save it as UTF-8" : "");
+                     contains(title, '\0') ? "; this is not text" : "");
 }
 
 static lace_status read_point(xyz_parser *xyz, lace_span line) {
@@ -172,11 +168,14 @@ static lace_status read_point(xyz_parser *xyz, lace_span line) {
     return lace_shape_add_point(&xyz->builder, values);
 }
 
-/* Other tables are text too, so only named coordinates are a sure sign. */
+/* Other tables are text too, so only named coordinates are a sure sign. Below a title they must
+ * be parted by more than spaces, as other formats' headers and comments speak of x, y and z. */
 static bool recognise_xyz(lace_span start) {
     xyz_parser xyz = {.lines = lace_lines_of(start.begin, start.end - start.begin)};
-    lace_span line;
-    return lace_lines_next(&xyz.lines, &line) && read_names(&xyz, line);
+    for (lace_span line; xyz.lines.number < MOST_TITLE_LINES && lace_lines_next(&xyz.lines, &line);)
+        if (read_names(&xyz, line))
+            return xyz.lines.number == 1 || separator_of(line) != ' ' || contains(line, '\t');
+    return false;
 }
 
 static lace_status parse_xyz(const char *path, lace_span contents, lace_pool *scratch,
@@ -198,4 +197,5 @@ const lace_format lace_format_xyz = {.name = "xyz",
                                                                        ".pts", ".asc", ".csv",
                                                                        ".tsv", ".txt", NULL},
                                      .recognise = recognise_xyz,
-                                     .parse = parse_xyz};
+                                     .parse = parse_xyz,
+                                     .textual = true};

@@ -107,6 +107,16 @@ void lace_model_free(lace_model *model) {
 const char *lace_model_network(const lace_model *model) { return model ? model->text : NULL; }
 const json_t *lace_model_json(const lace_model *model) { return model->json; }
 const lace_model_info *lace_model_describe(const lace_model *model) { return &model->info; }
+const lace_tensor_info *lace_model_layer_tensor(const lace_model *model, int32_t layer,
+                                                const char *kind) {
+    for (int32_t i = 0; i < lace_model_describe(model)->tensor_count; i++) {
+        const lace_tensor_info *tensor = lace_model_tensor_at(model, i);
+        if (tensor->layer == layer && strcmp(strrchr(tensor->name, '.') + 1, kind) == 0)
+            return tensor;
+    }
+    return NULL;
+}
+
 float *lace_model_values(const lace_model *model) { return model->values; }
 
 lace_layer_info lace_model_layer(const lace_model *model, int32_t layer) {

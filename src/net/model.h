@@ -66,6 +66,9 @@ int32_t lace_model_find_layer(const lace_model *model, const char *name);
 const lace_tensor_info *lace_model_tensor_at(const lace_model *model, int32_t tensor);
 /* NULL if there is none. */
 const lace_tensor_info *lace_model_find_tensor(const lace_model *model, const char *name);
+/* By its layer and the end of its name, such as "bias". NULL if there is none. */
+const lace_tensor_info *lace_model_layer_tensor(const lace_model *model, int32_t layer,
+                                                const char *kind);
 /* Only a model's maker may write here, before anyone else sees it. */
 float *lace_model_values(const lace_model *model);
 

@@ -41,7 +41,7 @@ def test_a_convolutional_classifier_learns(lacenet, tmp_path, classes, outputs):
 def test_a_file_of_options_sets_the_training(lacenet, tmp_path):
     booking = tmp_path / "booking.txt"
     booking.write_bytes(
-        "# from our analysis\r\nLayout=TANH|N/2,\r\n  DENSE|RELU|5,LINEAR\r\n"
+        "# from our analysis\r\nLayout=TANH|(N + 8)/4+N/8,\r\n  DENSE|RELU|5,LINEAR\r\n"
         "WeightInitialization=XAVIERUNIFORM\r\nValidationSize=60\r\n"
         '"TrainingStrategy=Optimizer=RMSPROP,LearningRate=1e-3,Momentum=0.1,MaxEpochs=1,"\r\n'
         '"ConvergenceSteps=4,Regularization=L2,WeightDecay=1e-4,DropConfig=0+0.25"\r\n'.encode(
