@@ -21,7 +21,7 @@ import tempfile
 import time
 from functools import partial
 from pathlib import Path
-from typing import Any, Callable, Dict, List
+from typing import Any, Callable
 
 import scenes
 
@@ -40,7 +40,7 @@ while len(seconds) < 5 or sum(seconds) < 0.5:
     seconds.append(time.perf_counter() - start)
 print(2 * 2048**3 / numpy.median(seconds) / 1e9)
 """
-Table = List[Dict[str, Any]]
+Table = list[dict[str, Any]]
 
 
 def sgemm_gflops(threads: int) -> float:
@@ -69,11 +69,11 @@ class Bench:
         return str(packed if packed.exists() else self.data / name)
 
     def command(self, *words: object, threads: int = 0) -> list[str]:
-        flags = ("--device", "cpu", "--threads", threads or self.threads, "--json")
+        flags = ("--device", "cpu", "--threads", threads or self.threads)
         return [str(word) for word in (PROGRAM, *words, *flags)]
 
     def lacenet(self, *words: object, threads: int = 0) -> dict[str, Any]:
-        output = subprocess.check_output(self.command(*words, threads=threads))
+        output = subprocess.check_output(self.command(*words, "--json", threads=threads))
         result: dict[str, Any] = json.loads(output)
         self.processor = result["processor"]
         return result

@@ -1,14 +1,13 @@
-"""Sparse convolution in plain PyTorch: gather, mm and index_add, over pair lists found by search."""
+"""Sparse convolution in plain PyTorch: gather, mm and index_add over lists of pairs."""
 
 from __future__ import annotations
 
 import itertools
-from typing import List, Tuple
 
 import torch
 from torch import Tensor
 
-Pairs = List[Tuple[Tensor, Tensor]]  # for each tap, the rows that are read and those that read them
+Pairs = list[tuple[Tensor, Tensor]]  # for each tap, the rows that are read and those that read them
 
 
 def keys_of(coords: Tensor) -> tuple[Tensor, list[int]]:
@@ -34,7 +33,7 @@ def submanifold_pairs(coords: Tensor) -> Pairs:
 def halve(coords: Tensor) -> tuple[Tensor, Pairs]:
     """The sites and pairs of a 2 x 2 x 2 kernel with stride 2."""
     halved = torch.cat([coords[:, :1], coords[:, 1:] // 2], dim=1)
-    keys, parents = keys_of(halved)[0].unique(return_inverse=True)
+    keys, parents = torch.unique(keys_of(halved)[0], return_inverse=True)
     coarse = halved.new_empty(len(keys), 4).index_copy_(0, parents, halved)
     taps = (coords[:, 1:] % 2 * torch.tensor([4, 2, 1], device=coords.device)).sum(dim=1)
     children = [(taps == tap).nonzero()[:, 0] for tap in range(8)]
