@@ -13,12 +13,12 @@ compile = cmake --build $(1) --parallel $(JOBS)
 # Instrumented code draws false warnings from the compiler.
 sanitizers = -DLACE_CUDA=OFF -DLACE_WERROR=OFF -DLACE_SANITIZE=address,undefined,float-cast-overflow
 
-.PHONY: all demo test sanitize lint fuzz clean
+.PHONY: all demo test sanitize lint fuzz test-wheel names clean
 .PHONY: build-tools test-tools lint-tools fuzz-tools
 
 all: build-tools
 	@$(call configure,$(BUILD))
-	$(call compile,$(BUILD)) --target lacenet
+	$(call compile,$(BUILD)) --target lacenet lacenet_shared
 
 demo: all
 	$(BUILD)/lacenet demo
@@ -45,6 +45,13 @@ fuzz: test-tools fuzz-tools
 	@$(call compile,build-fuzz) --target fuzzer lacenet
 	@PYTHONPATH=tests/cli .venv/bin/python tests/fuzz/campaign.py build-fuzz $(FUZZ_TARGETS) \
 		--seconds $(FUZZ_SECONDS)
+
+test-wheel: test-tools
+	tests/wheel.sh -Ccmake.define.LACE_CUDA=OFF
+
+# Rewrites the list of public names, after a change to them that was meant.
+names: all test-tools
+	LACENET_BUILD=$(BUILD) LACENET_UPDATE_NAMES=1 .venv/bin/pytest -q -rs tests/python/test_names.py
 
 clean:
 	rm -rf $(BUILD) build-sanitize build-lint build-fuzz

@@ -70,7 +70,7 @@ const flag_spec flag_specs[] = {
      "add the most specific node at least so probable"},
     {"--tile-points", "N", FLAG_INT, AT(tile_points), ON(PREDICT),
      "label a cloud in tiles of at most N points", 1},
-    {"--model", "NET", FLAG_TEXT, AT(network), ON(SHOW),
+    {"--network", "NET", FLAG_TEXT, AT(network), ON(SHOW),
      "encode as NET does, and draw each layer's active sites"},
     {"--sample", "N", FLAG_INT, AT(sample), ON(SHOW), "which sample, counted from 0"},
     {"--network", "NET", FLAG_TEXT, AT(network), ON(CONVERT),

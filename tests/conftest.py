@@ -67,6 +67,14 @@ def lacenet(device):
 
 
 @pytest.fixture(scope="session")
+def plain_build(lacenet):
+    """The build folder, if other programs can link its libraries."""
+    if b"__asan_init" in lacenet.path.read_bytes():
+        pytest.skip("needs a build without sanitizers")
+    return lacenet.path.parent
+
+
+@pytest.fixture(scope="session")
 def shared():
     path = Path(os.environ.get("LACENET_SHARED", ROOT.parent / "shared")).resolve()
     if not path.is_dir():

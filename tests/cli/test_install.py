@@ -19,12 +19,9 @@ def run(*command, **environment):
 
 
 @pytest.fixture(scope="module")
-def prefix(lacenet, tmp_path_factory):
-    cache = lacenet.path.parent / "CMakeCache.txt"
-    if not cache.exists() or re.search("^LACE_SANITIZE:STRING=.", cache.read_text(), re.M):
-        pytest.skip("needs a CMake build folder without sanitizers")
+def prefix(plain_build, tmp_path_factory):
     folder = tmp_path_factory.mktemp("install")
-    run("cmake", "--install", cache.parent, "--prefix", folder / "first")
+    run("cmake", "--install", plain_build, "--prefix", folder / "first")
     return (folder / "first").rename(folder / "moved")
 
 

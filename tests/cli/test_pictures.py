@@ -34,7 +34,7 @@ def test_a_sample_is_drawn_where_its_sites_are(lacenet, tmp_path):
     sites = [[0, 0, 0], [1, 0, 0], [1, 0, 11], [2, 0, 0], [2, 11, 0]]
     data = write_batch(tmp_path / "corners", sites, np.ones((5, 1)))
     for sample in range(3):
-        flags = ["--model", network, "--sample", sample, "--out", tmp_path / "a.png"]
+        flags = ["--network", network, "--sample", sample, "--out", tmp_path / "a.png"]
         result = lacenet.json("show", data, *flags)
         assert result["panels"] == 4  # the input, and three sets of sites
         drawn.append(np.asarray(Image.open(tmp_path / "a.png").convert("L"))[50:520, 14:490])
@@ -50,7 +50,7 @@ def test_truth_is_drawn_beside_the_prediction(lacenet, tmp_path):
 
     def panels(data):
         lacenet(
-            "show", data, "--model", tmp_path / "model.safetensors", "--out", tmp_path / "a.png"
+            "show", data, "--network", tmp_path / "model.safetensors", "--out", tmp_path / "a.png"
         )
         pixels = np.asarray(Image.open(tmp_path / "a.png"))[48:528]
         return pixels[:, 12:492], pixels[:, 504:984]
