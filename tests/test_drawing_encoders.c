@@ -5,6 +5,7 @@
 #include "data/transform.h"
 
 #include <math.h>
+#include <stdlib.h>
 
 #define SQUARE(side) ((lace_field){2, true, {side, side}})
 #define AT(batch, ...) site_features(&(batch), (const int32_t[]){__VA_ARGS__})
@@ -70,6 +71,43 @@ static void each_direction_has_its_channel(void **state) {
         for (int c = 0; c < 8; c++) assert_near(AT(batch, 4, 4)[1 + c], c == eighth, 1e-5);
         batch = encode_raw(&raw, (encoding){"{\"features\": \"undirected\"}", SQUARE(9)});
         for (int c = 0; c < 4; c++) assert_near(AT(batch, 4, 4)[1 + c], c == eighth % 4, 1e-5);
+    }
+}
+
+static void a_voxel_keeps_the_size_of_a_drawing(void **state) {
+    (void)state;
+    const lace_raw raw = one_stroke(rightward, two_points);
+    assert_int_equal(encode_raw(&raw, (encoding){"{\"voxel\": 50}", SQUARE(11)}).coord_rows, 5);
+    assert_int_equal(encode_raw(&raw, (encoding){"{\"voxel\": 25}", SQUARE(11)}).coord_rows, 9);
+    lace_batch batch;
+    assert_int_equal(
+        try_encode(&raw, (encoding){"{\"voxel\": 5, \"extent\": 5}", SQUARE(11)}, &batch),
+        LACE_ERROR_DATA);
+}
+
+static void strokes_are_reversed_moved_and_bent(void **state) {
+    (void)state;
+    enum { SIDE = 21, MIDDLE = SIDE / 2, RIGHT = 1, LEFT = 5, TRIALS = 20 };
+    const lace_raw raw = one_stroke(rightward, two_points);
+    const char *reversed = "{\"features\": \"directions\", \"augment\": {\"reverse\": 1}}";
+    lace_batch batch = encode_raw(&raw, (encoding){reversed, SQUARE(SIDE)});
+    assert_near(AT(batch, MIDDLE, MIDDLE)[RIGHT], 1, 1e-6);
+    batch = encode_raw(&raw, (encoding){reversed, SQUARE(SIDE), .augment_key = 1});
+    assert_near(AT(batch, MIDDLE, MIDDLE)[LEFT], 1, 1e-6);
+
+    const char *inputs[] = {"{\"augment\": {\"jitter\": 2}}", "{\"augment\": {\"warp\": 1}}"};
+    for (int warped = 0; warped < 2; warped++) {
+        int farthest = 0;
+        bool bent = false;
+        for (uint64_t key = 1; key <= TRIALS; key++) {
+            batch = encode_raw(&raw, (encoding){inputs[warped], SQUARE(SIDE), .augment_key = key});
+            for (int64_t row = 0; row < batch.coord_rows; row++) {
+                farthest = LACE_MAX(farthest, abs(batch.coords[3 * row + 1] - MIDDLE));
+                bent |= batch.coords[3 * row + 1] != batch.coords[1];
+            }
+        }
+        assert_in_range(farthest, 1, 2);
+        assert_int_equal(bent, warped);
     }
 }
 
@@ -230,6 +268,8 @@ int main(void) {
         cmocka_unit_test(distortions_can_be_undone),
         cmocka_unit_test(a_line_is_centred_and_unbroken),
         cmocka_unit_test(each_direction_has_its_channel),
+        cmocka_unit_test(a_voxel_keeps_the_size_of_a_drawing),
+        cmocka_unit_test(strokes_are_reversed_moved_and_bent),
         cmocka_unit_test(signatures_are_iterated_integrals),
         cmocka_unit_test(time_can_be_an_axis),
         cmocka_unit_test(dots_and_blank_drawings_are_samples),

@@ -44,12 +44,9 @@ static const lace_field_spec fields[] = {
 
 static lace_status configure(lace_encoder *encoder, const lace_raw *example) {
     image_settings *settings = encoder->settings;
-    const lace_field_spec *tables[] = {lace_distortion_fields, jitter_fields};
-    LACE_TRY_IN(lace_fields_check_keys(tables, LACE_COUNT_OF(tables), settings->augment),
+    LACE_TRY_IN(lace_distortion_read(settings->augment, &settings->distortion, jitter_fields,
+                                     &settings->jitter),
                 "augment");
-    LACE_TRY_IN(lace_fields_read(tables[0], settings->augment, 2, &settings->distortion),
-                "augment");
-    LACE_TRY_IN(lace_fields_read(tables[1], settings->augment, 2, &settings->jitter), "augment");
     const bool colored = settings->colors == COLORS_OF_DATA
                              ? example && example->image.channels >= RGB
                              : settings->colors == COLORS_RGB;

@@ -18,13 +18,27 @@ static const double default_share_of_field = 0.75;
 typedef enum stroke_features { INK, DIRECTED, UNDIRECTED, SIGNATURE } stroke_features;
 static const char *const feature_names[] = {"ink", "directions", "undirected", "signature", NULL};
 
+/* How one hand differs from another, beyond an affine map. */
+typedef struct handwriting {
+    double warp;    /* sites: the height of the waves that bend the drawing */
+    double jitter;  /* sites: how far each stroke moves by itself */
+    double reverse; /* the chance that a stroke is drawn from its other end */
+} handwriting;
+
+static const lace_field_spec hand_fields[] = {
+    {"warp", LACE_FIELD_REAL, offsetof(handwriting, warp), .high = 1e5},
+    {"jitter", LACE_FIELD_REAL, offsetof(handwriting, jitter), .high = 1e5},
+    {"reverse", LACE_FIELD_REAL, offsetof(handwriting, reverse), .high = 1},
+    {NULL}};
+
 typedef struct stroke_settings {
     stroke_features features;
     int32_t depth;
-    double window, extent, duration;
+    double window, extent, voxel, duration;
     bool position, progress;
     json_t *augment;
     lace_distortion distortion;
+    handwriting hand;
     lace_affine to_field;
 } stroke_settings;
 
@@ -34,6 +48,7 @@ static const lace_field_spec fields[] = {
     {"depth", LACE_FIELD_INT, offsetof(stroke_settings, depth), 2, 0, LACE_DEEPEST_SIGNATURE},
     {"window", LACE_FIELD_REAL, offsetof(stroke_settings, window), 2, 0.5, 1000},
     {"extent", LACE_FIELD_REAL, offsetof(stroke_settings, extent), 0, 1, 1e5},
+    {"voxel", LACE_FIELD_REAL, offsetof(stroke_settings, voxel), .high = 1e12},
     {"duration", LACE_FIELD_REAL, offsetof(stroke_settings, duration), 0, 1, 1e5},
     {"position", LACE_FIELD_BOOL, offsetof(stroke_settings, position)},
     {"progress", LACE_FIELD_BOOL, offsetof(stroke_settings, progress)},
@@ -57,9 +72,11 @@ static lace_status configure(lace_encoder *encoder, const lace_raw *example) {
         return LACE_FAIL(LACE_ERROR_DATA,
                          "strokes need a network of 2 dimensions, or 3 with time, not %d",
                          field->dims);
-    LACE_TRY_IN(
-        lace_fields_parse(lace_distortion_fields, settings->augment, 2, &settings->distortion),
-        "augment");
+    LACE_TRY_IN(lace_distortion_read(settings->augment, &settings->distortion, hand_fields,
+                                     &settings->hand),
+                "augment");
+    if (settings->extent > 0 && settings->voxel > 0)
+        return LACE_FAIL(LACE_ERROR_DATA, "give \"voxel\" or \"extent\", not both");
     if (settings->extent == 0)
         settings->extent =
             field->bounded ? default_share_of_field * lace_field_room(field, 2, encoder->simplex)
@@ -82,8 +99,8 @@ typedef struct pen_path {
     double (*points)[AXES];
 } pen_path;
 
-/* Centres the drawing's box and scales its longer side to the extent. */
-static lace_affine fit_to_extent(const lace_encoder *encoder, const pen_path *path) {
+/* Centres the drawing's box, and scales it by the voxel or else its longer side to the extent. */
+static lace_affine fit(const lace_encoder *encoder, const pen_path *path) {
     const stroke_settings *settings = encoder->settings;
     double low[AXES] = {INFINITY, INFINITY, INFINITY},
            high[AXES] = {-INFINITY, -INFINITY, -INFINITY};
@@ -96,11 +113,49 @@ static lace_affine fit_to_extent(const lace_encoder *encoder, const pen_path *pa
     lace_affine map = lace_affine_identity(AXES);
     for (int axis = 0; axis < AXES; axis++)
         lace_affine_shift(&map, axis, -(low[axis] + high[axis]) / 2);
-    lace_affine_scale(&map, Y, side > 0 ? settings->extent / side : 0);
-    lace_affine_scale(&map, X, side > 0 ? settings->extent / side : 0);
+    const double fitted = side > 0 ? settings->extent / side : 0;
+    for (int axis = Y; axis <= X; axis++)
+        lace_affine_scale(&map, axis, settings->voxel > 0 ? 1 / settings->voxel : fitted);
     lace_affine_scale(&map, TIME,
                       time > 0 && encoder->field.dims == AXES ? settings->duration / time : 0);
     return map;
+}
+
+/* Moves each coordinate by a wave along each axis, about as long as the drawing is wide. */
+static void warp(const stroke_settings *settings, lace_random *random, const pen_path *path) {
+    for (int axis = Y; axis <= X; axis++)
+        for (int along = Y; along <= X; along++) {
+            const double height = settings->hand.warp * lace_random_between(random, 0, 1);
+            const double pace = lace_random_between(random, M_PI, 3 * M_PI) / settings->extent;
+            const double phase = lace_random_between(random, 0, 2 * M_PI);
+            for (int32_t p = 0; p < path->first[path->strokes]; p++)
+                path->points[p][axis] +=
+                    height * sinf((float)(pace * path->points[p][along] + phase));
+        }
+}
+
+/* Times stay in their order. */
+static void reverse(double (*points)[AXES], int32_t count) {
+    for (int32_t early = 0, late = count - 1; early < late; early++, late--)
+        for (int axis = Y; axis <= X; axis++) {
+            const double held = points[early][axis];
+            points[early][axis] = points[late][axis];
+            points[late][axis] = held;
+        }
+}
+
+static void vary_hand(const stroke_settings *settings, lace_random *random, const pen_path *path) {
+    const handwriting *hand = &settings->hand;
+    if (hand->warp > 0) warp(settings, random, path);
+    for (int32_t s = 0; s < path->strokes; s++) {
+        double(*points)[AXES] = path->points + path->first[s];
+        const int32_t count = path->first[s + 1] - path->first[s];
+        if (lace_random_unit(random) < hand->reverse) reverse(points, count);
+        for (int axis = Y; axis <= X; axis++) {
+            const double offset = lace_random_between(random, -hand->jitter, hand->jitter);
+            for (int32_t p = 0; p < count; p++) points[p][axis] += offset;
+        }
+    }
 }
 
 static lace_status pose(const lace_encoder *encoder, const lace_strokes *strokes,
@@ -113,13 +168,14 @@ static lace_status pose(const lace_encoder *encoder, const lace_strokes *strokes
         const float *xyt = strokes->points + 3 * (int64_t)p;
         memcpy(path->points[p], (double[AXES]){xyt[1], xyt[0], xyt[2]}, sizeof *path->points);
     }
-    lace_affine map = fit_to_extent(encoder, path);
+    lace_affine map = fit(encoder, path);
     if (augment) lace_affine_distort(&map, 2, &settings->distortion, augment);
     for (int32_t p = 0; p < count; p++) {
         double posed[LACE_MAX_DIMS];
         lace_affine_apply(&map, path->points[p], posed);
         memcpy(path->points[p], posed, sizeof *path->points);
     }
+    if (augment) vary_hand(settings, augment, path);
     return LACE_OK;
 }
 
@@ -265,8 +321,8 @@ static bool find_site(const lace_encoder *encoder, const double *point, int32_t 
     double place[LACE_MAX_DIMS];
     lace_affine_apply(&settings->to_field, point, place);
     for (int axis = 0; axis < settings->to_field.dims; axis++) {
-        if (encoder->field.bounded &&
-            !(place[axis] >= 0 && place[axis] < encoder->field.size[axis]))
+        if (encoder->field.bounded ? !(place[axis] >= 0 && place[axis] < encoder->field.size[axis])
+                                   : !(fabs(place[axis]) < INT32_MAX))
             return false;
         site[axis] = (int32_t)floor(place[axis]);
     }

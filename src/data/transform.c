@@ -11,6 +11,14 @@ const lace_field_spec lace_distortion_fields[] = {
     {"flip", LACE_FIELD_BOOL, offsetof(lace_distortion, flip)},
     {NULL}};
 
+lace_status lace_distortion_read(const json_t *augment, lace_distortion *limits,
+                                 const lace_field_spec *own_fields, void *own) {
+    const lace_field_spec *tables[] = {lace_distortion_fields, own_fields};
+    LACE_TRY(lace_fields_check_keys(tables, LACE_COUNT_OF(tables), augment));
+    LACE_TRY(lace_fields_read(lace_distortion_fields, augment, 2, limits));
+    return lace_fields_read(own_fields, augment, 2, own);
+}
+
 lace_affine lace_affine_identity(int dims) {
     lace_affine map = {.dims = dims};
     for (int i = 0; i < dims; i++) map.matrix[i][i] = 1;

@@ -52,6 +52,10 @@ typedef struct lace_distortion {
 
 extern const lace_field_spec lace_distortion_fields[];
 
+/* Reads "augment", which may be NULL, into a distortion and an encoder's `own` further limits. */
+lace_status lace_distortion_read(const json_t *augment, lace_distortion *limits,
+                                 const lace_field_spec *own_fields, void *own);
+
 /* Adds a random distortion of the first `axes` axes, about the origin. */
 void lace_affine_distort(lace_affine *map, int axes, const lace_distortion *limits,
                          lace_random *random);
