@@ -101,7 +101,7 @@ __global__ void pack_kernel(const __grid_constant__ pack_batch batch) {
     if (place >= places) return;
     read_piece<T>(job.filter, weights, backward, column, place / weights.pieces,
                   place % weights.pieces)
-        .store(weights.data, int64_t{packed_column<T>(column)} * places + place);
+        .store(weights.data, int64_t{place} * weights.padded_columns + packed_column<T>(column));
     if (!backward && place == 0)
         job.packed.bias[column] =
             column < weights.columns ? lace_filter_bias(&job.filter, column) : 0.0F;

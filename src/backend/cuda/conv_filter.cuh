@@ -10,7 +10,7 @@ constexpr int BAND_COLUMNS = 64;
 constexpr int COLUMN_PADDING = 32;
 
 /* The weights of one direction, from the channels that are read to the columns that are made:
- * [padded_columns, taps, pieces] pieces, the columns placed by packed_column.
+ * [taps, pieces, padded_columns] pieces, the columns placed by packed_column.
  *
  * Groups need no kernels of their own. Each band of BAND_COLUMNS columns reads only the `pieces`
  * that hold its groups' channels, and its weights between different groups are zero. */

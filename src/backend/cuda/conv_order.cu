@@ -1,6 +1,6 @@
 /* Sorting a table's rows by the taps that they use.
  *
- * Rows move only within a region, whose features the L2 cache can hold. The sort is a radix sort
+ * Rows move only within a region, so that a large input keeps some locality. The sort is a radix sort
  * of short keys, two launches a pass, because at these sizes launches are most of the cost. */
 #include "backend/cuda/conv_layouts.cuh"
 
@@ -17,11 +17,10 @@ constexpr int THREAD_ROWS = 8;
 constexpr int BLOCK_ROWS = BLOCK * THREAD_ROWS;
 static_assert(DIGITS == BLOCK && TALL_TILE == BLOCK);
 
-/* Wide layers are bound by arithmetic, not memory, and gain from a finer and further sort. */
-constexpr int32_t FINE_KEY_CHANNELS = 96;
-constexpr int32_t LARGE_REGION_CHANNELS = 192;
-constexpr int32_t SMALL_REGION = 1 << 17;
-constexpr int32_t LARGE_REGION = 1 << 19;
+/* Wide layers are bound by arithmetic, and repay a third pass of the sort. */
+constexpr int32_t FINE_KEY_CHANNELS = 192;
+constexpr int32_t REGION_ROWS = 1 << 19;
+constexpr uint32_t REGION_BLOCKS = REGION_ROWS / BLOCK_ROWS;
 
 struct alignas(8) keyed_row {
     uint32_t key;
@@ -49,7 +48,7 @@ struct key_maker {
 struct sort_pass {
     keyed_row *from, *to;
     int32_t *counts; /* [blocks, DIGITS] */
-    int32_t rows, region_blocks, shift;
+    int32_t rows, shift;
 
     /* Where this thread's i-th row is. A warp's rows are consecutive. */
     __device__ static int64_t position(int i) {
@@ -88,8 +87,8 @@ __global__ void count_digits_kernel(sort_pass pass, const uint32_t *masks, key_m
 /* Where this block's first row with the digit `threadIdx.x` goes. */
 __device__ int32_t digit_start(const sort_pass &pass) {
     __shared__ int32_t warp_totals[WARPS];
-    const uint32_t first = blockIdx.x - blockIdx.x % pass.region_blocks;
-    const uint32_t end = LACE_MIN(first + pass.region_blocks, gridDim.x);
+    const uint32_t first = blockIdx.x - blockIdx.x % REGION_BLOCKS;
+    const uint32_t end = LACE_MIN(first + REGION_BLOCKS, gridDim.x);
     int32_t start = first * BLOCK_ROWS;
     int32_t total = 0;
 #pragma unroll 16
@@ -174,7 +173,7 @@ __global__ void arrange_kernel(tap_table from, const keyed_row *sorted, int32_t 
 /* A block orders one region's tiles of one height by their number of bundles. Regions fall and rise
  * in turn, so that the whole sequence has no jumps, and the last region, which may be small, comes
  * first. Ties fall as they may: they decide which block computes a tile, not what it computes. */
-__global__ void schedule_kernel(const uint32_t *tile_bundles, int32_t rows, int32_t region_rows,
+__global__ void schedule_kernel(const uint32_t *tile_bundles, int32_t rows,
                                 tile_work *short_tiles, tile_work *tall_tiles) {
     __shared__ int32_t places[WARP];
     if (threadIdx.x < WARP) places[threadIdx.x] = 0;
@@ -183,8 +182,8 @@ __global__ void schedule_kernel(const uint32_t *tile_bundles, int32_t rows, int3
     const bool tall = blockIdx.y;
     const int32_t height = tall ? TALL_TILE : SHORT_TILE;
     const int32_t tiles = divide_up(rows, height);
-    const int32_t first = blockIdx.x * (region_rows / height);
-    const int32_t end = LACE_MIN(first + region_rows / height, tiles);
+    const int32_t first = blockIdx.x * (REGION_ROWS / height);
+    const int32_t end = LACE_MIN(first + REGION_ROWS / height, tiles);
     const auto bundles_of = [&](int32_t tile) {
         return tall ? tile_bundles[2 * tile] | tile_bundles[2 * tile + 1] : tile_bundles[tile];
     };
@@ -238,10 +237,10 @@ key_maker make_key_maker(const lace_window &window, int32_t taps, int key_bits) 
 
 /* Takes `sorted` from the pool. */
 lace_status sort_rows(lace_device *device, const tap_table &table, const lace_window &window,
-                      int key_bits, int32_t region_rows, keyed_row **sorted) {
+                      int key_bits, keyed_row **sorted) {
     const key_maker maker = make_key_maker(window, table.taps, key_bits);
     const unsigned blocks = divide_up(table.rows, BLOCK_ROWS);
-    sort_pass pass = {nullptr, nullptr, nullptr, table.rows, region_rows / BLOCK_ROWS, 0};
+    sort_pass pass = {nullptr, nullptr, nullptr, table.rows, 0};
     LACE_TAKE(&device->memory, pass.from, table.rows);
     LACE_TAKE(&device->memory, pass.to, table.rows);
     LACE_TAKE(&device->memory, pass.counts, int64_t{blocks} * DIGITS);
@@ -257,11 +256,10 @@ lace_status sort_rows(lace_device *device, const tap_table &table, const lace_wi
 }
 
 /* Fills in `order` from the sorted rows of a table that has masks. */
-lace_status arrange(lace_device *device, const tap_table &table, const keyed_row *sorted,
-                    int32_t region_rows, row_order *order) {
+lace_status arrange(lace_device *device, const tap_table &table, const keyed_row *sorted, row_order *order) {
     constexpr unsigned SCHEDULE_THREADS = 1024;
     const unsigned tall_count = divide_up(table.rows, TALL_TILE);
-    const unsigned regions = divide_up(table.rows, region_rows);
+    const unsigned regions = divide_up(table.rows, REGION_ROWS);
     const int64_t padded = int64_t{tall_count} * TALL_TILE;
     int32_t *rows;
     uint32_t *tile_bundles;
@@ -276,7 +274,7 @@ lace_status arrange(lace_device *device, const tap_table &table, const keyed_row
     LACE_TRY(launch(device, arrange_kernel, {tall_count}, table, sorted, order->bundle_taps,
                     order->table, rows, tile_bundles));
     LACE_TRY(launch(device, schedule_kernel, {{regions, 2}, SCHEDULE_THREADS}, tile_bundles,
-                    table.rows, region_rows, short_tiles, tall_tiles));
+                    table.rows, short_tiles, tall_tiles));
     lace_pool_give(&device->memory, tile_bundles);
     order->rows = rows;
     order->short_tiles = short_tiles;
@@ -289,8 +287,6 @@ lace_status arrange(lace_device *device, const tap_table &table, const keyed_row
 lace_status row_order_build(lace_device *device, const tap_table &table, const lace_window &window,
                             int32_t widest, row_order *order) {
     const int key_bits = tune("PASSES", widest >= FINE_KEY_CHANNELS ? 3 : 2) * DIGIT_BITS;
-    const int32_t region_rows =
-        tune("REGION", widest >= LARGE_REGION_CHANNELS ? LARGE_REGION : SMALL_REGION);
     order->bundle_taps = divide_up(table.taps, MASK_TAPS);
     tap_table masked = table;
     if (!table.masks) {
@@ -299,8 +295,8 @@ lace_status row_order_build(lace_device *device, const tap_table &table, const l
                         order->bundle_taps));
     }
     keyed_row *sorted;
-    LACE_TRY(sort_rows(device, masked, window, key_bits, region_rows, &sorted));
-    LACE_TRY(arrange(device, masked, sorted, region_rows, order));
+    LACE_TRY(sort_rows(device, masked, window, key_bits, &sorted));
+    LACE_TRY(arrange(device, masked, sorted, order));
     lace_pool_give(&device->memory, sorted);
     if (!table.masks) lace_pool_give(&device->memory, masked.masks);
     return LACE_OK;

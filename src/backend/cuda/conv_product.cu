@@ -54,7 +54,8 @@ lace_status run_product(lace_device *device, const product &task) {
     }
     plan.column_tiles = divide_up(task.weights.columns, kernel.columns);
     plan.jobs = job_count(task, kernel);
-    plan.cached = task.from.background >= 0 || tune("CACHED", 0);
+    plan.cached = task.from.background >= 0;
+    plan.bulk_weights = tune("BULK", queue_of(device).hopper);
 
     int blocks = tune("BLOCKS", kernel.blocks);
     if (plan.jobs <= processors || stages_for(device, kernel, blocks) < FEWEST_STAGES) blocks = 1;

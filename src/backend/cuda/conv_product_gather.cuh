@@ -48,7 +48,8 @@ struct product_job {
 };
 
 /* The stages that gathering warps fill and multiplying warps empty, as one thread goes round them.
- * A stage holds a line for each row of the tile, and then one for each column. */
+ * A stage holds a line for each row of the tile, and then the weights: for each of a line's pieces,
+ * all the columns. */
 template <int ROWS, int COLUMNS>
 struct stage_ring {
     static constexpr uint32_t STAGE_BYTES = (ROWS + COLUMNS) * LINE_BYTES;
@@ -179,7 +180,8 @@ class gatherer {
                 copy_rows<true>(entries[slot], x + piece * PIECE_BYTES, live);
             else
                 copy_rows<false>(entries[slot], x + piece * PIECE_BYTES, live);
-            copy_weights(column, entries[slot].weight_tap * pieces + piece, live);
+            /* Past the last tap the rows are zeros, so any weights will do. */
+            copy_weights(column, live ? entries[slot].weight_tap * pieces + piece : 0);
             barrier_arrive_after_copies(ring.filled());
             ring.advance();
             piece += LINE_PIECES;
@@ -205,19 +207,26 @@ class gatherer {
         }
     }
 
-    /* `place` counts the pieces of one column's weights. */
-    __device__ void copy_weights(int32_t column, int32_t place, bool live) const {
-        constexpr int PASS_LINES = GATHERING_WARPS * WARP_LINES;
+    /* `place` counts the pieces of one column's weights, and is that of this lane's piece. Half a
+     * warp copies one piece of every column. */
+    __device__ void copy_weights(int32_t column, int32_t place) const {
+        constexpr int LANES = WARP * GATHERING_WARPS / LINE_PIECES;
         const packed_weights &weights = task.weights;
-        const int line = warp * WARP_LINES + lane_index() / LINE_PIECES;
-        const int32_t places = weights.taps * weights.pieces;
-        const uint32_t to = ring.tile() + swizzled(ROWS + line, lane_index() % LINE_PIECES);
-        const char *from = weights.data + (int64_t{column + line} * places + place) * PIECE_BYTES;
-        const int32_t columns = live ? weights.padded_columns - column : 0;
+        const int piece = (warp * WARP + lane_index()) / LANES;
+        const int lane = lane_index() % LANES;
+        place = __shfl_sync(ALL_LANES, place, piece);
+        const uint32_t to =
+            ring.tile() + ROWS * LINE_BYTES + (piece * COLUMNS + lane) * PIECE_BYTES;
+        const char *from =
+            weights.data + (int64_t{place} * weights.padded_columns + column + lane) * PIECE_BYTES;
+        const int32_t columns = LACE_MIN(weights.padded_columns - column, COLUMNS);
+        if (plan.bulk_weights) {
+            if (lane == 0) copy_bulk(to, from, columns * PIECE_BYTES, ring.filled());
+            return;
+        }
 #pragma unroll
-        for (int first = 0; first < COLUMNS; first += PASS_LINES)
-            copy_piece(to + first * LINE_BYTES, from + int64_t{places} * (first * PIECE_BYTES),
-                       first < columns);
+        for (int first = 0; first < COLUMNS; first += LANES)
+            copy_piece(to + first * PIECE_BYTES, from + first * PIECE_BYTES, first < columns);
     }
 
     const product &task;

@@ -26,7 +26,8 @@ struct mma_tile {
     __device__ static void multiply(float (&sums)[FRAGMENTS][COUNT], uint32_t tile, int warp) {
         const int lane = lane_index();
         const int row = first_row(warp, 0) + lane % 16;
-        const int column = ROWS + first_column(warp) + lane / 16 * 8 + lane % 8;
+        const int column = first_column(warp) + lane / 16 * 8 + lane % 8;
+        const uint32_t own_weights = tile + ROWS * LINE_BYTES + (lane / 8 % 2 * COLUMNS + column) * PIECE_BYTES;
 #pragma unroll
         for (int piece = 0; piece < LINE_PIECES; piece += MMA_PIECES) {
             uint32_t rows[FRAGMENTS][4];
@@ -37,8 +38,7 @@ struct mma_tile {
 #pragma unroll
             for (int n = 0; n < WARP_COLUMNS / MMA_COLUMNS; n += 2) {
                 uint32_t weights[4];
-                load_matrices<false>(weights, tile + swizzled(column, piece + lane / 8 % 2) +
-                                                  n * MMA_COLUMNS * LINE_BYTES);
+                load_matrices<false>(weights, own_weights + (piece * COLUMNS + n * MMA_COLUMNS) * PIECE_BYTES);
 #pragma unroll
                 for (int f = 0; f < FRAGMENTS; f++) {
                     Math::multiply(&sums[f][n * MMA_SUMS], rows[f], weights);

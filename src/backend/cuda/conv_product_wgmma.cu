@@ -30,10 +30,8 @@ struct wgmma_tile {
     template <int COUNT>
     __device__ static void multiply(float (&sums)[FRAGMENTS][COUNT], uint32_t tile, int warp) {
         const uint64_t rows = wgmma_operand(tile + group_row(warp, 0) * LINE_BYTES);
-        const uint64_t weights = wgmma_operand(tile + ROWS * LINE_BYTES);
-#ifndef NO_PUBLISH
+        const uint64_t weights = wgmma_plain_operand(tile + ROWS * LINE_BYTES, COLUMNS);
         wgmma_publish();
-#endif
         wgmma_pin(sums);
         wgmma_begin();
 #pragma unroll
@@ -41,7 +39,7 @@ struct wgmma_tile {
 #pragma unroll
             for (int f = 0; f < FRAGMENTS; f++)
                 wgmma<T, false>(sums[f], rows + f * GROUP_ROWS * LINE_PIECES + piece,
-                                weights + piece);
+                                weights + piece * COLUMNS);
         wgmma_commit();
         wgmma_await();
         wgmma_pin(sums);
@@ -60,11 +58,7 @@ product_kernels kernels_for() {
 } // namespace
 
 product_kernels wgmma_product_kernels(const lace_device *device) {
-#ifdef ONLY_F16
-    return kernels_for<__half>();
-#else
     return device->dtype == LACE_F16 ? kernels_for<__half>() : kernels_for<__nv_bfloat16>();
-#endif
 }
 
 } // namespace lace_cuda

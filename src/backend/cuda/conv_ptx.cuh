@@ -33,6 +33,19 @@ __device__ __forceinline__ void copy_piece(uint32_t to, const void *from, bool p
                      "l"(from), "r"(uint32_t{present}));
 }
 
+/* Hopper only: has the copy engine copy whole pieces, and the barrier's phase wait for them. This
+ * thread must have yet to arrive there. */
+__device__ __forceinline__ void copy_bulk([[maybe_unused]] uint32_t to, [[maybe_unused]] const void *from, [[maybe_unused]] uint32_t bytes,
+                                          [[maybe_unused]] uint32_t barrier) {
+#if __CUDA_ARCH__ == 900
+    asm volatile("mbarrier.expect_tx.shared.b64 [%3], %2;"
+                 "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes"
+                 " [%0], [%1], %2, [%3];" ::"r"(to),
+                 "l"(from), "r"(bytes), "r"(barrier)
+                 : "memory");
+#endif
+}
+
 /* Starts to copy one value of 4 or 8 bytes to shared memory. */
 template <typename T>
 __device__ __forceinline__ void copy_value(T *to, const T *from) {

@@ -21,6 +21,12 @@ __device__ __forceinline__ uint64_t wgmma_operand(uint32_t address, uint32_t pan
     return (address >> 4 | panel_bytes >> 4 << 16) | EIGHT_LINES >> 4 << 32 | SWIZZLE_128 << 62;
 }
 
+/* The same for a tile that is not swizzled: [pieces, lines] pieces. */
+__device__ __forceinline__ uint64_t wgmma_plain_operand(uint32_t address, uint32_t lines) {
+    constexpr uint64_t EIGHT_LINES = 128;
+    return (address >> 4 | lines << 16) | EIGHT_LINES >> 4 << 32;
+}
+
 /* Lets wgmma see what copies have written to shared memory. */
 __device__ __forceinline__ void wgmma_publish() {
     asm volatile("fence.proxy.async.shared::cta;" ::: "memory");

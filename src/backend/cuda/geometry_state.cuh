@@ -14,7 +14,7 @@ constexpr int MOST_PENDING = 64;
 /* What one block found in its share of the caller's coordinates. */
 struct survey {
     box bounds;
-    int32_t unsorted;
+    int32_t order; /* the largest comparison of a row with the next: negative if all rise */
 };
 
 /* Host memory that kernels write to, so that reading a result takes a wait and no copy. */

@@ -59,9 +59,13 @@ lace_status build_tables(lace_device *device, const lace_map *map, map_storage &
     const bool symmetric = lace_window_is_symmetric(&map->window);
     LACE_TRY(take_table(device, &own.reads));
     if (needs_readers && !symmetric) LACE_TRY(take_table(device, &own.readers));
+    const site_set fine = site_set_of(map->fine);
     const auto blocks = static_cast<unsigned>((own.reads.pitch + own.readers.pitch) / TABLE_ROWS);
-    LACE_TRY(launch(device, fill_tables_kernel, {blocks, TABLE_ROWS}, own.shape,
-                    site_set_of(map->fine), site_set_of(map->coarse), own.reads, own.readers));
+    if (symmetric && map->fine == map->coarse && fine.keys && own.reads.masks)
+        LACE_TRY(fill_by_key_steps(device, map->window, fine, own.reads));
+    else
+        LACE_TRY(launch(device, fill_tables_kernel, {blocks, TABLE_ROWS}, own.shape, fine,
+                        site_set_of(map->coarse), own.reads, own.readers));
     if (needs_readers && symmetric) {
         own.readers.entries = own.reads.entries + (map->taps - 1) * own.reads.pitch;
         own.readers.pitch = -own.reads.pitch;

@@ -16,7 +16,7 @@ __device__ __forceinline__ site read_site(const int32_t *coords, int32_t dims, i
 }
 
 __host__ __device__ survey nothing_surveyed() {
-    survey found = {};
+    survey found = {{}, -1};
     for (int axis = 0; axis < AXES; axis++) {
         found.bounds.low[axis] = INT32_MAX;
         found.bounds.high[axis] = INT32_MIN;
@@ -29,7 +29,7 @@ __host__ __device__ void include(survey &whole, const survey &part) {
         whole.bounds.low[axis] = LACE_MIN(whole.bounds.low[axis], part.bounds.low[axis]);
         whole.bounds.high[axis] = LACE_MAX(whole.bounds.high[axis], part.bounds.high[axis]);
     }
-    whole.unsorted |= part.unsorted;
+    whole.order = LACE_MAX(whole.order, part.order);
 }
 
 __global__ void __launch_bounds__(BLOCK)
@@ -40,7 +40,7 @@ __global__ void __launch_bounds__(BLOCK)
     for (int64_t row = grid_thread(); row < rows; row += grid_threads()) {
         const site where = read_site(coords, dims, row);
         const site before = read_site(coords, dims, LACE_MAX(row - 1, 0));
-        survey one = {{}, compare(before, where) > 0};
+        survey one = {{}, row > 0 ? compare(before, where) : -1};
         for (int axis = 0; axis < AXES; axis++)
             one.bounds.low[axis] = one.bounds.high[axis] = where.at[axis];
         include(found, one);
@@ -49,7 +49,7 @@ __global__ void __launch_bounds__(BLOCK)
         found.bounds.low[axis] = __reduce_min_sync(ALL_LANES, found.bounds.low[axis]);
         found.bounds.high[axis] = __reduce_max_sync(ALL_LANES, found.bounds.high[axis]);
     }
-    found.unsorted = __any_sync(ALL_LANES, found.unsorted);
+    found.order = __reduce_max_sync(ALL_LANES, found.order);
     __shared__ survey by_warp[BLOCK / WARP];
     if (threadIdx.x % WARP == 0) by_warp[threadIdx.x / WARP] = found;
     __syncthreads();
@@ -76,6 +76,26 @@ lace_status survey_coords(lace_device *device, const int32_t *coords, int64_t ro
     return LACE_OK;
 }
 
+/* Rows that rise are the sites already, so their count is known without a wait. */
+lace_status adopt_coords(lace_device *device, const int32_t *coords, int64_t rows,
+                         const key_layout &layout, lace_sites *sites, lace_merge *merge) {
+    const int32_t dims = sites->field.dims;
+    site_set *made;
+    int32_t *numbers;
+    LACE_TAKE(&device->host, made, 1);
+    *made = {layout};
+    made->count = static_cast<int32_t>(rows);
+    LACE_TAKE(&device->memory, made->keys, rows);
+    LACE_TAKE(&device->memory, numbers, rows + 1);
+    *sites = {sites->field, sites->samples, rows, false, made};
+    if (merge) *merge = {rows, numbers, numbers, numbers};
+    uint64_t *keys = made->keys;
+    return for_each(device, rows + 1, [=] __device__(int64_t row) {
+        numbers[row] = static_cast<int32_t>(row);
+        if (row < rows) keys[row] = layout.key_of(read_site(coords, dims, row));
+    });
+}
+
 } // namespace
 
 lace_status voxelize(lace_device *device, const double *points, int64_t rows, int32_t dims,
@@ -91,13 +111,14 @@ lace_status sites_from_coords(lace_device *device, const int32_t *coords, int64_
     const int32_t dims = sites->field.dims;
     survey input;
     LACE_TRY(survey_coords(device, coords, rows, dims, &input));
-    candidates found;
     const key_layout layout = key_layout_for(input.bounds, sites->samples);
+    if (input.order < 0 && layout.fits()) return adopt_coords(device, coords, rows, layout, sites, merge);
+    candidates found;
     LACE_TRY(candidates_begin(device, layout, rows, false, &found));
     LACE_TRY(for_each(device, rows, [=] __device__(int64_t row) {
         found.put(row, read_site(coords, dims, row));
     }));
-    if (input.unsorted) LACE_TRY(candidates_sort(device, &found));
+    if (input.order > 0) LACE_TRY(candidates_sort(device, &found));
     return candidates_finish(device, found, sites, merge);
 }
 
