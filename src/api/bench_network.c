@@ -1,4 +1,4 @@
-/* Timing a whole network on one batch, from host memory and with its maps built in every call. */
+/* Timing a whole network on one batch, with its maps built in every call. */
 #include "api/bench.h"
 
 #include "api/facts.h"
@@ -14,7 +14,8 @@ typedef struct network_bench {
     lace_model *model;
     lace_train_settings settings;
 
-    lace_batch batch;
+    lace_batch batch, resident; /* the second is a copy on the device */
+    lace_pool resident_memory;
     lace_buffer places, features;
     int32_t *labels;
 
@@ -115,6 +116,34 @@ static lace_status infer(void *context, int64_t call) {
     return forward(context, call);
 }
 
+static lace_status infer_resident(void *context, int64_t call) {
+    const network_bench *bench = context;
+    const lace_pass pass = {.layer = LACE_LAST_LAYER, .on_device = true};
+    LACE_TRY(lace_feed_prepare(bench->feed, &bench->resident, &pass));
+    return forward(context, call);
+}
+
+static lace_status upload(network_bench *bench, const lace_buffer *from, const void **copy) {
+    lace_device *device = lace_engine_device(bench->engine);
+    char *memory = NULL;
+    bench->resident_memory.allocator = device->memory.allocator;
+    LACE_TAKE(&bench->resident_memory, memory, (int64_t)from->size);
+    *copy = memory;
+    return device->backend->upload(device, memory, from->data, from->size);
+}
+
+static lace_status time_resident(network_bench *bench, const lace_stopwatch *watch) {
+    const void *places = NULL, *features = NULL;
+    LACE_TRY(upload(bench, &bench->places, &places));
+    LACE_TRY(upload(bench, &bench->features, &features));
+    LACE_TRY(watch->device->backend->wait(watch->device));
+    bench->resident = bench->batch;
+    bench->resident.features = features;
+    if (bench->batch.coords) bench->resident.coords = places;
+    if (bench->batch.points) bench->resident.points = places;
+    return lace_stopwatch_put(watch, "inference_on_device_ms", infer_resident);
+}
+
 /* At a rate of 0 the optimiser does all its work, and cannot diverge on the invented labels. */
 static lace_status train(void *context, int64_t call) {
     const network_bench *bench = context;
@@ -126,8 +155,9 @@ static lace_status put_memory(const network_bench *bench, const char *key) {
     return lace_put_count(bench->job->result, key, (int64_t)lace_feed_peak_bytes(bench->feed));
 }
 
-static lace_status time_inference(const network_bench *bench, const lace_stopwatch *watch) {
+static lace_status time_inference(network_bench *bench, const lace_stopwatch *watch) {
     LACE_TRY(lace_stopwatch_put(watch, "inference_ms", infer));
+    if (!watch->device->backend->on_host) LACE_TRY(time_resident(bench, watch));
     LACE_TRY(lace_stopwatch_put(watch, "forward_ms", forward));
     return put_memory(bench, "inference_peak_bytes");
 }
@@ -178,6 +208,7 @@ lace_status lace_bench_network(lace_job *job, const lace_bench_options *options)
     const lace_status status = measure(&bench);
     lace_feed_free(bench.feed);
     lace_learner_free(bench.learner);
+    lace_pool_free(&bench.resident_memory);
     lace_engine_free(bench.engine);
     lace_free(bench.labels);
     lace_buffer_free(&bench.places);

@@ -20,6 +20,9 @@ typedef struct lace_device {
     lace_precision precision; /* never DEFAULT. A back end may compute more exactly than asked */
     lace_dtype dtype;         /* of matrices; `open` sets it. Always F32 on the host */
     int32_t threads, gpu;
+    /* Training makes the results of cheap steps again instead of keeping them, from this size up.
+     * `open` sets it; 0 for never. */
+    size_t least_remade_bytes;
     lace_pool memory; /* on the device; `open` sets its allocator unless that is the host's */
     lace_pool host;
     void *own;
@@ -104,6 +107,8 @@ struct lace_backend {
     lace_status (*activate_backward)(lace_device *device, const lace_pointwise *pointwise,
                                      const lace_gradients *gradients);
     lace_status (*norm_forward)(lace_device *device, const lace_norm *norm);
+    /* Writes the same y as a training call did, from what that saved. */
+    lace_status (*norm_repeat)(lace_device *device, const lace_norm *norm);
     lace_status (*norm_backward)(lace_device *device, const lace_norm *norm,
                                  const lace_gradients *gradients);
     /* y = activation(a + b), for one that fuses. y may be a. */

@@ -12,8 +12,18 @@ typedef struct operands {
     lace_norm norm;
 } operands;
 
+static lace_status remake(lace_run *run, lace_step *step) {
+    lace_norm norm = ((const operands *)step->operands)->norm;
+    norm.x = step->input->values;
+    norm.y = step->output->values;
+    if (step->bypass[0]) norm.residual = step->bypass[0]->values;
+    return run->device->backend->norm_repeat(run->device, &norm);
+}
+
 static lace_status backward(lace_run *run, lace_step *step, lace_gradients *gradients) {
     operands *saved = step->operands;
+    saved->norm.x = step->input->values;
+    saved->norm.y = step->output->values;
     if (saved->norm.activation == LACE_IDENTITY) saved->norm.y.data = NULL;
     gradients->weight = lace_layer_gradients(saved->layer, run, SCALE);
     gradients->bias = lace_layer_gradients(saved->layer, run, SHIFT);
@@ -46,8 +56,12 @@ static lace_status forward(const lace_layer *layer, lace_run *run, lace_tensor *
                             *output,
                             .bypass = {epilogue->residual},
                             .keeps = LACE_KEEP_INPUT | lace_activation_keeps(epilogue->activation),
-                            .learns = !layer->frozen};
-    return lace_tape_record(run, step, &saved, sizeof saved);
+                            .learns = !layer->frozen,
+                            .claims = true,
+                            .remake = remake};
+    LACE_TRY(lace_tape_record(run, step, &saved, sizeof saved));
+    lace_tape_allow_remaking(run, *output, 1);
+    return LACE_OK;
 }
 
 static const lace_field_spec fields[] = {

@@ -12,12 +12,19 @@ static lace_status backward(lace_run *run, lace_step *step, lace_gradients *grad
     return run->device->backend->copy_columns(run->device, &back);
 }
 
+static lace_status remake(lace_run *run, lace_step *step) {
+    lace_column_copy copy = *(const lace_column_copy *)step->operands;
+    copy.from = step->input->values;
+    copy.to = step->output->values;
+    return run->device->backend->copy_columns(run->device, &copy);
+}
+
 /* Copies x's channels into y's from `first` on. */
 static lace_status copy_into(lace_run *run, lace_tensor *x, lace_tensor *y, int32_t first) {
     const lace_column_copy copy = {
         .from = x->values, .to = y->values, .to_first = first, .channels = x->channels};
     LACE_TRY(run->device->backend->copy_columns(run->device, &copy));
-    return lace_tape_record(run, (lace_step){backward, x, y}, &copy, sizeof copy);
+    return lace_tape_record(run, (lace_step){backward, x, y, .remake = remake}, &copy, sizeof copy);
 }
 
 lace_status lace_step_widen(lace_run *run, lace_tensor *x, lace_tensor **y) {
@@ -49,6 +56,7 @@ static lace_status forward(const lace_layer *layer, lace_run *run, lace_tensor *
     LACE_TRY(lace_tensor_create(run, placement->sites, placement->channels, output));
     for (int32_t i = 0, first = 0; i < layer->input_count; first += inputs[i++]->channels.total)
         LACE_TRY(copy_into(run, inputs[i], *output, first));
+    lace_tape_allow_remaking(run, *output, layer->input_count);
     return LACE_OK;
 }
 

@@ -57,6 +57,8 @@ lace_status lace_filtered_filter(const lace_layer *layer, const lace_run *run,
 
 lace_status lace_filter_backward(lace_run *run, lace_step *step, lace_gradients *gradients) {
     lace_filter_step *saved = step->operands;
+    saved->conv.x.data = step->input->values.data;
+    saved->conv.y.data = step->output->values.data;
     if (saved->conv.activation == LACE_IDENTITY) saved->conv.y.data = NULL;
     if (!gradients->weight) gradients->weight = lace_layer_gradients(saved->layer, run, WEIGHT);
     if (saved->conv.filter->bias) gradients->bias = lace_layer_gradients(saved->layer, run, BIAS);
@@ -81,9 +83,12 @@ lace_status lace_step_filter(const lace_layer *layer, lace_run *run, lace_tensor
         saved.conv.y.rows = placement->sites->count;
     }
     LACE_TRY(run->device->backend->conv_forward(run->device, &saved.conv));
-    const lace_step step = {backward, x, *y,
+    const lace_step step = {backward,
+                            x,
+                            *y,
                             .keeps = LACE_KEEP_INPUT | lace_activation_keeps(epilogue->activation),
-                            .learns = !layer->frozen};
+                            .learns = !layer->frozen,
+                            .claims = true};
     return lace_tape_record(run, step, &saved, sizeof saved);
 }
 

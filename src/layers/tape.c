@@ -21,7 +21,28 @@ static void give_back(lace_run *run, lace_matrix *matrix) {
 }
 
 void lace_tensor_release(lace_run *run, lace_tensor *tensor) {
-    if (--tensor->holders == 0) give_back(run, &tensor->values);
+    if (--tensor->holders == 0 && (!tensor->claims || tensor->maker))
+        give_back(run, &tensor->values);
+}
+
+static void keep(lace_tensor *tensor, bool by_claim) {
+    if (tensor) ++*(by_claim ? &tensor->claims : &tensor->holders);
+}
+
+static void let_go(lace_run *run, lace_tensor *tensor, bool by_claim) {
+    if (!tensor) return;
+    if (!by_claim)
+        lace_tensor_release(run, tensor);
+    else if (--tensor->claims == 0 && !tensor->holders)
+        give_back(run, &tensor->values);
+}
+
+static lace_tensor *kept_input(const lace_step *step) {
+    return step->keeps & LACE_KEEP_INPUT ? step->input : NULL;
+}
+
+static lace_tensor *kept_output(const lace_step *step) {
+    return step->keeps & LACE_KEEP_OUTPUT ? step->output : NULL;
 }
 
 lace_status lace_tensor_gradient(lace_run *run, lace_tensor *tensor, lace_matrix *gradient,
@@ -44,11 +65,46 @@ lace_status lace_tape_record(lace_run *run, lace_step step, const void *operands
     if (!step.operands) return LACE_ERROR_MEMORY;
     memcpy(step.operands, operands, bytes);
     step.output->wants_gradient = true;
-    if (step.input && (step.keeps & LACE_KEEP_INPUT)) lace_tensor_hold(step.input);
-    if (step.keeps & LACE_KEEP_OUTPUT) lace_tensor_hold(step.output);
+    keep(kept_input(&step), step.claims);
+    keep(kept_output(&step), step.claims);
     step.earlier = run->tape;
     LACE_TAKE(&run->device->host, run->tape, 1);
     *run->tape = step;
+    return LACE_OK;
+}
+
+static int32_t depth_of(const lace_tensor *tensor) { return tensor ? tensor->remaking_depth : 0; }
+
+void lace_tape_allow_remaking(lace_run *run, lace_tensor *tensor, int32_t count) {
+    /* A whole chain comes back at once, which a long one would make the peak. */
+    enum { DEEPEST = 3 };
+    const size_t least = run->device->least_remade_bytes;
+    if (!least || lace_matrix_bytes(run->device, tensor->values) < least) return;
+    int32_t depth = 0;
+    lace_step *step = run->tape;
+    for (int32_t i = 0; i < count; i++, step = step->earlier) {
+        if (!step || step->output != tensor) return;
+        depth = LACE_MAX(depth, LACE_MAX(depth_of(step->input), depth_of(step->bypass[0])));
+    }
+    if (depth >= DEEPEST) return;
+    tensor->maker = run->tape;
+    tensor->remaking_depth = depth + 1;
+    for (step = run->tape; step && step->output == tensor; step = step->earlier) {
+        keep(step->input, true);
+        keep(step->bypass[0], true);
+    }
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): no deeper than `remaking_depth` */
+static lace_status restore(lace_run *run, lace_tensor *tensor) {
+    if (!tensor || tensor->values.data || !tensor->maker) return LACE_OK;
+    lace_matrix *values = &tensor->values;
+    LACE_TRY(lace_matrix_take(run->device, values->rows, values->channels, values));
+    for (lace_step *step = tensor->maker; step && step->output == tensor; step = step->earlier) {
+        LACE_TRY(restore(run, step->input));
+        LACE_TRY(restore(run, step->bypass[0]));
+        LACE_TRY(step->remake(run, step));
+    }
     return LACE_OK;
 }
 
@@ -72,6 +128,8 @@ static lace_status rewind_step(lace_run *run, lace_step *step) {
     lace_matrix *dy = &step->output->gradient;
     lace_gradients gradients = {.dy = *dy};
     lace_matrix *dx = &gradients.dx;
+    LACE_TRY(restore(run, kept_input(step)));
+    LACE_TRY(restore(run, kept_output(step)));
     if (wants_gradient(step->input))
         LACE_TRY(lace_tensor_gradient(run, step->input, dx, &gradients.accumulate));
     const bool apart = gradients.accumulate && step->overwrites;
@@ -81,8 +139,12 @@ static lace_status rewind_step(lace_run *run, lace_step *step) {
         LACE_TRY(pass_on(run, dx, step->input, false));
         give_back(run, dx);
     }
-    if (step->input && (step->keeps & LACE_KEEP_INPUT)) lace_tensor_release(run, step->input);
-    if (step->keeps & LACE_KEEP_OUTPUT) lace_tensor_release(run, step->output);
+    let_go(run, kept_input(step), step->claims);
+    let_go(run, kept_output(step), step->claims);
+    if (step->output->maker) {
+        let_go(run, step->input, true);
+        let_go(run, step->bypass[0], true);
+    }
     LACE_TRY(pass_on(run, dy, step->bypass[0], !wants_gradient(step->bypass[1])));
     LACE_TRY(pass_on(run, dy, step->bypass[1], true));
     /* Several steps in a row may share an output. */

@@ -1,6 +1,10 @@
 /* One run of a network: its tensors, and the tape of steps that carries gradients back.
  * A tensor's memory returns to the pool when its last holder lets go, so a run needs only as much
- * as is alive at once. */
+ * as is alive at once.
+ *
+ * A step may have a claim on a tensor instead of holding it: it needs the values only on the way
+ * back, and looks them up then. Norms and concatenations are cheap to make again from their
+ * inputs, so where memory is scarce a claim does not keep their results. */
 #ifndef LACE_LAYERS_TAPE_H
 #define LACE_LAYERS_TAPE_H
 
@@ -13,7 +17,9 @@ typedef struct lace_tensor {
     lace_subset channels; /* which of the layer's channels its columns are */
     lace_matrix values;   /* `data` is NULL once nothing holds it */
     lace_matrix gradient; /* `data` is NULL until some step gives one */
-    int32_t holders;
+    int32_t holders, claims;
+    struct lace_step *maker; /* the last of the steps that can make it again, or NULL */
+    int32_t remaking_depth;  /* the longest chain of tensors to make for that, itself included */
     bool wants_gradient;
 } lace_tensor;
 
@@ -44,6 +50,9 @@ typedef struct lace_step {
     unsigned keeps;  /* whose values `backward` reads */
     bool learns;     /* it has weights, so it must run even if no tensor wants a gradient */
     bool overwrites; /* `backward` cannot add to dx, so the tape does */
+    bool claims;     /* what it keeps may have moved by then */
+    /* Optional: writes its part of the output again, from `input` and `bypass[0]`. */
+    lace_status (*remake)(lace_run *run, struct lace_step *step);
     void *operands;
     struct lace_step *earlier;
 } lace_step;
@@ -63,6 +72,8 @@ static inline lace_subset lace_all_channels(int32_t count) {
 
 /* Puts a step on the tape, with a copy of its operands, if any gradient depends on it. */
 lace_status lace_tape_record(lace_run *run, lace_step step, const void *operands, size_t bytes);
+/* Says that `count` steps with a `remake` have just made the tensor. */
+void lace_tape_allow_remaking(lace_run *run, lace_tensor *tensor, int32_t count);
 /* Runs the steps from the latest to the first. The last output must have its gradient. */
 lace_status lace_tape_rewind(lace_run *run);
 

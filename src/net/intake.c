@@ -49,6 +49,23 @@ static lace_status refuse_place(const lace_field *field, const lace_batch *batch
                      (long long)row, value, column - 1, lace_field_name(field).text);
 }
 
+/* Whether all points are well inside their bounds, found without a division or a branch. */
+static bool points_clearly_fit(const lace_batch *batch, const double *low, const double *high) {
+    const int width = 1 + batch->dims;
+    const double shrunk = batch->voxel * (1 - 1e-9);
+    double from[1 + LACE_MAX_DIMS] = {low[0]}, to[1 + LACE_MAX_DIMS] = {high[0]};
+    for (int column = 1; column < width; column++) {
+        from[column] = low[column] * shrunk;
+        to[column] = high[column] * shrunk;
+    }
+    bool fit = isnormal(shrunk) && isfinite(shrunk * INT32_MIN);
+    for (const double *row = batch->points; row < batch->points + batch->coord_rows * width;
+         row += width)
+        for (int column = 0; column < width; column++)
+            fit &= (row[column] >= from[column]) & (row[column] < to[column]);
+    return fit;
+}
+
 static lace_status check_places(const lace_field *field, const lace_batch *batch) {
     const int width = 1 + field->dims;
     double low[1 + LACE_MAX_DIMS] = {0}, high[1 + LACE_MAX_DIMS] = {batch->samples};
@@ -56,6 +73,7 @@ static lace_status check_places(const lace_field *field, const lace_batch *batch
         low[1 + axis] = field->bounded ? 0 : INT32_MIN;
         high[1 + axis] = field->bounded ? field->size[axis] : INT32_MAX + 1.0;
     }
+    if (batch->points && points_clearly_fit(batch, low, high)) return LACE_OK;
     const int checked = batch->points || field->bounded ? width : 1;
     for (int64_t row = 0; row < batch->coord_rows; row++)
         for (int column = 0; column < checked; column++) {

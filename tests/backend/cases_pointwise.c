@@ -135,7 +135,13 @@ void case_norm(trial *t) {
              norm.sharing ? " shared" : "");
     KERNEL(t, norm_forward, &norm);
     record_matrix(t, "y", norm.y, ABOUT(1.0));
-    if (norm.training) norm_backward(t, norm);
+    if (norm.training) {
+        lace_norm again = norm;
+        again.y = output_matrix(t, rows, channels);
+        KERNEL(t, norm_repeat, &again);
+        record_matrix(t, "y again", again.y, ABOUT(1.0));
+        norm_backward(t, norm);
+    }
     record_floats(t, "running_mean", norm.weights.running_mean, channels, ABOUT(1.0));
     record_floats(t, "running_var", norm.weights.running_var, channels, ABOUT(1.0));
 }

@@ -39,6 +39,7 @@ lace_backend make_table() {
     table.activate_forward = activate_forward;
     table.activate_backward = activate_backward;
     table.norm_forward = norm_forward;
+    table.norm_repeat = norm_repeat;
     table.norm_backward = norm_backward;
     table.add = add;
     table.copy_columns = copy_columns;

@@ -1,7 +1,7 @@
 /* Sorting a table's rows by the taps that they use.
  *
- * Rows move only within a region, so that a large input keeps some locality. The sort is a radix sort
- * of short keys, two launches a pass, because at these sizes launches are most of the cost. */
+ * Rows move only within a region, so that a large input keeps some locality. The sort is a radix
+ * sort of short keys, two launches a pass, because at these sizes launches are most of the cost. */
 #include "backend/cuda/conv_layouts.cuh"
 
 #include "backend/cuda/conv_tune.cuh"
@@ -173,8 +173,8 @@ __global__ void arrange_kernel(tap_table from, const keyed_row *sorted, int32_t 
 /* A block orders one region's tiles of one height by their number of bundles. Regions fall and rise
  * in turn, so that the whole sequence has no jumps, and the last region, which may be small, comes
  * first. Ties fall as they may: they decide which block computes a tile, not what it computes. */
-__global__ void schedule_kernel(const uint32_t *tile_bundles, int32_t rows,
-                                tile_work *short_tiles, tile_work *tall_tiles) {
+__global__ void schedule_kernel(const uint32_t *tile_bundles, int32_t rows, tile_work *short_tiles,
+                                tile_work *tall_tiles) {
     __shared__ int32_t places[WARP];
     if (threadIdx.x < WARP) places[threadIdx.x] = 0;
     await_previous_kernel();
@@ -256,7 +256,8 @@ lace_status sort_rows(lace_device *device, const tap_table &table, const lace_wi
 }
 
 /* Fills in `order` from the sorted rows of a table that has masks. */
-lace_status arrange(lace_device *device, const tap_table &table, const keyed_row *sorted, row_order *order) {
+lace_status arrange(lace_device *device, const tap_table &table, const keyed_row *sorted,
+                    row_order *order) {
     constexpr unsigned SCHEDULE_THREADS = 1024;
     const unsigned tall_count = divide_up(table.rows, TALL_TILE);
     const unsigned regions = divide_up(table.rows, REGION_ROWS);

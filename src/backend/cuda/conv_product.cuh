@@ -31,7 +31,7 @@ struct product_plan {
     int32_t column_tiles, jobs;
     int32_t stages;
     bool bulk_weights; /* the copy engine fetches them, which only Hopper has */
-    bool cached; /* many rows read the same row */
+    bool cached;       /* many rows read the same row */
 };
 
 /* One shape of tile, compiled. */

@@ -27,7 +27,8 @@ struct mma_tile {
         const int lane = lane_index();
         const int row = first_row(warp, 0) + lane % 16;
         const int column = first_column(warp) + lane / 16 * 8 + lane % 8;
-        const uint32_t own_weights = tile + ROWS * LINE_BYTES + (lane / 8 % 2 * COLUMNS + column) * PIECE_BYTES;
+        const uint32_t own_weights =
+            tile + ROWS * LINE_BYTES + (lane / 8 % 2 * COLUMNS + column) * PIECE_BYTES;
 #pragma unroll
         for (int piece = 0; piece < LINE_PIECES; piece += MMA_PIECES) {
             uint32_t rows[FRAGMENTS][4];
@@ -38,7 +39,8 @@ struct mma_tile {
 #pragma unroll
             for (int n = 0; n < WARP_COLUMNS / MMA_COLUMNS; n += 2) {
                 uint32_t weights[4];
-                load_matrices<false>(weights, own_weights + (piece * COLUMNS + n * MMA_COLUMNS) * PIECE_BYTES);
+                load_matrices<false>(weights, own_weights + (piece * COLUMNS + n * MMA_COLUMNS) *
+                                                                PIECE_BYTES);
 #pragma unroll
                 for (int f = 0; f < FRAGMENTS; f++) {
                     Math::multiply(&sums[f][n * MMA_SUMS], rows[f], weights);

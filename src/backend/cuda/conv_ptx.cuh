@@ -35,7 +35,9 @@ __device__ __forceinline__ void copy_piece(uint32_t to, const void *from, bool p
 
 /* Hopper only: has the copy engine copy whole pieces, and the barrier's phase wait for them. This
  * thread must have yet to arrive there. */
-__device__ __forceinline__ void copy_bulk([[maybe_unused]] uint32_t to, [[maybe_unused]] const void *from, [[maybe_unused]] uint32_t bytes,
+__device__ __forceinline__ void copy_bulk([[maybe_unused]] uint32_t to,
+                                          [[maybe_unused]] const void *from,
+                                          [[maybe_unused]] uint32_t bytes,
                                           [[maybe_unused]] uint32_t barrier) {
 #if __CUDA_ARCH__ == 900
     asm volatile("mbarrier.expect_tx.shared.b64 [%3], %2;"

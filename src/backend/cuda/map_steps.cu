@@ -24,7 +24,8 @@ struct key_steps {
         uint32_t inside = ALL_LANES >> (MASK_TAPS - taps);
         for (int32_t i = 0; i < plane_count; i++) {
             const tap_plane &plane = planes[i];
-            const int64_t at = (static_cast<uint32_t>(key >> plane.shift) & plane.mask) + plane.offset;
+            const int64_t at =
+                (static_cast<uint32_t>(key >> plane.shift) & plane.mask) + plane.offset;
             if (at < 0 || at >= plane.extent) inside &= ~plane.taps;
         }
         return inside;

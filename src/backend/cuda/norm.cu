@@ -54,14 +54,19 @@ __device__ figures figures_used(const lace_norm &norm, int32_t c) {
     return norm.training ? saved_figures(norm, c) : running_figures(norm.weights, c);
 }
 
+__device__ void set_forward_by(const lace_norm &norm, int32_t c, const figures &used,
+                               const factors &out) {
+    out.mean[c] = used.mean;
+    out.gain[c] = norm.weights.scale[c] * used.inverse_deviation;
+    out.offset[c] = norm.weights.shift[c];
+}
+
 __device__ void set_forward(const lace_norm &norm, int32_t c, double sum, double squares,
                             double count, const factors &out) {
     const figures used = count >= 2.0 ? batch_figures(norm, c, sum, squares, count)
                                       : running_figures(norm.weights, c);
-    if (norm.training) saved_figures(norm, c) = used;
-    out.mean[c] = used.mean;
-    out.gain[c] = norm.weights.scale[c] * used.inverse_deviation;
-    out.offset[c] = norm.weights.shift[c];
+    saved_figures(norm, c) = used;
+    set_forward_by(norm, c, used, out);
 }
 
 /* From the sums of dz, and of dz times the normalised x. */
@@ -209,12 +214,16 @@ lace_status take_shared_sums(lace_device *device, const lace_norm &norm, double 
     return LACE_OK;
 }
 
-lace_status forward_factors(lace_device *device, const lace_norm &norm, factors out) {
+/* From the running figures, or in training the saved ones. */
+lace_status known_factors(lace_device *device, const lace_norm &norm, factors out) {
+    return for_each(device, norm.x.channels, [=] __device__(int64_t channel) {
+        const auto c = static_cast<int32_t>(channel);
+        set_forward_by(norm, c, figures_used(norm, c), out);
+    });
+}
+
+lace_status measured_factors(lace_device *device, const lace_norm &norm, factors out) {
     const int32_t channels = norm.x.channels;
-    if (!norm.training)
-        return for_each(device, channels, [=] __device__(int64_t c) {
-            set_forward(norm, static_cast<int32_t>(c), 0.0, 0.0, 0.0, out);
-        });
     double *shared;
     LACE_TRY(take_shared_sums(device, norm, &shared));
     LACE_TRY(with_pack(device->dtype, channels, [&](auto kind) {
@@ -247,19 +256,27 @@ lace_status backward_factors(lace_device *device, const lace_norm &norm,
     return LACE_OK;
 }
 
-} // namespace
-
-lace_status norm_forward(lace_device *device, const lace_norm *norm) {
-    const lace_matrix x = norm->x;
+lace_status normalise(lace_device *device, const lace_norm &norm, bool measuring) {
+    const lace_matrix x = norm.x;
     factors by;
     LACE_TRY(take_factors(device, x.channels, &by));
-    LACE_TRY(forward_factors(device, *norm, by));
+    LACE_TRY((measuring ? measured_factors : known_factors)(device, norm, by));
     LACE_TRY(with_pack(device->dtype, x.channels, [&](auto kind) {
         return launch(device, normalise_kernel<decltype(kind)>,
-                      shape_for_walk(device, x.rows, x.channels / kind.width), *norm, by);
+                      shape_for_walk(device, x.rows, x.channels / kind.width), norm, by);
     }));
     lace_pool_give(&device->memory, by.mean);
     return LACE_OK;
+}
+
+} // namespace
+
+lace_status norm_forward(lace_device *device, const lace_norm *norm) {
+    return normalise(device, *norm, norm->training);
+}
+
+lace_status norm_repeat(lace_device *device, const lace_norm *norm) {
+    return normalise(device, *norm, false);
 }
 
 lace_status norm_backward(lace_device *device, const lace_norm *norm,

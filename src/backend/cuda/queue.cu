@@ -11,6 +11,7 @@ namespace {
 constexpr int OLDEST_CAPABILITY = 80;
 constexpr int HOPPER = 90;
 constexpr double MEBIBYTE = 1 << 20;
+constexpr size_t LEAST_REMADE_BYTES = 8 << 20; /* smaller ones are not worth a launch */
 constexpr char MEMORY_ADVICE[] = "use a smaller batch, larger voxels, or bf16 or fp16 precision";
 
 /* Never launched: its attributes tell which of the compiled code the driver chose. */
@@ -145,6 +146,7 @@ lace_status open(lace_device *device) {
     LACE_NEW(own, 1);
     device->own = own;
     device->dtype = dtype_for(device->precision);
+    device->least_remade_bytes = LEAST_REMADE_BYTES;
     device->memory.allocator = {allocate, release, device};
     const lace_status status = start(device);
     if (status != LACE_OK) close(device);

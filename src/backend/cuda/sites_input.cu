@@ -112,7 +112,8 @@ lace_status sites_from_coords(lace_device *device, const int32_t *coords, int64_
     survey input;
     LACE_TRY(survey_coords(device, coords, rows, dims, &input));
     const key_layout layout = key_layout_for(input.bounds, sites->samples);
-    if (input.order < 0 && layout.fits()) return adopt_coords(device, coords, rows, layout, sites, merge);
+    if (input.order < 0 && layout.fits())
+        return adopt_coords(device, coords, rows, layout, sites, merge);
     candidates found;
     LACE_TRY(candidates_begin(device, layout, rows, false, &found));
     LACE_TRY(for_each(device, rows, [=] __device__(int64_t row) {

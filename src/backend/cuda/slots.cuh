@@ -53,6 +53,7 @@ lace_status activate_forward(lace_device *device, const lace_pointwise *pointwis
 lace_status activate_backward(lace_device *device, const lace_pointwise *pointwise,
                               const lace_gradients *gradients);
 lace_status norm_forward(lace_device *device, const lace_norm *norm);
+lace_status norm_repeat(lace_device *device, const lace_norm *norm);
 lace_status norm_backward(lace_device *device, const lace_norm *norm,
                           const lace_gradients *gradients);
 lace_status add(lace_device *device, lace_matrix a, lace_matrix b, lace_activation activation,

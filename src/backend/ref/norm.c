@@ -77,11 +77,28 @@ static double normalised(const lace_norm *norm, const lace_norm_figures *figures
     return (x - figures->mean[c]) * figures->inverse_deviation[c];
 }
 
+static void write_output(const lace_norm *norm, const lace_norm_figures *figures) {
+    const int64_t channels = norm->x.channels;
+    const float *residual = norm->residual.data;
+    float *y = norm->y.data;
+    for (int64_t i = 0; i < norm->x.rows * channels; i++) {
+        const double z = normalised(norm, figures, i) * norm->weights.scale[i % channels] +
+                         norm->weights.shift[i % channels] + (residual ? residual[i] : 0.0);
+        y[i] = lace_activate(norm->activation, (float)z);
+    }
+}
+
+lace_status lace_ref_norm_repeat(lace_device *device, const lace_norm *norm) {
+    lace_norm_figures figures;
+    LACE_TRY(lace_ref_norm_recall(device, norm, &figures));
+    write_output(norm, &figures);
+    lace_pool_give(&device->memory, figures.mean);
+    return LACE_OK;
+}
+
 lace_status lace_ref_norm_forward(lace_device *device, const lace_norm *norm) {
     const int64_t channels = norm->x.channels;
     const float *x = norm->x.data;
-    const float *residual = norm->residual.data;
-    float *y = norm->y.data;
     double *moments;
     lace_norm_figures figures;
     LACE_TRY(lace_ref_take_zeros(device, 2 * channels + 1, &moments));
@@ -90,11 +107,7 @@ lace_status lace_ref_norm_forward(lace_device *device, const lace_norm *norm) {
         moments[channels + i % channels] += (double)x[i] * x[i];
     }
     LACE_TRY(lace_ref_norm_figures(device, norm, moments, &figures));
-    for (int64_t i = 0; i < norm->x.rows * channels; i++) {
-        const double z = normalised(norm, &figures, i) * norm->weights.scale[i % channels] +
-                         norm->weights.shift[i % channels] + (residual ? residual[i] : 0.0);
-        y[i] = lace_activate(norm->activation, (float)z);
-    }
+    write_output(norm, &figures);
     lace_pool_give(&device->memory, figures.mean);
     lace_pool_give(&device->memory, moments);
     return LACE_OK;

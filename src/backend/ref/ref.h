@@ -77,6 +77,7 @@ lace_status lace_ref_add(lace_device *device, lace_matrix a, lace_matrix b,
 lace_status lace_ref_dropout(lace_device *device, const lace_dropout *dropout);
 
 lace_status lace_ref_norm_forward(lace_device *device, const lace_norm *norm);
+lace_status lace_ref_norm_repeat(lace_device *device, const lace_norm *norm);
 lace_status lace_ref_norm_backward(lace_device *device, const lace_norm *norm,
                                    const lace_gradients *gradients);
 

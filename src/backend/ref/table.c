@@ -4,6 +4,7 @@
 #include <string.h>
 
 static lace_status open_host(lace_device *device) {
+    device->least_remade_bytes = 1; /* so that the smallest tests take that path */
     device->dtype = LACE_F32;
     return LACE_OK;
 }
@@ -76,6 +77,7 @@ const lace_backend *lace_reference_backend(void) {
         .activate_forward = lace_ref_activate_forward,
         .activate_backward = lace_ref_activate_backward,
         .norm_forward = lace_ref_norm_forward,
+        .norm_repeat = lace_ref_norm_repeat,
         .norm_backward = lace_ref_norm_backward,
         .add = lace_ref_add,
         .copy_columns = lace_ref_copy_columns,
