@@ -263,15 +263,14 @@ static void add_signature(const stroke_settings *settings, const pen_path *path,
 /* Channel 0, the ink, counts the steps. */
 static void add_features(const stroke_settings *settings, const pen_path *path, int32_t stroke,
                          int32_t at, float *features) {
-    const int own = pen_channels(settings);
     features[0] += 1;
     if (settings->features == SIGNATURE)
         add_signature(settings, path, stroke, at, features);
     else if (settings->features != INK)
         split_direction(path->points[LACE_MAX(at - 1, path->first[stroke])],
-                        path->points[LACE_MIN(at + 1, path->first[stroke + 1] - 1)], own - 1,
-                        features + 1);
-    features += own;
+                        path->points[LACE_MIN(at + 1, path->first[stroke + 1] - 1)],
+                        settings->features == DIRECTED ? DIRECTIONS : ORIENTATIONS, features + 1);
+    features += pen_channels(settings);
     for (int axis = Y; settings->position && axis <= X; axis++)
         *features++ += (float)(2 * path->points[at][axis] / settings->extent);
     if (settings->progress)
