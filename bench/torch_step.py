@@ -1,0 +1,159 @@
+"""Times ResUNet42 through lacenet.torch: an SGD step on four scans, and inference on the first.
+
+Usage: python bench/torch_step.py SCAN SCAN SCAN SCAN [--device cuda] [--dtype float16]
+A scan is a KITTI .bin or an [n, 3] .npy, perhaps under xz. Sorting the sites and building the maps
+are timed; reading, voxelising and the upload are not.
+"""
+
+from __future__ import annotations
+
+import argparse
+import io
+import json
+import lzma
+import statistics
+import time
+from pathlib import Path
+from typing import Any, Callable
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+import lacenet.torch as lace
+
+VOXEL = 0.05
+CLASSES = 20
+
+
+def normed(layer: nn.Module, channels: int, relu: bool = True) -> nn.Sequential:
+    return nn.Sequential(layer, nn.BatchNorm1d(channels), *[nn.ReLU(inplace=True)] * relu)
+
+
+def submanifold(inputs: int, outputs: int, relu: bool = True) -> nn.Sequential:
+    return normed(lace.Conv(3, inputs, outputs, 3, submanifold=True, bias=False), outputs, relu)
+
+
+class Residual(nn.Module):
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__()
+        self.main = submanifold(inputs, outputs) + submanifold(outputs, outputs, relu=False)
+        self.short: nn.Module = nn.Identity()
+        if inputs != outputs:
+            self.short = normed(nn.Linear(inputs, outputs, bias=False), outputs, relu=False)
+
+    def forward(self, x: lace.SparseTensor) -> Any:
+        return torch.relu_(self.main(x) + self.short(x))
+
+
+class Up(nn.Module):
+    def __init__(self, inputs: int, skipped: int, outputs: int) -> None:
+        super().__init__()
+        self.conv = lace.ConvTranspose(3, inputs, outputs, 2, 2, bias=False)
+        self.norm = normed(nn.Identity(), outputs)[1:]
+        self.blocks = nn.Sequential(
+            Residual(outputs + skipped, outputs), Residual(outputs, outputs)
+        )
+
+    def forward(self, x: lace.SparseTensor, skip: Any) -> Any:
+        return self.blocks(torch.cat([self.norm(self.conv(x, to=skip)), skip], dim=1))
+
+
+class ResUNet42(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        down, up = (32, 32, 64, 128, 256), (256, 256, 128, 96, 96)
+        self.stem = submanifold(4, 32) + submanifold(32, 32)
+        self.downs = nn.ModuleList(
+            nn.Sequential(
+                normed(lace.Conv(3, a, a, 2, 2, bias=False), a), Residual(a, b), Residual(b, b)
+            )
+            for a, b in zip(down, down[1:])
+        )
+        self.ups = nn.ModuleList(map(Up, up, down[-2::-1], up[1:]))
+        self.classes = nn.Linear(up[-1], CLASSES)
+
+    def forward(self, x: lace.SparseTensor) -> Any:
+        levels = [self.stem(x)]
+        for down in self.downs:
+            levels.append(down(levels[-1]))
+        x = levels.pop()
+        for up in self.ups:
+            x = up(x, levels.pop())
+        return self.classes(x).rows()
+
+
+def read_sites(path: Path, sample: int) -> Tensor:
+    """In the order of their coordinates, as the peers were given them."""
+    data = lzma.decompress(path.read_bytes()) if path.suffix == ".xz" else path.read_bytes()
+    is_npy = ".npy" in path.suffixes
+    points = np.load(io.BytesIO(data)) if is_npy else np.frombuffer(data, "<f4").reshape(-1, 4)
+    sites = np.unique(np.floor(points[:, :3].astype(np.float64) / VOXEL).astype(np.int32), axis=0)
+    return nn.functional.pad(torch.from_numpy(sites - sites.min(axis=0)), (1, 0), value=sample)
+
+
+def milliseconds(
+    work: Callable[[], object], device: torch.device, repeats: int
+) -> dict[str, float]:
+    """Each call starts on an idle device, and is timed until the device is idle again."""
+    times = []
+    for _ in range(repeats + 3):
+        start = time.perf_counter()
+        work()
+        if device.type == "cuda":
+            torch.cuda.synchronize(device)
+        times.append(round(1000 * (time.perf_counter() - start), 2))
+    return {"median": statistics.median(times[3:]), "least": min(times[3:]), "most": max(times[3:])}
+
+
+class Workload:
+    def __init__(self, scans: list[Path], device: torch.device, dtype: torch.dtype) -> None:
+        samples = [read_sites(path, sample) for sample, path in enumerate(scans)]
+        self.first, self.coords = len(samples[0]), torch.cat(samples).to(device)
+        self.features = torch.randn(len(self.coords), 4, device=device)
+        self.labels = torch.randint(CLASSES, (len(self.coords),), device=device)
+        self.network = ResUNet42().to(device)
+        self.optimiser = torch.optim.SGD(self.network.parameters(), lr=0.01, momentum=0.9)
+        self.autocast = torch.autocast(device.type, dtype, enabled=dtype != torch.float32)
+        self.scaler = torch.amp.GradScaler(device.type, enabled=dtype == torch.float16)
+
+    def step(self) -> float:
+        self.optimiser.zero_grad()
+        with self.autocast:
+            scores = self.network(lace.SparseTensor(self.features, self.coords))
+            loss = nn.functional.cross_entropy(scores, self.labels)
+        self.scaler.scale(loss).backward()
+        self.scaler.step(self.optimiser)
+        self.scaler.update()
+        return loss.item()
+
+    def infer(self) -> None:
+        with torch.no_grad(), self.autocast:
+            self.network(lace.SparseTensor(self.features[: self.first], self.coords[: self.first]))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("scans", nargs="+", type=Path)
+    parser.add_argument("--device", default="cuda", type=torch.device)
+    parser.add_argument("--dtype", default="float16", choices=["float32", "float16", "bfloat16"])
+    parser.add_argument("--repeats", default=21, type=int)
+    options = parser.parse_args()
+    torch.manual_seed(0)
+    work = Workload(options.scans, options.device, getattr(torch, options.dtype))
+    report: dict[str, object] = {
+        "sites": len(work.coords),
+        "parameters": sum(parameter.numel() for parameter in work.network.parameters()),
+        "first_loss": work.step(),
+        "step_ms": milliseconds(work.step, options.device, options.repeats),
+        "last_loss": work.step(),
+    }
+    work.network.eval()
+    report["inference_ms"] = milliseconds(work.infer, options.device, options.repeats)
+    if options.device.type == "cuda":
+        report["peak_mib"] = torch.cuda.max_memory_allocated(options.device) >> 20
+    print(json.dumps(report))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,166 @@
+"""A batch's sites. The library keeps the maps between the grids that derive from one another."""
+
+from __future__ import annotations
+
+import ctypes
+from collections.abc import Sequence
+from ctypes import byref, c_bool, c_int, c_int32, c_int64, c_size_t, c_void_p
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from lacenet._errors import ArgumentError, DataError
+from lacenet._library import declare
+from lacenet.torch._kernel import INT32_MAX, CAxes, Kernel, c_kernel, per_axis
+from lacenet.torch._queue import Queue, current_queue
+from lacenet.torch._rows import Rows
+
+
+class _Source(ctypes.Structure):
+    _fields_ = [
+        ("size", c_size_t),
+        ("samples", c_int32),
+        ("dims", c_int32),
+        ("extent", CAxes),
+        ("rows", c_int64),
+        ("coords", c_void_p),
+        ("site_of_row", c_void_p),
+    ]
+
+
+_create = declare("lace_grid_create", c_int, c_void_p, c_void_p, c_void_p)
+_derive = declare("lace_grid_derive", c_int, c_void_p, c_void_p, c_void_p, c_bool, c_void_p)
+_free = declare("lace_grid_free", None, c_void_p)
+_count = declare("lace_grid_count", c_int64, c_void_p)
+_extent = declare("lace_grid_extent", c_int32, c_void_p, c_int32)
+_coords = declare("lace_grid_coords", c_int, c_void_p, c_void_p, c_void_p)
+
+
+def _count_samples(coords: Tensor, samples: int | None, size: Sequence[int] | None) -> int:
+    """Refuses coordinates outside the batch or the field, which the library takes on trust."""
+    if not len(coords):
+        return samples or 0
+    lowest, highest = torch.stack(torch.aminmax(coords, dim=0)).tolist()
+    if samples is None:
+        samples = min(max(highest[0] + 1, 1), INT32_MAX)
+    dims = coords.shape[1] - 1
+    field = [range(width) for width in size] if size else [range(~INT32_MAX, INT32_MAX + 1)] * dims
+    for column, allowed in enumerate([range(samples), *field]):
+        for value in (lowest[column], highest[column]):
+            if value not in allowed:
+                row = int((coords[:, column] == value).nonzero()[0])
+                raise DataError(
+                    f"row {row} has the coordinates {coords[row].tolist()}, but "
+                    f"{f'axis {column - 1} runs' if column else 'the samples run'} "
+                    f"from {allowed.start} to {allowed.stop - 1}"
+                )
+    return samples
+
+
+class _Lineage:
+    """What related grids share: the queue whose allocator they use, and the last stream on them."""
+
+    def __init__(self, device: torch.device, samples: int, dims: int) -> None:
+        self.device, self.samples, self.dims = device, samples, dims
+        self.first_queue = current_queue(device, torch.float32)
+        self.stream = self.first_queue.stream
+        self.changed_streams = False
+        self.free = _free
+
+
+class Grid:
+    """A `lace_grid`. It never changes. `rows` is None where the rows are the sites, in order."""
+
+    def __init__(self, handle: c_void_p, lineage: _Lineage) -> None:
+        self.handle = handle
+        self._lineage = lineage
+        self._derived: dict[tuple[Kernel, bool], Grid] = {}
+        self.device, self.samples, self.dims = lineage.device, lineage.samples, lineage.dims
+        self.count: int = _count(handle)
+        extents = tuple(_extent(handle, axis) for axis in range(self.dims))
+        self.size: tuple[int, ...] | None = extents if extents[0] else None
+        self.rows: Rows | None = None
+
+    @classmethod
+    def create(cls, coords: Tensor, samples: int | None, size: int | Sequence[int] | None) -> Grid:
+        if coords.ndim != 2 or coords.dtype not in (torch.int16, torch.int32, torch.int64):
+            raise ArgumentError(
+                "coordinates must be integers in the shape [rows, 1 + dims], not "
+                f"{coords.dtype} in the shape {list(coords.shape)}"
+            )
+        rows, dims = len(coords), coords.shape[1] - 1
+        extent = per_axis("the size", 1 if size is None else size, dims)
+        field = None if size is None else extent
+        lineage = _Lineage(coords.device, _count_samples(coords, samples, field), dims)
+        coords = coords.to(torch.int32).contiguous()
+        site_of_row = coords.new_empty(rows)
+        source = _Source(ctypes.sizeof(_Source), lineage.samples, dims, field or (), rows)
+        source.coords, source.site_of_row = coords.data_ptr(), site_of_row.data_ptr()
+        handle = c_void_p()
+        lineage.first_queue.call(_create, byref(source), byref(handle))
+        grid = cls(handle, lineage)
+        grid.rows = Rows.unless_in_order(site_of_row, grid.count)
+        return grid
+
+    def queue(self, dtype: torch.dtype = torch.float32) -> Queue:
+        """The queue for work on this grid now."""
+        queue = current_queue(self.device, dtype)
+        lineage = self._lineage
+        if queue.stream != lineage.stream:
+            # Maps are built at first use, so the caller cannot know what to wait for.
+            torch.cuda.synchronize(self.device)
+            lineage.stream, lineage.changed_streams = queue.stream, True
+        return queue
+
+    def derive(self, kernel: Kernel, transposed: bool = False) -> Grid:
+        """The sites that a layer makes active."""
+        if len(kernel.kernel) != self.dims:
+            raise ArgumentError(
+                f"a {len(kernel.kernel)}-D layer cannot take sites of {self.dims} dimensions"
+            )
+        if kernel.submanifold:
+            return self
+        grid = self._derived.get((kernel, transposed))
+        if grid is None:
+            handle = c_void_p()
+            window = byref(c_kernel(kernel))
+            self.queue().call(_derive, self.handle, window, transposed, byref(handle))
+            grid = self._derived[kernel, transposed] = Grid(handle, self._lineage)
+        return grid
+
+    def derived(self, kernel: Kernel, transposed: bool) -> Grid | None:
+        """What `derive` has given for these, if it has been asked."""
+        return self._derived.get((kernel, transposed))
+
+    def coords(self) -> Tensor:
+        """A new [sites, 1 + dims] tensor."""
+        coords = torch.empty((self.count, 1 + self.dims), dtype=torch.int32, device=self.device)
+        self.queue().call(_coords, self.handle, coords.data_ptr())
+        return coords
+
+    def _row_coords(self) -> Tensor:
+        return self.rows.spread(self.coords()) if self.rows else self.coords()
+
+    def to(self, device: torch.device) -> Grid:
+        if device == self.device:
+            return self
+        return Grid.create(self._row_coords().to(device), self.samples, self.size)
+
+    def has_sites_of(self, other: Grid) -> bool:
+        return self is other or (
+            (self.samples, self.size, self.device) == (other.samples, other.size, other.device)
+            and torch.equal(self.coords(), other.coords())
+        )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Grid.create, (self._row_coords(), self.samples, self.size)
+
+    def __deepcopy__(self, _memo: Any) -> Grid:
+        return self
+
+    def __del__(self) -> None:
+        # PyTorch hands memory out again with regard only to the stream that asked for it.
+        if self._lineage.changed_streams:
+            torch.cuda.synchronize(self.device)
+        self._lineage.free(self.handle)

@@ -1,0 +1,80 @@
+"""The window of a convolution or pool."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import itertools
+import math
+import operator
+from collections.abc import Iterable, Sequence
+from ctypes import c_bool, c_int32, c_size_t
+from typing import NamedTuple, Union
+
+from lacenet._errors import ArgumentError
+
+MAX_DIMS = 4
+INT32_MAX = 2**31 - 1
+
+Axes = Union[int, Sequence[int]]
+CAxes = c_int32 * MAX_DIMS
+
+
+def per_axis(name: str, value: Axes, dims: int, least: int = 1) -> tuple[int, ...]:
+    """A checked number for each axis, from one number or one per axis."""
+    if not 1 <= dims <= MAX_DIMS:
+        raise ArgumentError(f"sites have 1 to {MAX_DIMS} dimensions, not {dims}")
+    values = tuple(map(operator.index, value if isinstance(value, Iterable) else [value] * dims))
+    if len(values) != dims or not all(least <= each <= INT32_MAX for each in values):
+        raise ArgumentError(
+            f"{name} must be a whole number from {least}, or {dims} of them, not {value}"
+        )
+    return values
+
+
+class Kernel(NamedTuple):
+    """As the keys of a layer in a network file."""
+
+    kernel: tuple[int, ...] = ()
+    stride: tuple[int, ...] = ()
+    padding: tuple[int, ...] = ()
+    dilation: tuple[int, ...] = ()
+    min_active: int = 1
+    submanifold: bool = False
+    simplex: bool = False
+    ground: bool = False
+
+    @classmethod
+    def of(
+        cls, dims: int, kernel: Axes, stride: Axes = 1, padding: Axes = 0, dilation: Axes = 1
+    ) -> Kernel:
+        return cls(
+            per_axis("the kernel", kernel, dims),
+            per_axis("the stride", stride, dims),
+            per_axis("the padding", padding, dims, least=0),
+            per_axis("the dilation", dilation, dims),
+        )
+
+    @property
+    def taps(self) -> int:
+        return _simplex_taps(self.kernel) if self.simplex else math.prod(self.kernel)
+
+
+@functools.cache
+def _simplex_taps(kernel: tuple[int, ...]) -> int:
+    return sum(sum(position) < kernel[0] for position in itertools.product(*map(range, kernel)))
+
+
+class _CKernel(ctypes.Structure):
+    _fields_ = [
+        ("size", c_size_t),
+        *((name, CAxes) for name in Kernel._fields[:4]),
+        ("min_active", c_int32),
+        *((name, c_bool) for name in Kernel._fields[5:]),
+    ]
+
+
+@functools.cache
+def c_kernel(kernel: Kernel) -> ctypes.Structure:
+    """The `lace_kernel`. It stays where it is for ever, so its address may be kept."""
+    return _CKernel(ctypes.sizeof(_CKernel), *kernel)

@@ -1,0 +1,130 @@
+"""The library's queues: one for each thread, device, stream and precision that PyTorch uses."""
+
+from __future__ import annotations
+
+import ctypes
+import threading
+from ctypes import c_int, c_size_t, c_void_p
+from typing import Any, Callable
+
+import torch
+
+from lacenet import _c
+from lacenet._errors import DeviceError
+from lacenet._library import check, declare
+
+_PRECISIONS = {torch.float32: "fp32", torch.bfloat16: "bf16", torch.float16: "fp16"}
+
+_Allocate = ctypes.CFUNCTYPE(c_void_p, c_void_p, c_size_t)
+_Release = ctypes.CFUNCTYPE(None, c_void_p, c_void_p)
+
+
+class _GpuAccess(ctypes.Structure):
+    _fields_ = [
+        ("size", c_size_t),
+        ("stream", c_void_p),
+        ("allocate", _Allocate),
+        ("release", _Release),
+        ("context", c_void_p),
+    ]
+
+
+_create = declare("lace_queue_create", c_int, c_void_p, c_void_p, c_void_p)
+_free = declare("lace_queue_free", None, c_void_p)
+
+
+class _Allocator:
+    """Lends the library memory from PyTorch's cache, on the current stream."""
+
+    def __init__(self, device: torch.device) -> None:
+        self._device = device
+        self._lent: dict[int, torch.Tensor] = {}
+
+    def allocate(self, _context: int, size: int) -> int | None:
+        try:
+            block = torch.empty(size, dtype=torch.uint8, device=self._device)
+        except BaseException as failure:  # It cannot pass through C, so Queue.call raises it.
+            _thread.failure = failure
+            return None
+        self._lent[block.data_ptr()] = block
+        return block.data_ptr()
+
+    def release(self, _context: int, address: int) -> None:
+        del self._lent[address]
+
+
+class Queue:
+    """A `lace_queue`."""
+
+    def __init__(self, device: torch.device, precision: str, stream: int, threads: int) -> None:
+        self.stream = stream
+        self._handle = c_void_p()
+        self._free = _free  # A module's names may be gone before its objects are.
+        # The library makes its GPU the thread's current one.
+        self._among_gpus = device.type == "cuda" and torch.cuda.device_count() > 1
+        self._device = device
+        allocator = _Allocator(device)
+        self._access = _GpuAccess(
+            ctypes.sizeof(_GpuAccess),
+            stream,
+            _Allocate(allocator.allocate),
+            _Release(allocator.release),
+        )
+        compute = _c.compute(device.type, precision, threads, device.index or 0, 0)
+        pointers = map(ctypes.byref, (compute, self._access, self._handle))
+        check(self._on_device(_create, *pointers))
+
+    def _on_device(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        if not self._among_gpus:
+            return function(*arguments)
+        with torch.cuda.device(self._device):
+            return function(*arguments)
+
+    def call(self, function: Callable[..., int], *arguments: Any) -> None:
+        """Calls a C function whose first parameter is the queue, and raises its failure."""
+        status = self._on_device(function, self._handle, *arguments)
+        if status:
+            if _thread.failure:
+                try:
+                    raise _thread.failure
+                finally:
+                    _thread.failure = None
+            check(status)
+
+    def __del__(self) -> None:
+        self._on_device(self._free, self._handle)
+
+
+class _PerThread(threading.local):
+    def __init__(self) -> None:
+        self.queues: dict[tuple[torch.device, str, int, int], Queue] = {}
+        self.failure: BaseException | None = None
+
+
+_thread = _PerThread()
+
+
+def _allows_tf32() -> bool:
+    matmul = torch.backends.cuda.matmul
+    try:
+        return bool(matmul.fp32_precision == "tf32")
+    except (AttributeError, AssertionError):  # Before PyTorch 2.9.
+        return bool(matmul.allow_tf32)
+
+
+def current_queue(device: torch.device, dtype: torch.dtype) -> Queue:
+    """The queue for products of this type, on PyTorch's current stream or number of threads."""
+    precision = _PRECISIONS[dtype]
+    if device.type == "cuda":
+        if precision == "fp32" and _allows_tf32():
+            precision = "tf32"
+        # The public way to ask takes as long as a kernel launch.
+        key = (device, precision, torch._C._cuda_getCurrentRawStream(device.index), 1)
+    elif device.type == "cpu":
+        key = (device, precision, 0, torch.get_num_threads())
+    else:
+        raise DeviceError(f"lacenet computes on the CPU and CUDA, not on {device}")
+    queue = _thread.queues.get(key)
+    if queue is None:
+        queue = _thread.queues[key] = Queue(*key)
+    return queue

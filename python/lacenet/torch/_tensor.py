@@ -1,0 +1,157 @@
+"""The sparse tensor, and how PyTorch's own functions apply to it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, Callable, Literal
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from lacenet._errors import ArgumentError
+from lacenet.torch._autograd import check_rows
+from lacenet.torch._grid import Grid
+from lacenet.torch._operations import batch_norm, dense
+from lacenet.torch._rows import to_rows, to_sites
+
+# The functions that treat each row by itself, under the names that PyTorch gives them.
+_PER_SITE = {
+    *("abs", "celu", "elu", "gelu", "hardsigmoid", "hardswish", "hardtanh", "leaky_relu", "mish"),
+    *("prelu", "relu", "relu6", "relu_", "selu", "sigmoid", "silu", "softplus", "softsign", "tanh"),
+    *("dropout", "layer_norm", "linear", "log_softmax", "rms_norm", "softmax"),
+    *("add", "cat", "concat", "mul", "sub"),
+}
+
+
+class SparseTensor:
+    """Features on the active sites of a batch.
+
+    `coords` is [rows, 1 + dims], the sample's index first, and `features` is [rows, channels].
+    The rows are sorted by their coordinates, and those of one site are averaged. With a ground
+    background, `features` gains a last row that holds it.
+    """
+
+    __slots__ = ("_features", "_grid", "_ground")
+
+    def __init__(
+        self,
+        features: Tensor,
+        coords: Tensor,
+        *,
+        samples: int | None = None,
+        size: int | Sequence[int] | None = None,
+        background: Literal["zero", "ground"] = "zero",
+    ) -> None:
+        if background not in ("zero", "ground"):
+            raise ArgumentError(f'the background is "zero" or "ground", not {background!r}')
+        self._ground = background == "ground"
+        if self._ground and size is None:
+            raise ArgumentError("a ground background needs a size")
+        check_rows(features, len(coords))
+        self._grid = Grid.create(coords.to(features.device), samples, size)
+        features = to_sites(features, self._grid.rows)
+        self._features = functional.pad(features, (0, 0, 0, 1)) if self._ground else features
+
+    @classmethod
+    def _on(cls, grid: Grid, features: Tensor, ground: bool) -> SparseTensor:
+        made = cls.__new__(cls)
+        made._features, made._grid, made._ground = features, grid, ground
+        return made
+
+    @property
+    def features(self) -> Tensor:
+        """A row for each site, and then one for a ground background."""
+        return self._features
+
+    @property
+    def coords(self) -> Tensor:
+        """A new [sites, 1 + dims] tensor, in rising order."""
+        return self._grid.coords()
+
+    @property
+    def samples(self) -> int:
+        return self._grid.samples
+
+    @property
+    def size(self) -> tuple[int, ...] | None:
+        return self._grid.size
+
+    @property
+    def background(self) -> Literal["zero", "ground"]:
+        return "ground" if self._ground else "zero"
+
+    def replace(self, features: Tensor) -> SparseTensor:
+        """Other features on the same sites."""
+        check_rows(features, self._grid.count + self._ground)
+        return self._on(self._grid, features, self._ground)
+
+    def rows(self) -> Tensor:
+        """A row for each row that these sites were made from, in the order given then."""
+        return to_rows(self._features, self._grid.rows, self._ground)
+
+    def dense(self) -> Tensor:
+        """The whole field, [samples, channels, *size]."""
+        return dense(self._features, self._grid, self._ground)
+
+    def to(self, *arguments: Any, **options: Any) -> SparseTensor:
+        """As `Tensor.to`. On another device the maps are built afresh."""
+        features = self._features.to(*arguments, **options)
+        return self._on(self._grid.to(features.device), features, self._ground)
+
+    def dim(self) -> int:
+        """That of the features, which `nn.BatchNorm1d` asks for."""
+        return 2
+
+    def __add__(self, other: SparseTensor | Tensor | float) -> SparseTensor:
+        return self.replace(self._features + self._unwrap(other))
+
+    def __sub__(self, other: SparseTensor | Tensor | float) -> SparseTensor:
+        return self.replace(self._features - self._unwrap(other))
+
+    def __mul__(self, other: SparseTensor | Tensor | float) -> SparseTensor:
+        return self.replace(self._features * self._unwrap(other))
+
+    __radd__ = __add__
+    __rmul__ = __mul__
+
+    def __repr__(self) -> str:
+        return (
+            f"SparseTensor(sites={self._grid.count}, channels={self._features.shape[1]}, "
+            f"samples={self.samples}, size={self.size}, background={self.background!r})"
+        )
+
+    def _unwrap(self, value: Any) -> Any:
+        """Puts their features in the place of sparse tensors, which must be on these sites."""
+        if isinstance(value, (list, tuple)):
+            return [self._unwrap(each) for each in value]
+        if not isinstance(value, SparseTensor):
+            return value
+        if value._ground != self._ground or not self._grid.has_sites_of(value._grid):
+            raise ArgumentError(f"{self} and {value} are not on the same sites")
+        return value._features
+
+    @classmethod
+    def __torch_function__(
+        cls,
+        function: Callable[..., Tensor],
+        _types: Any,
+        arguments: tuple[Any, ...] = (),
+        options: dict[str, Any] | None = None,
+    ) -> SparseTensor:
+        options, name = options or {}, function.__name__
+        x = arguments[0][0] if arguments and isinstance(arguments[0], (list, tuple)) else None
+        x = x if isinstance(x, cls) else next((a for a in arguments if isinstance(a, cls)), None)
+        if x is None or not (name in _PER_SITE or function is functional.batch_norm):
+            raise TypeError(
+                f"{name} does not take a SparseTensor in this way: give it x.features, and put "
+                "the result back with x.replace"
+            )
+        features, *others = x._unwrap(arguments)
+        if name == "batch_norm":
+            result = batch_norm(x._grid, x._ground, features, *others, **options)
+        elif name == "dropout" and x._ground:
+            result = torch.cat([function(features[:-1].clone(), *others, **options), features[-1:]])
+        else:
+            result = function(features, *others, **options)
+        return x.replace(result)
