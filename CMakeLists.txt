@@ -31,7 +31,11 @@ add_compile_options("$<$<COMPILE_LANGUAGE:C>:${c_flags}>")
 add_compile_definitions($<$<COMPILE_LANGUAGE:C>:_GNU_SOURCE>)
 
 find_package(PkgConfig REQUIRED)
-pkg_check_modules(jansson REQUIRED IMPORTED_TARGET jansson)
+pkg_check_modules(jansson IMPORTED_TARGET jansson)
+if(NOT jansson_FOUND)
+  message(FATAL_ERROR "jansson's headers are missing. On Debian or Ubuntu, this installs all that lacenet needs:
+  sudo apt-get install libjansson-dev zlib1g-dev liblzma-dev libexpat1-dev libpng-dev libjpeg-dev")
+endif()
 foreach(package OpenMP Threads ZLIB LibLZMA EXPAT PNG JPEG)
   find_package(${package} REQUIRED)
 endforeach()

@@ -51,3 +51,7 @@ __all__ = [
     "voxelize",
     "write_predictions",
 ]
+
+# Pickles and tracebacks then hold the public names, which stay put.
+for _class in (Batch, Data, Model, Error, *Error.__subclasses__()):
+    _class.__module__ = __name__

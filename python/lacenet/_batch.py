@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from lacenet import _c, _tensor_file
-from lacenet._errors import ArgumentError, UnsupportedError
+from lacenet._errors import ArgumentError, DataError, UnsupportedError
 from lacenet._library import check
 
 _voxelize = _c.status_function("lace_voxelize", c_void_p, c_int32, c_void_p)
@@ -64,6 +64,8 @@ class Batch:
         places = self._places
         self.features = _array("features", features, np.float32, None if places is None else 2)
         self.labels = _optional("labels", labels, np.int32, 1)
+        if targets is not None and np.ndim(targets) == 1:
+            targets = np.reshape(targets, (-1, 1))
         self.targets = _optional("targets", targets, np.float32, 2)
         self.weights = _optional("weights", weights, np.float32, 1)
         if self.features.ndim < 2:
@@ -131,6 +133,18 @@ class Batch:
     @property
     def _places(self) -> NDArray[Any] | None:
         return self.points if self.coords is None else self.coords
+
+    @property
+    def _field(self) -> tuple[int, ...]:
+        """Empty unless the batch is dense."""
+        return np.shape(self.features)[1:-1]
+
+    def _check_field(self, size: Sequence[int] | None) -> None:
+        if self._field and self._field != tuple(size or ()):
+            raise DataError(
+                f"the batch's field is {self._field}, but the network's is {size and tuple(size)}; "
+                "dense features are [samples, *field, channels]"
+            )
 
     def _sites(self) -> NDArray[np.int32]:
         if self.coords is not None:

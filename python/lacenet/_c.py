@@ -239,7 +239,7 @@ class Handle:
         weakref.finalize(self, free, self._as_parameter_).atexit = False
 
     def __reduce__(self) -> Any:
-        raise TypeError("of lacenet's objects only models and batches can be copied or pickled")
+        raise TypeError("a session, trainer or tree cannot be copied or pickled")
 
 
 def status_function(name: str, *argtypes: Any) -> Callable[..., int]:

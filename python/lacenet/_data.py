@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import operator
 import threading
@@ -48,11 +49,15 @@ class Data:
         training: bool = False,
         **options: Unpack[Options],
     ) -> None:
+        self._reopen = functools.partial(Data, path, network, training=training, **options)
         self._lock = threading.Lock()
         self._job = job = Job(options)
         with job, job.watching():
             struct = _c.DataOptions(path=path, network=job.name(network), training=training)
             self._handle = _c.Handle(_free, _open, byref(job.run), byref(struct))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._reopen, ()
 
     def __len__(self) -> int:
         return int(_count(self._handle))

@@ -16,11 +16,14 @@ from typing import Any, Callable, TypedDict, Union
 
 from lacenet import _c
 from lacenet._batch import Batch
+from lacenet._errors import Error
 from lacenet._model import Model
 from lacenet._progress import Bar, Progress
 
 Network = Union[_c.PathLike, Mapping[str, Any], Model]
 Samples = Union[_c.PathLike, Batch]
+
+_info = _c.status_function("lace_run_info", ctypes.c_void_p, ctypes.c_char_p, ctypes.c_void_p)
 
 
 class Options(TypedDict, total=False):
@@ -59,6 +62,7 @@ class Job(contextlib.ExitStack):
             known = ", ".join(Options.__annotations__)
             raise TypeError(f"unexpected keyword {unknown[0]!r}; the shared ones are {known}")
         self._raised: BaseException | None = None
+        self._stand_ins: dict[str, str] = {}
         self._bar = Bar()
         self._progress = options.get("progress", True)
         shortcuts = {"train.epochs": epochs, "train.batch_size": options.get("batch_size")}
@@ -91,7 +95,9 @@ class Job(contextlib.ExitStack):
     def name(self, given: Network | Samples | None) -> _c.PathLike | None:
         """What the library takes for a network, a model or data."""
         if isinstance(given, (Model, Batch)):
-            path = self.temporary(f"{type(given).__name__.lower()}.safetensors")
+            kind = type(given).__name__.lower()
+            path = self.temporary(f"{kind}.safetensors")
+            self._stand_ins[str(path)] = f"the {kind}"
             given.save(path)
             return path
         if isinstance(given, Mapping):
@@ -99,6 +105,15 @@ class Job(contextlib.ExitStack):
         if given is None or isinstance(given, str) or hasattr(given, "__fspath__"):
             return given
         raise TypeError(f"expected a path, not {type(given).__name__}; arrays go in a Batch")
+
+    def data(self, given: Samples | None, network: _c.PathLike | None) -> _c.PathLike | None:
+        """A dense batch loses its shape in a file, so that is checked first."""
+        if isinstance(given, Batch) and given._field and network:
+            given._check_field(self.info(network)["size"])
+        return self.name(given)
+
+    def info(self, subject: _c.PathLike | None) -> _c.Json:
+        return self.call(_info, None if subject is None else _c.text(subject))
 
     def call(self, function: Callable[..., int], *arguments: Any) -> _c.Json:
         """Calls one of the lace_run functions, and gives its result."""
@@ -115,6 +130,9 @@ class Job(contextlib.ExitStack):
             signal.signal(number, functools.partial(self._guard, old))
         try:
             yield
+        except Error as error:
+            error.args = (self._without_temporaries(str(error)),)
+            raise
         finally:
             for number, old in guarded.items():
                 signal.signal(number, old)
@@ -138,4 +156,10 @@ class Job(contextlib.ExitStack):
 
     def _warn(self, message: bytes) -> None:
         self._bar.clear()
-        warnings.warn_explicit(message.decode(errors="replace"), UserWarning, "lacenet", 0)
+        text = self._without_temporaries(message.decode(errors="replace"))
+        warnings.warn_explicit(text, UserWarning, "lacenet", 0)
+
+    def _without_temporaries(self, message: str) -> str:
+        for path, name in self._stand_ins.items():
+            message = message.replace(path, name)
+        return message

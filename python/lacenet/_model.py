@@ -48,7 +48,7 @@ class Model:
         seed: int = 0,
         tensors: Mapping[str, ArrayLike] | None = None,
     ) -> None:
-        text = network if isinstance(network, str) else _c.json_text(dict(network))
+        text = _c.json_text(dict(network)) if isinstance(network, Mapping) else str(network)
         if not text.lstrip().startswith("{"):
             raise ArgumentError(
                 f"{text[:80]!r} is not a network's JSON. Model.load opens a model file, and "

@@ -24,7 +24,6 @@ _train = _c.status_function("lace_run_train", c_void_p, c_void_p, c_void_p)
 _eval = _c.status_function("lace_run_eval", c_void_p, c_void_p, c_void_p)
 _predict = _c.status_function("lace_run_predict", c_void_p, c_void_p, c_void_p)
 _show = _c.status_function("lace_run_show", c_void_p, c_void_p, c_void_p)
-_info = _c.status_function("lace_run_info", c_void_p, c_char_p, c_void_p)
 _convert = _c.status_function("lace_run_convert", c_void_p, c_char_p, c_char_p, c_char_p, c_void_p)
 
 
@@ -55,10 +54,11 @@ def train(
     if resume and out is None:
         raise ArgumentError("resume needs the run's folder, as `out`")
     with Job(options, epochs) as job:
+        name = job.name(network)
         struct = _c.TrainOptions(
-            network=job.name(network),
-            train=job.name(train),
-            test=job.name(test),
+            network=name,
+            train=job.data(train, name),
+            test=job.data(test, name),
             out=job.temporary("run") if out is None else out,
             start_from=job.name(start_from),
             start_layers=start_layers,
@@ -82,9 +82,8 @@ def evaluate(
 ) -> _c.Json:
     """Scores a model on labelled data, and gives what `lacenet eval --json` prints."""
     with Job(options) as job:
-        struct = _c.EvalOptions(
-            model=job.name(model), data=job.name(data), repeat=repeat, top_k=top_k
-        )
+        name = job.name(model)
+        struct = _c.EvalOptions(model=name, data=job.data(data, name), repeat=repeat, top_k=top_k)
         return job.call(_eval, byref(struct))
 
 
@@ -112,9 +111,10 @@ def write_predictions(
 ) -> _c.Json:
     """Writes predictions as `out`'s suffix says: .csv, .safetensors, .label, .las or .ply."""
     with Job(options) as job:
+        name = job.name(model)
         struct = _c.PredictOptions(
-            model=job.name(model),
-            data=job.name(data),
+            model=name,
+            data=job.data(data, name),
             out=out,
             repeat=repeat,
             layer=layer,
@@ -148,7 +148,7 @@ def _text(name: _c.PathLike | None) -> bytes | None:
 def info(subject: Network | Samples | None = None, **options: Unpack[Options]) -> _c.Json:
     """Describes a network, a model, data or a hierarchy; with none, lists the recipes."""
     with Job(options) as job:
-        return job.call(_info, _text(job.name(subject)))
+        return job.info(job.name(subject))
 
 
 def convert(

@@ -30,6 +30,8 @@ class _Intake:
     """Checks what C cannot see, as it is given no shapes."""
 
     def __init__(self, model: Model) -> None:
+        if not isinstance(model, Model):
+            raise TypeError(f"expected a lacenet.Model, not {type(model).__name__}; see Model.load")
         network = model.network
         self.dims: int = network["dims"]
         size = network.get("size")
@@ -40,9 +42,8 @@ class _Intake:
         if not isinstance(batch, Batch):
             raise TypeError(f"expected a lacenet.Batch, not {type(batch).__name__}")
         struct = batch._struct(self.dims)
-        field, targets = struct.owner.features.shape[1:-1], struct.owner.targets
-        if field and field != self.field:
-            raise DataError(f"the batch's field is {field}, but the network's is {self.field}")
+        batch._check_field(self.field)
+        targets = struct.owner.targets
         if targets is not None and targets.shape[1] != self.outputs:
             raise DataError(
                 f"the batch has {targets.shape[1]} targets, but the network {self.outputs} outputs"
@@ -63,9 +64,9 @@ class Session:
         gpu: int = 0,
         seed: int = 0,
     ) -> None:
+        self._intake = _Intake(model)
         compute = _c.compute(device, precision, threads, gpu, seed)
         self._handle = _c.Handle(_free, _create, model._handle, byref(compute))
-        self._intake = _Intake(model)
         self._lock = threading.Lock()
 
     def predict(self, batch: Batch) -> NDArray[np.float32]:
@@ -105,11 +106,11 @@ class Trainer:
         gpu: int = 0,
         seed: int = 0,
     ) -> None:
+        self._intake = _Intake(model)
         compute = byref(_c.compute(device, precision, threads, gpu, seed))
         self._handle = _c.Handle(
             _free_trainer, _create_trainer, model._handle, compute, total_steps, steps_per_epoch
         )
-        self._intake = _Intake(model)
         self._lock = threading.Lock()
 
     def step(self, batch: Batch) -> float:

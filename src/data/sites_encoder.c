@@ -27,7 +27,9 @@ static lace_status encode(const lace_encoder *encoder, const lace_raw *raw, lace
     (void)augment, (void)scratch;
     const lace_raw_sites *sites = &raw->sites;
     if (sites->dims != encoder->field.dims)
-        return LACE_FAIL(LACE_ERROR_DATA, "the sites have %d dimensions, but the network has %d",
+        return LACE_FAIL(LACE_ERROR_DATA,
+                         "the sites have %d dimensions, but the network has %d (the first column "
+                         "of coords is the sample's index)",
                          sites->dims, encoder->field.dims);
     if (sites->channels != encoder->channels)
         return LACE_FAIL(LACE_ERROR_DATA, "the sites have %d channels, where %d are expected",

@@ -1,5 +1,7 @@
 """Reading files, voxelising, and class trees."""
 
+import pickle
+
 import numpy as np
 import pytest
 from lines import lines
@@ -51,7 +53,7 @@ def test_a_folder_gives_the_batches_that_a_run_would_see(tmp_path, device):
     data = lacenet.Data(tmp_path, "mnist", threads=1)
     assert data.classes == data.model.classes == ["cat", "dog"]
     np.testing.assert_equal(data[1], {"pixels": pictures[1, :, :, None], "label": 1})
-    assert data.batch([1, 0]).labels.tolist() == [1, 0]
+    assert pickle.loads(pickle.dumps(data)).batch([1, 0]).labels.tolist() == [1, 0]
 
     from_batch = lacenet.Session(data.model, device=device, threads=1).predict(data.batch())
     from_files = lacenet.predict(data.model, tmp_path, device=device, threads=1)

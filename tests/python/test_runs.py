@@ -89,6 +89,18 @@ def test_a_stopped_run_resumes_to_the_same_bits(options, tmp_path, stop, error):
     np.testing.assert_equal(resumed.model.tensors, whole.model.tensors)
 
 
+def test_dense_arrays_must_have_the_networks_field(options):
+    layers = [{"type": "flatten"}, {"type": "linear"}]
+    network, images = {"dims": 2, "size": 3, "layers": layers}, np.ones((4, 3, 3, 1))
+    model, _ = lacenet.train(network, lacenet.Batch(images, targets=[1] * 4), epochs=1, **options)
+    assert model.tensors["linear1.weight"].shape == (9, 1)
+    channels_first = lacenet.Batch(images.transpose(0, 3, 1, 2), targets=[1] * 4)
+    with pytest.raises(lacenet.DataError, match=r"field is \(1, 3\)"):
+        lacenet.train(network, channels_first, **options)
+    with pytest.raises(lacenet.DataError, match="^the batch: has no labels"):
+        lacenet.evaluate(model, lacenet.Batch(images), **options)
+
+
 def test_warnings_are_pythons(options):
     tree = {"layers.out": {"type": "tree_linear", "activation": "softmax"}}
     with pytest.warns(UserWarning, match="no hierarchy"):
@@ -98,5 +110,7 @@ def test_warnings_are_pythons(options):
 def test_wrong_arguments_are_named():
     with pytest.raises(TypeError, match="'learning_rate'"):
         lacenet.train(NETWORK, lines(), learning_rate=1)
+    with pytest.raises(TypeError, match="Model.load"):
+        lacenet.Session("model.safetensors")
     with pytest.raises(TypeError, match="arrays go in a Batch"):
         lacenet.train(NETWORK, np.zeros((3, 3)))
