@@ -25,7 +25,8 @@ static lace_status train(const arguments *given, char **result) {
                                         .start_from = given->start_from,
                                         .start_layers = given->start_layers,
                                         .resume = given->resume,
-                                        .overwrite = given->overwrite};
+                                        .overwrite = given->overwrite,
+                                        .use_mpi = true};
     console_catch_signals();
     return lace_run_train(&given->run, &options, result);
 }
@@ -97,6 +98,12 @@ static void add_override(word_list *overrides, const char *key, int32_t value,
     overrides->words[overrides->count++] = room->text;
 }
 
+/* Of the processes that train under mpirun, the first speaks for all. */
+static bool is_follower(const arguments *given) {
+    const char *rank = getenv("OMPI_COMM_WORLD_RANK");
+    return given->command == TRAIN && rank && strcmp(rank, "0") != 0;
+}
+
 static int run_command(arguments *given) {
     static lace_status (*const commands[COMMANDS])(const arguments *, char **) = {
         [TRAIN] = train, [EVAL] = eval,       [PREDICT] = predict,   [INFO] = info,
@@ -106,12 +113,17 @@ static int run_command(arguments *given) {
     add_override(&given->overrides, "batch_size", given->batch_size, &batch_size);
     given->run.overrides = given->overrides.words;
     given->run.compute = &given->compute;
-    console_attach(&given->run, given->quiet);
+    const bool follower = is_follower(given);
+    console_attach(&given->run, given->quiet || follower);
+    if (follower) given->run.warning = NULL;
     if (given->command == DEMO) return run_demo(given) ? EXIT_SUCCESS : EXIT_FAILURE;
 
     char *result = NULL;
-    const lace_status status = commands[given->command](given, &result);
+    const lace_status status = commands[given->command](given, follower ? NULL : &result);
     console_clear();
+    /* These the first process reports, which mpirun would kill at another's failure. */
+    if (follower && (status == LACE_ERROR_INTERRUPTED || status == LACE_ERROR_DIVERGED))
+        return EXIT_SUCCESS;
     if (status != LACE_OK) {
         complain("%s", lace_last_error());
         return status == LACE_ERROR_ARGUMENT ? EXIT_WRONG_CALL : EXIT_FAILURE;

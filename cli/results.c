@@ -116,8 +116,9 @@ static void print_members(json_t *object, int indent) {
 
 /* Training has shown its epochs already, and its report has the detail. */
 static void shorten_training(json_t *result) {
-    static const char *const shown[] = {"history", "device",  "processor", "precision",
-                                        "threads", "samples", "held_out",  "step"};
+    static const char *const shown[] = {"history",   "device",  "processor", "precision",
+                                        "threads",   "samples", "held_out",  "step",
+                                        "processes", "exchange"};
     static const char *const detail[] = {"classes", "iou", "confusion"};
     const char *key = NULL;
     json_t *scores = NULL;

@@ -40,7 +40,6 @@ for set in "$@"; do
         need_program ninja ninja-build
         need_program ccache ccache
         need_program mpirun openmpi-bin
-        need_program mpicc libopenmpi-dev
         need_library cmocka libcmocka-dev
         need_file /usr/share/i18n/locales/de_DE locales
         need_python numpy pytest pillow

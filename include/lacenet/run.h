@@ -56,6 +56,9 @@ typedef struct lace_train_options {
     int32_t start_layers;     /* 0: all but the new network's last */
     bool resume;              /* go on from the folder's checkpoint, if it has one */
     bool overwrite;           /* replace a run that the folder holds */
+    /* If Open MPI's mpirun started this process, train together with the others. Only rank 0 writes
+     * files and has the scores. See docs/many-machines.md. */
+    bool use_mpi;
 } lace_train_options;
 
 LACE_API lace_status lace_run_train(const lace_run_options *run, const lace_train_options *options,

@@ -115,6 +115,7 @@ class TrainOptions(Sized):
         start_layers=c_int32,
         resume=c_bool,
         overwrite=c_bool,
+        use_mpi=c_bool,
     )
 
 

@@ -19,7 +19,8 @@ lace_status lace_job_begin(lace_job *job, const lace_run_options *run) {
         lace_adopt_struct(&job->compute, sizeof job->compute, job->run.compute, "lace_compute"));
     if (job->compute.threads < 0)
         return LACE_FAIL(LACE_ERROR_ARGUMENT, "the number of threads is negative");
-    if (job->compute.threads == 0) job->compute.threads = lace_default_threads();
+    job->threads_given = job->compute.threads > 0;
+    if (!job->threads_given) job->compute.threads = lace_default_threads();
     job->warnings = (lace_warnings){pass_on_warning, job};
     job->last_report = lace_seconds();
     job->result = json_object();

@@ -12,6 +12,7 @@
 typedef struct lace_job {
     lace_run_options run;
     lace_compute compute; /* `threads` is never 0 */
+    bool threads_given;
     lace_warnings warnings;
     json_t *result;
     atomic_bool stop;

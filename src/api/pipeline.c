@@ -40,7 +40,6 @@ static lace_status add_lane(lace_pipeline *pipeline) {
     lace_slot *slot = &added->slot;
     LACE_NEW(slot->indices, pipeline->batch_size);
     LACE_NEW(slot->keys, pipeline->batch_size);
-    LACE_NEW(slot->labels, pipeline->batch_size);
     LACE_TRY(lace_dataset_batcher(pipeline->dataset, pipeline->threads_per_lane, &slot->batcher));
     return lace_feed_create(pipeline->engine, &slot->feed);
 }
@@ -70,7 +69,6 @@ void lace_pipeline_free(lace_pipeline *pipeline) {
         lace_batcher_free(slot->batcher);
         lace_free(slot->indices);
         lace_free(slot->keys);
-        lace_free(slot->labels);
     }
     lace_free(pipeline);
 }

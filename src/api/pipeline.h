@@ -12,7 +12,6 @@ typedef struct lace_slot {
     lace_feed *feed;
     int64_t *indices;
     uint64_t *keys;
-    int32_t *labels;
     lace_filled_batch filled;
     lace_feed_costs costs;
 } lace_slot;

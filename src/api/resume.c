@@ -5,6 +5,7 @@
 #include "base/parallel.h"
 
 #include <math.h>
+#include <stdio.h>
 #include <string.h>
 
 enum { RECORD_FORMAT = 1 };
@@ -46,6 +47,7 @@ static lace_status fill_record(const lace_training *training, json_t *record) {
     LACE_TRY(lace_put_count(record, "format", RECORD_FORMAT));
     LACE_TRY(lace_put_count(record, "seed", (int64_t)training->job.compute.seed));
     LACE_TRY(lace_put_count(record, "samples", training->train.source->count));
+    LACE_TRY(lace_put_count(record, "processes", training->team.size));
     LACE_TRY(lace_put_count(record, "step", training->step));
     LACE_TRY(lace_put_count(record, "best_epoch", training->best_epoch));
     LACE_TRY(lace_json_set(record, "history", json_incref(training->history)));
@@ -66,16 +68,47 @@ static lace_status save(lace_training *training, lace_checkpoint *checkpoint) {
     checkpoint->learner_count = lace_learner_state_count(training->learner);
     LACE_NEW(checkpoint->learner, checkpoint->learner_count);
     LACE_TRY(lace_learner_state_get(training->learner, checkpoint->learner));
-    return lace_checkpoint_write(&training->folder, checkpoint);
+    LACE_TRY(lace_checkpoint_write(&training->folder, checkpoint));
+    if (training->saved.model && training->saved.step == training->step) return LACE_OK;
+    lace_model_free(training->saved_before.model);
+    training->saved_before = training->saved;
+    training->saved = (lace_snapshot){lace_model_retain(checkpoint->model), training->step};
+    return LACE_OK;
 }
 
 lace_status lace_training_save(lace_training *training) {
+    if (training->team.rank > 0) return LACE_OK;
     lace_checkpoint checkpoint = {.best = training->best};
     const lace_status status = save(training, &checkpoint);
     checkpoint.best = NULL;
     lace_checkpoint_free(&checkpoint);
     training->saved_at = lace_seconds();
     return status;
+}
+
+static lace_status save_good_weights(lace_training *training, lace_snapshot *good) {
+    const int64_t failed = lace_learner_failed_step(training->learner);
+    if (training->data_at_fault) {
+        good->step = failed;
+        LACE_TRY(lace_training_model(training, &good->model));
+    } else {
+        const bool untried = failed >= 0 && failed <= training->saved.step;
+        *good = untried && training->saved_before.model ? training->saved_before : training->saved;
+        lace_model_retain(good->model);
+    }
+    return lace_model_save(good->model, training->folder.paths[LACE_FILE_MODEL]);
+}
+
+lace_status lace_training_salvage(lace_training *training) {
+    if (!training->saved.model) return LACE_ERROR_DIVERGED;
+    char cause[LACE_MESSAGE_BYTES];
+    snprintf(cause, sizeof cause, "%s", lace_last_error());
+    lace_snapshot good = {0};
+    const lace_status status = save_good_weights(training, &good);
+    lace_model_free(good.model);
+    if (status != LACE_OK) return lace_error_prefix("%s", cause), LACE_ERROR_DIVERGED;
+    return LACE_FAIL(LACE_ERROR_DIVERGED, "%s; the last good weights, after step %lld, are in %s",
+                     cause, (long long)good.step, training->folder.paths[LACE_FILE_MODEL]);
 }
 
 /* A key, other than `ignored`, that the objects do not agree on; or NULL. */
@@ -109,6 +142,7 @@ static lace_status check_same_run(const lace_training *training,
         key = difference(json_object_get(before, "train"), json_object_get(now, "train"), "epochs");
     if (!key && recorded(checkpoint, "seed") != (int64_t)training->job.compute.seed) key = "seed";
     if (!key && recorded(checkpoint, "samples") != training->train.source->count) key = "samples";
+    if (!key && recorded(checkpoint, "processes") != training->team.size) key = "processes";
     if (!key) return LACE_OK;
     return LACE_FAIL(LACE_ERROR_DATA,
                      "is of a run that differs in \"%s\"; resume with the same network, data and "

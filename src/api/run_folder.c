@@ -10,6 +10,8 @@
 #include <math.h>
 #include <string.h>
 #include <sys/file.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 static const char *const file_names[LACE_RUN_FILES] = {[LACE_FILE_MODEL] = "model.safetensors",
@@ -45,31 +47,53 @@ static void remove_drafts(const lace_run_folder *folder, const char *path) {
 
 /* A run that failed before it saved a step has nothing to lose. */
 static bool checkpoint_holds_work(const lace_run_folder *folder) {
-    if (!lace_path_exists(folder->paths[LACE_FILE_CHECKPOINT])) return false;
+    if (!folder->held[LACE_FILE_CHECKPOINT]) return false;
     lace_checkpoint checkpoint = {0};
-    const bool blank = lace_checkpoint_read(folder, &checkpoint) == LACE_OK &&
+    const bool blank = lace_checkpoint_read(folder, &LACE_ALONE, &checkpoint) == LACE_OK &&
                        lace_figure_get(checkpoint.record, "step") == 0;
     lace_checkpoint_free(&checkpoint);
     return !blank;
 }
 
-lace_status lace_run_folder_claim(lace_run_folder *folder, const lace_train_options *options) {
+static lace_status claim(lace_run_folder *folder, const lace_train_options *options) {
     const char *path = options->out;
     LACE_TRY(lace_folder_make(path));
     LACE_TRY(lock(folder, path));
     for (int file = 0; file < LACE_RUN_FILES; file++)
-        if (!(folder->paths[file] = lace_path_join(path, file_names[file])))
-            return LACE_ERROR_MEMORY;
+        folder->held[file] = lace_path_exists(folder->paths[file]);
     remove_drafts(folder, path);
 
-    const bool resumable = lace_path_exists(folder->paths[LACE_FILE_CHECKPOINT]);
+    const bool resumable = folder->held[LACE_FILE_CHECKPOINT];
     if (options->overwrite || (options->resume && resumable)) return LACE_OK;
-    if (!lace_path_exists(folder->paths[LACE_FILE_MODEL]) && !checkpoint_holds_work(folder))
-        return LACE_OK;
+    if (!folder->held[LACE_FILE_MODEL] && !checkpoint_holds_work(folder)) return LACE_OK;
     return LACE_FAIL(LACE_ERROR_IO,
                      "%s: already holds %s--overwrite to replace it, or choose another --out", path,
                      resumable ? "a run; give --resume to go on with it, "
                                : "a model, and no checkpoint; give ");
+}
+
+lace_status lace_run_folder_claim(lace_run_folder *folder, const lace_train_options *options,
+                                  const lace_team *team) {
+    for (int file = 0; file < LACE_RUN_FILES; file++)
+        if (!(folder->paths[file] = lace_path_join(options->out, file_names[file])))
+            return LACE_ERROR_MEMORY;
+    if (team->rank == 0) LACE_TRY(claim(folder, options));
+    return lace_team_broadcast(team, folder->held, sizeof folder->held);
+}
+
+lace_status lace_run_folder_check_room(const lace_run_folder *folder, const lace_model *model) {
+    const char *path = folder->paths[LACE_FILE_CHECKPOINT];
+    struct stat checkpoint;
+    struct statvfs disk;
+    /* Some file systems do not know their size. */
+    if (stat(path, &checkpoint) != 0 || statvfs(path, &disk) != 0 || disk.f_blocks == 0)
+        return LACE_OK;
+    const double needed = (double)checkpoint.st_size +
+                          (double)lace_model_describe(model)->value_count * sizeof(float);
+    const double room = (double)(geteuid() ? disk.f_bavail : disk.f_bfree) * (double)disk.f_frsize;
+    if (room >= needed) return LACE_OK;
+    return LACE_FAIL(LACE_ERROR_IO, "%s: the run needs %.3g MB more, but the disk has %.3g MB free",
+                     path, needed / 1e6, room / 1e6);
 }
 
 void lace_run_folder_clear(const lace_run_folder *folder) {
@@ -138,7 +162,8 @@ static lace_status copy_state(const lace_stored_tensor *tensor, int64_t count, f
     return LACE_OK;
 }
 
-static lace_status unpack(const lace_safetensors *file, lace_checkpoint *checkpoint) {
+static lace_status unpack(lace_safetensors *file, lace_checkpoint *checkpoint) {
+    LACE_TRY(lace_safetensors_parse(file));
     const char *record = lace_safetensors_metadata(file, RECORD_KEY);
     const lace_stored_tensor *learner = lace_safetensors_find(file, LEARNER_TENSOR);
     const lace_stored_tensor *best = lace_safetensors_find(file, BEST_TENSOR);
@@ -151,10 +176,12 @@ static lace_status unpack(const lace_safetensors *file, lace_checkpoint *checkpo
     return copy_state(best, lace_model_describe(checkpoint->model)->value_count, &checkpoint->best);
 }
 
-lace_status lace_checkpoint_read(const lace_run_folder *folder, lace_checkpoint *checkpoint) {
+lace_status lace_checkpoint_read(const lace_run_folder *folder, const lace_team *team,
+                                 lace_checkpoint *checkpoint) {
     const char *path = folder->paths[LACE_FILE_CHECKPOINT];
     lace_safetensors file = {0};
-    lace_status status = lace_safetensors_read(path, &file);
+    lace_status status = team->rank == 0 ? lace_file_read(path, &file.contents) : LACE_OK;
+    if (status == LACE_OK) status = lace_team_broadcast_buffer(team, &file.contents);
     if (status == LACE_OK) {
         status = unpack(&file, checkpoint);
         if (status != LACE_OK) lace_error_prefix("%s", path);

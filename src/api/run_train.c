@@ -7,8 +7,8 @@
 #include "base/path.h"
 #include "formats/model_file.h"
 
-#include <stdio.h>
 #include <string.h>
+#include <zlib.h>
 
 /* How many training samples are scored at the end, when there are no others to score. */
 enum { SCORED_SAMPLES = 1000, SCORED_SCENES = 4 };
@@ -53,34 +53,67 @@ static lace_status open_data(lace_training *training) {
     return lace_dataset_use_labels(&training->test);
 }
 
-static lace_status open_sweeps(lace_training *training) {
-    const lace_sweep common = {.job = &training->job, .engine = training->engine};
-    if (training->held_out) {
-        training->validation = common;
-        training->validation.dataset = &training->train;
-        training->validation.stage = "validate";
-        training->validation.samples = training->samples + training->sample_count;
-        training->validation.count = training->held_out;
-        LACE_TRY(lace_sweep_open(&training->validation));
-    }
-    if (!training->test.source) return LACE_OK;
-    training->testing = common;
-    training->testing.dataset = &training->test;
-    training->testing.stage = "test";
-    training->testing.count = training->test.source->count;
-    return lace_sweep_open(&training->testing);
+/* All the held-out samples, or all the test samples. */
+static lace_sweep sweep_of(lace_training *training, bool test) {
+    return (lace_sweep){.job = &training->job,
+                        .engine = training->engine,
+                        .dataset = test ? &training->test : &training->train,
+                        .stage = test ? "test" : "validate",
+                        .samples = test ? NULL : training->samples + training->sample_count,
+                        .count = test ? training->test.source->count : training->held_out};
+}
+
+static lace_status open_own_part(lace_training *training, bool test, lace_sweep *sweep) {
+    const lace_team *team = &training->team;
+    *sweep = sweep_of(training, test);
+    sweep->first = lace_team_part(team, team->rank, sweep->count);
+    sweep->count = lace_team_part(team, team->rank + 1, sweep->count) - sweep->first;
+    return lace_sweep_open(sweep);
+}
+
+/* Processes that disagree would wait for each other for ever, or drift apart. */
+static lace_status check_same_as_first(lace_training *training) {
+    const lace_device *device = lace_engine_device(training->engine);
+    const char *network = lace_model_network(training->train.model);
+    const uint64_t own[] = {crc32_z(0, (const Bytef *)network, strlen(network)),
+                            training->job.compute.seed,
+                            training->train.source->count,
+                            training->test.source ? training->test.source->count : 0,
+                            device->backend->on_host,
+                            device->precision};
+    static const char *const names[] = {"network",   "seed",   "training data",
+                                        "test data", "device", "precision"};
+    uint64_t first[LACE_COUNT_OF(own)];
+    memcpy(first, own, sizeof own);
+    LACE_TRY(lace_team_broadcast(&training->team, first, sizeof first));
+    for (int i = 0; i < LACE_COUNT_OF(own); i++)
+        if (own[i] != first[i])
+            return LACE_FAIL(LACE_ERROR_DATA, "differs from rank 0 in its %s", names[i]);
+    return LACE_OK;
+}
+
+static lace_status join_exchange(lace_training *training) {
+    LACE_TRY(check_same_as_first(training));
+    LACE_TRY(lace_exchange_create(&training->team, training->engine, &training->job.warnings,
+                                  &training->exchange));
+    lace_learner_share(training->learner, training->exchange);
+    return lace_exchange_weights(training->exchange);
 }
 
 static lace_status open_device(lace_training *training) {
+    const int32_t own_samples = (int32_t)lace_divide_up(training->batch_size, training->team.size);
     LACE_TRY(lace_engine_create(training->train.model, &training->job.compute, &training->engine));
     LACE_TRY_IN(lace_learner_create(training->engine, &training->learner), "%s",
                 training->blueprint.name);
-    LACE_TRY(lace_pipeline_create(training->engine, &training->train, training->batch_size,
-                                  &training->pipeline));
-    return open_sweeps(training);
+    if (training->team.mpi) LACE_TRY(join_exchange(training));
+    LACE_TRY(
+        lace_pipeline_create(training->engine, &training->train, own_samples, &training->pipeline));
+    if (training->held_out) LACE_TRY(open_own_part(training, false, &training->validation));
+    return training->test.source ? open_own_part(training, true, &training->testing) : LACE_OK;
 }
 
 static void close_device(lace_training *training) {
+    lace_exchange_free(training->exchange);
     lace_sweep_close(&training->validation);
     lace_sweep_close(&training->testing);
     lace_pipeline_free(training->pipeline);
@@ -89,22 +122,27 @@ static void close_device(lace_training *training) {
 }
 
 /* The first checkpoint shows that the folder can take one, before any time is spent. */
+static lace_status save_first(lace_training *training, bool afresh) {
+    if (training->team.rank > 0) return LACE_OK;
+    LACE_TRY(lace_training_save(training));
+    if (afresh) lace_run_folder_clear(&training->folder);
+    return lace_run_folder_check_room(&training->folder, training->train.model);
+}
+
 static lace_status start_afresh(lace_training *training) {
     if (training->options.start_from) LACE_TRY(copy_first_layers(training));
     LACE_TRY(open_device(training));
     LACE_TRY(lace_training_rescale(training));
-    LACE_TRY(lace_training_save(training));
-    lace_run_folder_clear(&training->folder);
-    return LACE_OK;
+    return save_first(training, true);
 }
 
 static bool is_finished(const lace_training *training) {
     return training->outcome && lace_training_over(training) &&
-           lace_path_exists(training->folder.paths[LACE_FILE_MODEL]);
+           training->folder.held[LACE_FILE_MODEL];
 }
 
 static lace_status take_up(lace_training *training, lace_checkpoint *checkpoint) {
-    LACE_TRY(lace_checkpoint_read(&training->folder, checkpoint));
+    LACE_TRY(lace_checkpoint_read(&training->folder, &training->team, checkpoint));
     LACE_TRY(lace_training_restore(training, checkpoint));
     if (is_finished(training)) return LACE_OK;
     json_decref(training->outcome);
@@ -114,12 +152,11 @@ static lace_status take_up(lace_training *training, lace_checkpoint *checkpoint)
         return LACE_FAIL(LACE_ERROR_DATA, "%s: the optimiser's state does not fit the network",
                          training->folder.paths[LACE_FILE_CHECKPOINT]);
     LACE_TRY(lace_learner_state_set(training->learner, checkpoint->learner));
-    return lace_training_save(training);
+    return save_first(training, false);
 }
 
 static lace_status start(lace_training *training) {
-    if (!training->options.resume ||
-        !lace_path_exists(training->folder.paths[LACE_FILE_CHECKPOINT]))
+    if (!training->options.resume || !training->folder.held[LACE_FILE_CHECKPOINT])
         return start_afresh(training);
     lace_checkpoint checkpoint = {0};
     const lace_status status = take_up(training, &checkpoint);
@@ -130,6 +167,10 @@ static lace_status start(lace_training *training) {
 static lace_status announce(lace_training *training) {
     json_t *figures = training->job.result;
     LACE_TRY(lace_put_device(figures, lace_engine_device(training->engine)));
+    if (training->exchange) {
+        LACE_TRY(lace_put_count(figures, "processes", training->team.size));
+        LACE_TRY(lace_put_text(figures, "exchange", lace_exchange_name(training->exchange)));
+    }
     LACE_TRY(lace_put_count(figures, "parameters", lace_learnt_parameters(training->train.model)));
     LACE_TRY(lace_put_count(figures, "samples", training->sample_count));
     LACE_TRY(lace_put_count(figures, "held_out", training->held_out));
@@ -140,21 +181,11 @@ static lace_status announce(lace_training *training) {
 
 /* Saves what can be saved of a run that cannot go on, and says where it is. */
 static lace_status stop_early(lace_training *training, lace_status status) {
-    char *const *paths = training->folder.paths;
-    char cause[LACE_MESSAGE_BYTES];
-    snprintf(cause, sizeof cause, "%s", lace_last_error());
-    if (status == LACE_ERROR_INTERRUPTED) {
-        LACE_TRY(lace_training_save(training));
-        return LACE_FAIL(status, "interrupted after step %lld; give --resume to go on from %s",
-                         (long long)training->step, paths[LACE_FILE_CHECKPOINT]);
-    }
-    if (status != LACE_ERROR_DIVERGED) return status;
-    lace_model *model = NULL;
-    const bool saved = lace_training_model(training, &model) == LACE_OK &&
-                       lace_model_save(model, paths[LACE_FILE_MODEL]) == LACE_OK;
-    lace_model_free(model);
-    return LACE_FAIL(status, "%s; the last good weights are in %s", cause,
-                     paths[saved ? LACE_FILE_MODEL : LACE_FILE_CHECKPOINT]);
+    if (status == LACE_ERROR_DIVERGED) return lace_training_salvage(training);
+    if (status != LACE_ERROR_INTERRUPTED) return status;
+    LACE_TRY(lace_training_save(training));
+    return LACE_FAIL(status, "interrupted after step %lld; give --resume to go on from %s",
+                     (long long)training->step, training->folder.paths[LACE_FILE_CHECKPOINT]);
 }
 
 /* The run's final model, and how it does on the best data at hand. */
@@ -168,19 +199,15 @@ typedef struct verdict {
 
 static lace_status judge(lace_training *training, verdict *final) {
     final->scored = training->test.source ? "test" : training->held_out ? "validation" : "train";
-    const lace_sweep *like = training->test.source ? &training->testing : &training->validation;
     const bool scenes = !lace_model_describe(final->model)->per_sample;
-    if (training->best)
+    final->sweep = sweep_of(training, training->test.source != NULL);
+    final->sweep.stage = "test";
+    if (training->best) {
         LACE_TRY(lace_engine_create(final->model, &training->job.compute, &final->engine));
-    final->sweep = (lace_sweep){.job = &training->job,
-                                .engine = final->engine ? final->engine : training->engine,
-                                .dataset = like->dataset,
-                                .stage = "test",
-                                .samples = like->samples,
-                                .count = like->count};
-    if (!like->dataset) {
+        final->sweep.engine = final->engine;
+    }
+    if (!final->sweep.count) {
         lace_training_shuffle(training);
-        final->sweep.dataset = &training->train;
         final->sweep.samples = training->order;
         final->sweep.count =
             LACE_MIN(training->sample_count, scenes ? SCORED_SCENES : SCORED_SAMPLES);
@@ -218,8 +245,9 @@ static lace_status conclude(lace_training *training, verdict *final) {
 }
 
 static lace_status run_to_the_end(lace_training *training) {
-    LACE_TRY(announce(training));
+    LACE_TRY(lace_team_agree(&training->team, announce(training)));
     while (!lace_training_over(training)) LACE_TRY(lace_training_epoch(training));
+    if (training->team.rank > 0) return LACE_OK;
     verdict final = {0};
     const lace_status status = conclude(training, &final);
     lace_scores_free(&final.scores);
@@ -235,11 +263,13 @@ static lace_status train(lace_training *training, const lace_run_options *run,
     LACE_TRY(lace_job_begin(&training->job, run));
     LACE_TRY(lace_adopt_struct(options, sizeof *options, given, "lace_train_options"));
     LACE_TRY(check_options(options));
+    if (options->use_mpi) LACE_TRY(lace_team_join(&training->team));
+    lace_team_place(&training->team, training->job.threads_given, &training->job.compute);
     LACE_TRY(lace_json_made(training->history = json_array()));
     LACE_TRY(open_data(training));
     LACE_TRY(lace_training_plan(training));
-    LACE_TRY(lace_run_folder_claim(&training->folder, options));
-    LACE_TRY(start(training));
+    LACE_TRY(lace_run_folder_claim(&training->folder, options, &training->team));
+    LACE_TRY(lace_team_agree(&training->team, start(training)));
 
     json_t *result = training->job.result;
     if (is_finished(training)) {
@@ -255,9 +285,12 @@ static lace_status train(lace_training *training, const lace_run_options *run,
 
 lace_status lace_run_train(const lace_run_options *run, const lace_train_options *options,
                            char **result) {
-    lace_training training = {0};
+    lace_training training = {.team = LACE_ALONE};
     const lace_status status = train(&training, run, options);
     close_device(&training);
+    lace_team_leave(&training.team, status);
+    lace_model_free(training.saved.model);
+    lace_model_free(training.saved_before.model);
     json_decref(training.history);
     json_decref(training.outcome);
     lace_free(training.best);

@@ -58,7 +58,8 @@ static lace_status prepare(void *context, lace_slot *slot, int64_t number) {
                             .layer = sweep->layer_number,
                             .by_site = sweep->kind == LACE_ROW_PER_SITE};
     for (int32_t i = 0; i < count; i++) {
-        slot->indices[i] = sweep->samples ? sweep->samples[first + i] : first + i;
+        const int64_t place = sweep->first + first + i;
+        slot->indices[i] = sweep->samples ? sweep->samples[place] : place;
         slot->keys[i] = lace_key(lace_key(~sweep->job->compute.seed, pass.draw), slot->indices[i]);
     }
     /* Only the points of a cloud can be told apart again after augmentation. */

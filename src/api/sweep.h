@@ -35,8 +35,8 @@ typedef struct lace_sweep {
     lace_engine *engine;
     const lace_dataset *dataset;
     const char *stage;
-    const int32_t *samples; /* which ones, or NULL for the first `count` */
-    int64_t count;
+    const int32_t *samples; /* in which order, or NULL for the source's */
+    int64_t first, count;
     int32_t repeat;    /* 0 for 1. Passes after the first are augmented */
     const char *layer; /* NULL for the last */
 

@@ -13,10 +13,17 @@ typedef struct lace_epoch_sums {
     double measured_samples, multiply_adds, active_sites, field_sites; /* of some batches */
 } lace_epoch_sums;
 
+/* The weights of a checkpoint. They are known to be good once a step has been taken from them. */
+typedef struct lace_snapshot {
+    lace_model *model;
+    int64_t step;
+} lace_snapshot;
+
 typedef struct lace_training {
     lace_job job;
     lace_train_options options;
-    lace_run_folder folder;
+    lace_team team;
+    lace_run_folder folder; /* only the team's first process touches it */
     lace_blueprint blueprint;
     lace_dataset train, test; /* `test.source` may be NULL */
     lace_train_settings settings;
@@ -25,10 +32,11 @@ typedef struct lace_training {
     int64_t sample_count, held_out;
     int32_t *order; /* this epoch's visits */
     int64_t visits, steps_per_epoch;
-    int32_t batch_size;
+    int32_t batch_size; /* of the whole team */
 
     lace_engine *engine;
     lace_learner *learner;
+    lace_exchange *exchange; /* NULL without mpirun */
     lace_pipeline *pipeline;
     lace_sweep validation, testing; /* each open if it has a pipeline */
 
@@ -40,6 +48,8 @@ typedef struct lace_training {
     float *best;
     json_t *outcome; /* the run's result, once it has one */
 
+    lace_snapshot saved, saved_before;
+    bool data_at_fault;             /* for a divergence, so the weights are still good */
     double counted_until, saved_at; /* lace_seconds */
 } lace_training;
 
@@ -55,7 +65,10 @@ lace_status lace_training_epoch(lace_training *training);
 
 /* Makes a model of the present weights. Fails with LACE_ERROR_DIVERGED unless they are finite. */
 lace_status lace_training_model(lace_training *training, lace_model **model);
+/* Writes a checkpoint, if this is the team's first process. */
 lace_status lace_training_save(lace_training *training);
+/* Leaves the last good weights of a run that has diverged as its model, and says so. */
+lace_status lace_training_salvage(lace_training *training);
 /* Takes up a checkpoint of the same network, seed and data: its weights go into the training
  * data's model, and the learner's state is left for the caller. */
 lace_status lace_training_restore(lace_training *training, lace_checkpoint *checkpoint);

@@ -46,6 +46,8 @@ struct lace_backend {
     lace_status (*follow)(lace_device *device, lace_device *leader);
     /* Not on the host: queues later work on a stream of the caller's. */
     lace_status (*borrow_stream)(lace_device *device, void *stream);
+    /* Not on the host: the stream that work is queued on. */
+    void *(*stream)(const lace_device *device);
 
     /* Geometry. The caller fills in a new site set's field and samples. */
 

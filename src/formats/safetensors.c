@@ -95,7 +95,7 @@ static lace_status align_tensors(lace_safetensors *file) {
     return LACE_OK;
 }
 
-static lace_status read_contents(lace_safetensors *file) {
+lace_status lace_safetensors_parse(lace_safetensors *file) {
     lace_buffer *contents = &file->contents;
     if (!lace_safetensors_recognise(lace_buffer_span(contents)))
         return LACE_FAIL(LACE_ERROR_DATA, "not a safetensors file: %s",
@@ -127,7 +127,7 @@ static lace_status read_contents(lace_safetensors *file) {
 lace_status lace_safetensors_read(const char *path, lace_safetensors *file) {
     *file = (lace_safetensors){0};
     LACE_TRY(lace_file_read(path, &file->contents));
-    LACE_TRY_IN(read_contents(file), "%s", path);
+    LACE_TRY_IN(lace_safetensors_parse(file), "%s", path);
     return LACE_OK;
 }
 

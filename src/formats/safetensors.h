@@ -29,6 +29,8 @@ int64_t lace_stored_bytes(const lace_stored_tensor *tensor);
 bool lace_safetensors_recognise(lace_span start);
 /* Checks every tensor's type, shape and place. Free `file` whatever the result. */
 lace_status lace_safetensors_read(const char *path, lace_safetensors *file);
+/* The same for a file of which only `contents` is set. */
+lace_status lace_safetensors_parse(lace_safetensors *file);
 void lace_safetensors_free(lace_safetensors *file);
 /* These give NULL for a name that the file lacks. */
 const lace_stored_tensor *lace_safetensors_find(const lace_safetensors *file, const char *name);

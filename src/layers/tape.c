@@ -67,6 +67,7 @@ lace_status lace_tape_record(lace_run *run, lace_step step, const void *operands
     step.output->wants_gradient = true;
     keep(kept_input(&step), step.claims);
     keep(kept_output(&step), step.claims);
+    step.layer = run->layer;
     step.earlier = run->tape;
     LACE_TAKE(&run->device->host, run->tape, 1);
     *run->tape = step;
@@ -152,7 +153,10 @@ static lace_status rewind_step(lace_run *run, lace_step *step) {
     return LACE_OK;
 }
 
-lace_status lace_tape_rewind(lace_run *run) {
-    for (; run->tape; run->tape = run->tape->earlier) LACE_TRY(rewind_step(run, run->tape));
+lace_status lace_tape_rewind_to(lace_run *run, int32_t layer) {
+    for (; run->tape && run->tape->layer >= layer; run->tape = run->tape->earlier)
+        LACE_TRY(rewind_step(run, run->tape));
     return LACE_OK;
 }
+
+lace_status lace_tape_rewind(lace_run *run) { return lace_tape_rewind_to(run, 0); }

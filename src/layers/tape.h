@@ -33,6 +33,7 @@ typedef struct lace_run {
     const lace_filter *filters;       /* by layer index, packed */
     int64_t first_sample;
     const lace_sharing *norm_sharing;
+    int32_t layer;          /* the last of those being computed */
     struct lace_step *tape; /* the latest step */
 } lace_run;
 
@@ -53,6 +54,7 @@ typedef struct lace_step {
     bool claims;     /* what it keeps may have moved by then */
     /* Optional: writes its part of the output again, from `input` and `bypass[0]`. */
     lace_status (*remake)(lace_run *run, struct lace_step *step);
+    int32_t layer;
     void *operands;
     struct lace_step *earlier;
 } lace_step;
@@ -76,5 +78,7 @@ lace_status lace_tape_record(lace_run *run, lace_step step, const void *operands
 void lace_tape_allow_remaking(lace_run *run, lace_tensor *tensor, int32_t count);
 /* Runs the steps from the latest to the first. The last output must have its gradient. */
 lace_status lace_tape_rewind(lace_run *run);
+/* Runs just enough of them to finish the gradients of a layer and of those after it. */
+lace_status lace_tape_rewind_to(lace_run *run, int32_t layer);
 
 #endif

@@ -45,6 +45,7 @@ struct lace_feed {
 
     /* For the learner. */
     lace_loss loss; /* the labels' part of it */
+    double loss_divisor;
     int32_t *scratch;
     int64_t scratch_capacity;
 };

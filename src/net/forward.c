@@ -109,6 +109,7 @@ lace_status lace_engine_forward(lace_engine *engine, lace_feed *feed, const lace
                                         feed->input, .holders = feed->stages[0].readers + 1};
     for (const lace_layer *layer = model->layers + 1; layer <= feed->wanted; layer++) {
         if (!feed->stages[layer->index].readers) continue;
+        run->layer = layer->index;
         LACE_TRY_IN(run_stage(engine, feed, run, layer), "layer \"%.80s\"",
                     feed->stages[layer->index].head->name);
         if (observer)

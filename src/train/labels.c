@@ -38,7 +38,7 @@ static lace_status weigh(const lace_learner *learner, lace_feed *feed, const lac
         if (weights) weights[row] = (float)weight * (batch->weights ? batch->weights[row] : 1);
         divisor += weight;
     }
-    feed->loss.factor = divisor > 0 ? (float)(1 / divisor / learner->settings.accumulate) : 0;
+    feed->loss_divisor = divisor;
     return lace_feed_upload(feed, weights ? weights : batch->weights, batch->label_rows,
                             sizeof(float), (const void **)&feed->loss.weights);
 }
@@ -71,16 +71,17 @@ static int compare_classes(const void *a, const void *b) {
 /* Index learning: the last layer computes just the classes that are in the batch, and each label
  * becomes a position among those. */
 static lace_status prepare_by_index(const lace_learner *learner, lace_feed *feed,
-                                    const lace_batch *batch, const lace_pass *pass) {
-    const size_t count = (size_t)batch->label_rows;
-    LACE_RESERVE(feed->scratch, feed->scratch_capacity, 2 * batch->label_rows);
+                                    const lace_batch *batch, const lace_whole_batch *whole,
+                                    const lace_pass *pass) {
+    const size_t count = (size_t)whole->samples;
+    LACE_RESERVE(feed->scratch, feed->scratch_capacity, whole->samples + batch->label_rows);
     int32_t *classes = feed->scratch, *positions = classes + count;
-    if (count) memcpy(classes, batch->labels, count * sizeof *classes);
+    if (count) memcpy(classes, whole->labels, count * sizeof *classes);
     qsort(classes, count, sizeof *classes, compare_classes);
     size_t distinct = 0;
     for (size_t i = 0; i < count; i++)
         if (!distinct || classes[i] != classes[distinct - 1]) classes[distinct++] = classes[i];
-    for (size_t i = 0; i < count; i++) {
+    for (int64_t i = 0; i < batch->label_rows; i++) {
         const int32_t *found =
             bsearch(&batch->labels[i], classes, distinct, sizeof *classes, compare_classes);
         positions[i] = (int32_t)(found - classes);
@@ -96,14 +97,22 @@ static lace_status prepare_by_index(const lace_learner *learner, lace_feed *feed
 
 lace_status lace_learner_prepare(const lace_learner *learner, lace_feed *feed,
                                  const lace_batch *batch, int64_t step) {
+    const lace_whole_batch itself = {batch->samples, 0, batch->labels};
+    return lace_learner_prepare_part(learner, feed, batch, step, &itself);
+}
+
+lace_status lace_learner_prepare_part(const lace_learner *learner, lace_feed *feed,
+                                      const lace_batch *batch, int64_t step,
+                                      const lace_whole_batch *whole) {
     const lace_pass pass = {.training = true,
                             .draw = (uint64_t)step,
+                            .first_sample = whole->first_sample,
                             .layer = LACE_LAST_LAYER,
                             .channel_draw = (uint64_t)(step / learner->settings.accumulate),
                             .logits = learner->settings.loss != LACE_LOSS_SQUARED};
     lace_status status = check_labels(learner, batch);
     if (status == LACE_OK && learner->settings.index_learning) {
-        status = prepare_by_index(learner, feed, batch, &pass);
+        status = prepare_by_index(learner, feed, batch, whole, &pass);
     } else if (status == LACE_OK) {
         status = lace_feed_prepare(feed, batch, &pass);
         if (status == LACE_OK) status = attach_labels(learner, feed, batch);

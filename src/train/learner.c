@@ -40,6 +40,7 @@ static lace_status start(lace_learner *learner) {
 lace_status lace_learner_create(lace_engine *engine, lace_learner **learner) {
     LACE_NEW(*learner, 1);
     (*learner)->engine = engine;
+    (*learner)->failed_step = -1;
     const lace_status status = start(*learner);
     if (status != LACE_OK) {
         lace_learner_free(*learner);
@@ -57,6 +58,21 @@ void lace_learner_free(lace_learner *learner) {
     lace_free(learner->parts);
     lace_free(learner->part_layers);
     lace_free(learner);
+}
+
+void lace_learner_share(lace_learner *learner, lace_exchange *exchange) {
+    learner->exchange = exchange;
+}
+
+lace_run lace_learner_run(const lace_learner *learner) {
+    const bool shares = learner->exchange && learner->settings.share_batch_norm;
+    return (lace_run){.gradients = learner->gradients,
+                      .norm_sharing = shares ? lace_exchange_sharing(learner->exchange) : NULL};
+}
+
+lace_status lace_learner_sum(const lace_learner *learner, double *values, int64_t count) {
+    return learner->exchange ? lace_team_sum(lace_exchange_team(learner->exchange), values, count)
+                             : LACE_OK;
 }
 
 static lace_update_part describe_part(const lace_learner *learner, const lace_run *run,
@@ -83,12 +99,12 @@ static lace_update_part describe_part(const lace_learner *learner, const lace_ru
     return part;
 }
 
-/* Lists the tensors that are learnt from the last layer to the first, the order in which their
- * gradients were made. */
+/* Lists the tensors that are learnt from the last to the first, the order in which their gradients
+ * are made. */
 static int32_t list_parts(lace_learner *learner, const lace_feed *feed, const lace_run *run) {
     int32_t count = 0;
     for (const lace_layer *layer = feed->wanted; layer > learner->engine->model->layers; layer--)
-        for (int32_t i = 0; i < layer->parameter_count; i++) {
+        for (int32_t i = layer->parameter_count - 1; i >= 0; i--) {
             if (!feed->stages[layer->index].head || layer->frozen ||
                 layer->parameters[i].role == LACE_ROLE_FIXED)
                 continue;
@@ -98,8 +114,21 @@ static int32_t list_parts(lace_learner *learner, const lace_feed *feed, const la
     return count;
 }
 
+/* Each tensor's gradient goes to the other processes while those before it are being made. */
+static lace_status backward(lace_learner *learner, lace_run *run, int32_t part_count) {
+    if (!learner->exchange) return lace_tape_rewind(run);
+    for (int32_t p = 0; p < part_count; p++) {
+        const lace_update_part *part = &learner->parts[p];
+        LACE_TRY(lace_tape_rewind_to(run, learner->part_layers[p]->index));
+        LACE_TRY(
+            lace_exchange_offer(learner->exchange, run->gradients, part->offset,
+                                (int64_t)part->planes * part->rows.count * part->columns.count));
+    }
+    return lace_exchange_finish(learner->exchange, run->gradients);
+}
+
 static lace_status update(lace_learner *learner, const lace_feed *feed, const lace_run *run,
-                          double rate) {
+                          int32_t part_count, double rate) {
     const lace_train_settings *settings = &learner->settings;
     lace_device *device = run->device;
     if (learner->accumulated) {
@@ -124,25 +153,30 @@ static lace_status update(lace_learner *learner, const lace_feed *feed, const la
                               .gradients =
                                   learner->accumulated ? learner->accumulated : learner->gradients,
                               .parts = learner->parts,
-                              .part_count = list_parts(learner, feed, run),
+                              .part_count = part_count,
                               .tally = learner->tally};
     return device->backend->update(device, &step);
 }
 
 static lace_status train(lace_learner *learner, lace_feed *feed, double rate) {
-    lace_run run = {.gradients = learner->gradients};
+    lace_run run = lace_learner_run(learner);
     lace_tensor *output = NULL;
+    learner->latest_step = (int64_t)feed->pass.draw;
     LACE_TRY(lace_engine_forward(learner->engine, feed, NULL, &run, &output));
     if (!output->wants_gradient)
         return LACE_FAIL(LACE_ERROR_DATA, "the network has no weights to learn");
     lace_loss loss = feed->loss;
     bool accumulate = false;
+    double divisor = feed->loss_divisor;
+    LACE_TRY(lace_learner_sum(learner, &divisor, 1));
+    loss.factor = divisor > 0 ? (float)(1 / divisor / learner->settings.accumulate) : 0;
     loss.x = output->values;
     LACE_TRY(lace_tensor_gradient(&run, output, &loss.dx, &accumulate));
     LACE_TRY(run.device->backend->loss(run.device, &loss));
     lace_tensor_release(&run, output);
-    LACE_TRY(lace_tape_rewind(&run));
-    return update(learner, feed, &run, rate);
+    const int32_t part_count = list_parts(learner, feed, &run);
+    LACE_TRY(backward(learner, &run, part_count));
+    return update(learner, feed, &run, part_count, rate);
 }
 
 lace_status lace_learner_step(lace_learner *learner, lace_feed *feed, double rate) {
@@ -154,16 +188,36 @@ static lace_status get_tally(lace_learner *learner, lace_tally *tally) {
     return device->backend->download(device, tally, learner->tally, sizeof *tally);
 }
 
+/* With loss scaling a few steps are meant to overflow, so only a long row of them is a failure. */
+static lace_status check_divergence(lace_learner *learner, const lace_tally *tally) {
+    const int32_t batches = learner->settings.accumulate;
+    const int64_t latest = learner->latest_step / batches * batches;
+    if (learner->scales_loss ? tally->loss_scale < SMALLEST_LOSS_SCALE : tally->skipped > 0) {
+        const lace_layer *layer = learner->part_layers[LACE_MAX(tally->first_bad_part, 0)];
+        learner->failed_step = learner->scales_loss ? latest : tally->first_bad_step * batches;
+        return LACE_FAIL(
+            LACE_ERROR_DIVERGED, "step %lld: the gradient of layer \"%s\" is no longer finite; %s",
+            (long long)learner->failed_step + 1, layer ? layer->name : "?", LACE_DIVERGENCE_ADVICE);
+    }
+    if (learner->scales_loss || isfinite(tally->loss)) return LACE_OK;
+    learner->failed_step = latest;
+    return LACE_FAIL(LACE_ERROR_DIVERGED,
+                     "by step %lld, the loss of layer \"%s\" is no longer finite; %s",
+                     (long long)learner->latest_step + 1,
+                     lace_model_last(learner->engine->model)->name, LACE_DIVERGENCE_ADVICE);
+}
+
+int64_t lace_learner_failed_step(const lace_learner *learner) { return learner->failed_step; }
+
 lace_status lace_learner_tally(lace_learner *learner, lace_tally *tally) {
     LACE_TRY(get_tally(learner, tally));
-    if (learner->scales_loss ? tally->loss_scale < SMALLEST_LOSS_SCALE : tally->skipped > 0) {
-        const int64_t step = learner->scales_loss ? tally->updates : tally->first_bad_step;
-        const lace_layer *layer = learner->part_layers[LACE_MAX(tally->first_bad_part, 0)];
-        return LACE_FAIL(LACE_ERROR_DIVERGED,
-                         "step %lld: the gradient of layer \"%s\" is no longer finite; check the "
-                         "data, lower \"lr\" or set \"clip\"",
-                         (long long)step + 1, layer ? layer->name : "?");
-    }
+    double sums[] = {tally->loss, tally->weight, tally->items, tally->mistakes};
+    LACE_TRY(lace_learner_sum(learner, sums, LACE_COUNT_OF(sums)));
+    tally->loss = sums[0];
+    tally->weight = sums[1];
+    tally->items = sums[2];
+    tally->mistakes = sums[3];
+    LACE_TRY(check_divergence(learner, tally));
     lace_tally cleared = *tally;
     cleared.loss = cleared.weight = cleared.items = cleared.mistakes = 0;
     return put_tally(learner, &cleared);

@@ -27,9 +27,10 @@ static lace_status measure(void *context, const lace_layer *last, const lace_ten
     if (!can_rescale(layer) || all->pinned[layer->index]) return LACE_OK;
     const int64_t count = output->sites->count * output->values.channels;
     LACE_TRY(lace_engine_download(engine, output->values, NULL, output->sites->count));
-    double sum = 0;
-    for (int64_t i = 0; i < count; i++) sum += fabsf(engine->host_output[i]);
-    if (sum > 0 && isfinite(sum)) all->factors[layer->index] = pow(sum / (double)count, -0.1);
+    double sums[] = {0, (double)count};
+    for (int64_t i = 0; i < count; i++) sums[0] += fabsf(engine->host_output[i]);
+    LACE_TRY(lace_learner_sum(all->learner, sums, LACE_COUNT_OF(sums)));
+    if (sums[0] > 0 && isfinite(sums[0])) all->factors[layer->index] = pow(sums[0] / sums[1], -0.1);
     return LACE_OK;
 }
 
@@ -68,7 +69,7 @@ static lace_status rescale(rescaling *all, lace_feed *feed) {
     for (int32_t i = 0; i <= model->info.layer_count; i++) all->factors[i] = 1;
     pin_outputs(model, all->pinned);
 
-    lace_run run = {.gradients = all->learner->gradients};
+    lace_run run = lace_learner_run(all->learner);
     lace_tensor *output = NULL;
     LACE_TRY(lace_engine_forward(engine, feed, &(lace_observer){measure, all}, &run, &output));
     for (const lace_layer *layer = model->layers + 1; layer <= lace_model_last(model); layer++)

@@ -32,6 +32,7 @@ static void use_batch_figures(const lace_norm *norm, const double *moments,
         float *running_var = &norm->weights.running_var[c];
         figures->mean[c] = (float)mean;
         figures->inverse_deviation[c] = (float)(1.0 / sqrt(variance + norm->weights.eps));
+        if (!isfinite((float)variance)) continue; /* a failed step must not spoil the model */
         *running_mean += (float)(norm->momentum * (mean - *running_mean));
         *running_var += (float)(norm->momentum * (variance * count / (count - 1.0) - *running_var));
     }
