@@ -1,0 +1,41 @@
+"""Loading the library, and the command, each in a process of its own."""
+
+import importlib.util
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import lacenet
+
+
+def python(*arguments, **environment):
+    return subprocess.run(
+        [sys.executable, *arguments],
+        capture_output=True,
+        text=True,
+        env={**os.environ, **environment},
+    )
+
+
+def test_the_only_openmp_runtime_is_pytorchs_though_it_is_not_imported():
+    torch = importlib.util.find_spec("torch")
+    runtime = torch and Path(torch.origin).with_name("lib") / "libgomp.so.1"
+    if not (runtime and runtime.exists()):
+        pytest.skip("needs a PyTorch that carries libgomp.so.1")
+    script = "import lacenet, sys; assert 'torch' not in sys.modules"
+    maps = python("-c", script + "; print(open('/proc/self/maps').read())").stdout
+    assert {word for word in maps.split() if "libgomp" in word} == {str(runtime.resolve())}
+
+
+def test_a_missing_library_is_explained(tmp_path):
+    done = python("-c", "import lacenet", LACENET_LIBRARY=str(tmp_path / "absent.so"))
+    assert "ImportError: lacenet cannot load its C library" in done.stderr
+    assert "absent.so" in done.stderr
+
+
+def test_the_command_is_the_program():
+    assert python("-m", "lacenet", "--version").stdout == f"lacenet {lacenet.__version__}\n"
+    assert python("-m", "lacenet", "nonsense").returncode == 2
