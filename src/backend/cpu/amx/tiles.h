@@ -10,11 +10,12 @@ enum { TILE_SIDE = 16, SQUARE_SIDE = 2 * TILE_SIDE };
 /* Other libraries may have used this thread's tiles, so each product shapes them anew. */
 LACE_KERNEL void tiles_begin(void) {
     static const struct {
-        _Alignas(64) uint8_t palette, start_row, reserved[14];
+        uint8_t palette, start_row, reserved[14];
         uint16_t row_bytes[16];
         uint8_t rows[16];
     } shapes = {1, .row_bytes = {64, 64, 64, 64, 64, 64, 64, 64},
                 .rows = {16, 16, 16, 16, 16, 16, 16, 16}};
+    _Static_assert(sizeof shapes == 64, "the layout is the processor's");
     _tile_loadconfig(&shapes);
 }
 
