@@ -13,7 +13,7 @@ compile = cmake --build $(1) --parallel $(JOBS)
 # Instrumented code draws false warnings from the compiler.
 sanitizers = -DLACE_CUDA=OFF -DLACE_WERROR=OFF -DLACE_SANITIZE=address,undefined,float-cast-overflow
 
-.PHONY: all demo test sanitize lint fuzz test-wheel names clean
+.PHONY: all demo test sanitize lint fuzz test-wheel test-neon test-root names clean
 .PHONY: build-tools test-tools lint-tools fuzz-tools
 
 all: build-tools
@@ -48,6 +48,14 @@ fuzz: test-tools fuzz-tools
 
 test-wheel: test-tools
 	tests/wheel.sh -Ccmake.define.LACE_CUDA=OFF
+
+# The NEON kernels, cross-compiled and run under qemu-user.
+test-neon:
+	tests/neon.sh
+
+# The real ROOT reads networks trained here. Installs it with micromamba if python3 has none.
+test-root: all
+	LACENET_BUILD=$(BUILD) tests/root/with-root tests/root/check.py
 
 # Rewrites the list of public names, after a change to them that was meant.
 names: all test-tools

@@ -61,8 +61,13 @@ for set in "$@"; do
         need_file '/usr/lib/llvm-14/lib/clang/*/lib/linux/libclang_rt.fuzzer*' libclang-rt-14-dev
         need_openmp_for_clang
         ;;
+    neon)
+        need_program aarch64-linux-gnu-gcc gcc-aarch64-linux-gnu
+        need_file /usr/aarch64-linux-gnu/include/stdio.h libc6-dev-arm64-cross
+        need_program qemu-aarch64 qemu-user
+        ;;
     *)
-        echo "usage: $0 [build] [test] [torch] [lint] [fuzz]" >&2
+        echo "usage: $0 [build] [test] [torch] [lint] [fuzz] [neon]" >&2
         exit 2
         ;;
     esac
