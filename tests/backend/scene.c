@@ -12,10 +12,12 @@ cloud draw_cloud(trial *t, field_kind kind, int32_t dims, int32_t rows) {
     const double density = lace_random_between(&t->random, 0.1, 0.9);
     const double side = pow(rows / density / LACE_MAX(1, drawn.samples), 1.0 / dims);
     drawn.side = 1 + (int32_t)(kind == FIELD_SMALL ? side : 0.7 * side);
-    for (int32_t axis = 0; axis < dims && kind != FIELD_UNBOUNDED; axis++)
-        drawn.field.size[axis] = kind == FIELD_HUGE
-                                     ? huge_sizes[draw_int(t, 0, LACE_COUNT_OF(huge_sizes) - 1)]
-                                     : LACE_MAX(1, drawn.side + draw_int(t, -1, 1));
+    for (int32_t axis = 0; axis < dims && kind != FIELD_UNBOUNDED; axis++) {
+        const int32_t size = kind == FIELD_HUGE
+                                 ? huge_sizes[draw_int(t, 0, LACE_COUNT_OF(huge_sizes) - 1)]
+                                 : drawn.side + draw_int(t, -1, 1);
+        drawn.field.size[axis] = LACE_MAX(1, size);
+    }
     return drawn;
 }
 

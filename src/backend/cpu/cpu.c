@@ -123,7 +123,8 @@ static lace_status zero_bytes(lace_device *device, void *memory, size_t bytes) {
 
 static const lace_pool_kernels *pool_for(const lace_device *device, const lace_pooling *pooling) {
     const lace_cpu_table *table = lace_cpu_table_of(device);
-    return pooling->map ? &table->window_pool : &table->global_pool;
+    if (!pooling->map) return &table->global_pool;
+    return table->pools_densely(pooling) ? &table->dense_pool : &table->window_pool;
 }
 
 static lace_status pool_forward(lace_device *device, const lace_pooling *pooling) {

@@ -16,7 +16,8 @@ typedef struct lace_pool_kernels {
 typedef struct lace_cpu_table {
     lace_backend backend; /* first, so that a device's back end leads here */
     const char *description;
-    lace_pool_kernels window_pool, global_pool;
+    lace_pool_kernels window_pool, dense_pool, global_pool;
+    bool (*pools_densely)(const lace_pooling *pooling);
     const struct lace_row_kernels *rows;
     const struct lace_engine *vectors, *depthwise;
     const struct lace_engine *tiles; /* for bf16, or NULL */

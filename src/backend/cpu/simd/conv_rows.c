@@ -14,7 +14,15 @@ static void fill(lace_rows rows, const float *values) {
 
 LACE_KERNEL void finish_as(lace_rows y, const float *sums, int64_t sums_stride,
                            const float *residual, lace_activation activation) {
-    for (int64_t row = 0; row < y.count; row++) {
+    int64_t row = 0;
+    /* Where rows follow each other, a whole last vector spills only on what is written next. */
+    if (y.stride == y.columns && !residual && y.columns % LACE_LANES) {
+        for (; (y.count - row - 1) * y.stride >= LACE_LANES; row++)
+            for (int64_t at = 0; at < y.columns; at += LACE_LANES)
+                vec_store(y.data + row * y.stride + at,
+                          vec_activate(activation, vec_load(sums + row * sums_stride + at)));
+    }
+    for (; row < y.count; row++) {
         const int64_t place = row * y.stride;
         LACE_EACH_VECTOR(y.columns, {
             lace_vec sum = vec_load_up_to(sums + row * sums_stride + at, left);

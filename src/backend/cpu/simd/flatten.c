@@ -20,6 +20,41 @@ LACE_KERNEL void list_rows(const transposing *job, int64_t first, int64_t count,
     }
 }
 
+/* For LACE_LANES places of a full set, which need no tests. The last square of channels is moved
+ * back to end with them, so there must be a square's worth. */
+LACE_KERNEL void transpose_whole(float *field, int64_t channels, float *flat, int64_t volume,
+                                 bool backward) {
+    for (int64_t first = 0; first < channels; first += LACE_LANES) {
+        const int64_t c = LACE_MIN(first, channels - LACE_LANES);
+        float *const rows = field + c, *const columns = flat + c * volume;
+        lace_vec square[LACE_LANES];
+        LACE_UNROLL for (int i = 0; i < LACE_LANES; i++) {
+            square[i] = vec_load(backward ? columns + i * volume : rows + i * channels);
+        }
+        vec_transpose(square);
+        LACE_UNROLL for (int i = 0; i < LACE_LANES; i++) {
+            vec_store(backward ? rows + i * channels : columns + i * volume, square[i]);
+        }
+    }
+}
+
+static void transpose_full_samples(void *context, int64_t begin, int64_t end, int worker) {
+    (void)worker;
+    const transposing job = *(const transposing *)context;
+    for (int64_t sample = begin; sample < end; sample++) {
+        for (int64_t first = 0; first < job.volume; first += LACE_LANES) {
+            const int64_t place = LACE_MIN(first, job.volume - LACE_LANES);
+            float *field = lace_row_of(job.field, sample * job.volume + place);
+            float *flat = lace_row_of(job.flat, sample) + place;
+            if (job.sums)
+                transpose_whole(field, job.field.channels, flat, job.volume, true);
+            else
+                transpose_whole(field, job.field.channels, flat, job.volume, false);
+        }
+        if (job.sums) zero_span(job.sums + sample * job.field.channels, job.field.channels);
+    }
+}
+
 static void transpose_samples(void *context, int64_t begin, int64_t end, int worker) {
     (void)worker;
     const transposing job = *(const transposing *)context;
@@ -47,7 +82,10 @@ static lace_status transpose(lace_device *device, const lace_flattening *flatten
     transposing job = {flattening->field, flattening->flat, lace_field_volume(&sites->field),
                        lace_ref_background(flattening->field, sites->count), .sums = sums};
     if (!sites->full) LACE_TRY(lace_ref_take_places(device, flattening, &job.places));
-    lace_pass(device, job.flat.rows, 2 * (int64_t)job.flat.channels, transpose_samples, &job);
+    const bool whole = sites->full && LACE_MIN(job.volume, job.field.channels) >= LACE_LANES;
+    lace_pass(device, sites->samples, 2 * (int64_t)job.flat.channels,
+              whole ? transpose_full_samples : transpose_samples, &job);
+    transpose_samples(&job, sites->samples, job.flat.rows, 0);
     lace_pool_give(&device->memory, job.places);
     return LACE_OK;
 }

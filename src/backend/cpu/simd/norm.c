@@ -54,7 +54,7 @@ static float *figure(const normalising *job, int which) {
 
 /* Sets one of the figures along the line from its channels' values, which may be in place. */
 static void repeat_figure(const normalising *job, int which, const float *values) {
-    for (int64_t row = 0; row < job->line_rows; row++)
+    for (int64_t row = values == figure(job, which); row < job->line_rows; row++)
         put_span(figure(job, which) + row * job->channels, values, job->channels, false);
 }
 
@@ -180,13 +180,28 @@ static void normalise_part(void *context, int64_t begin, int64_t end, int worker
     }
 }
 
+/* The running figures are all that evaluation needs, and a row may be thousands of channels. */
+static void use_running_figures(const normalising *job) {
+    const lace_norm_weights weights = job->norm->weights;
+    float *gain = figure(job, GAIN);
+    LACE_EACH_VECTOR(job->channels, {
+        const lace_vec variance = vec_load_up_to(weights.running_var + at, left) + weights.eps;
+        vec_store(gain + at, vec_load_up_to(weights.scale + at, left) / vec_sqrt(variance));
+    });
+    repeat_figure(job, GAIN, gain);
+    repeat_figure(job, MEAN, weights.running_mean);
+}
+
 static lace_status forward(lace_device *device, const lace_norm *norm) {
     normalising job = {0};
-    lace_norm_figures figures;
+    lace_norm_figures figures = {0};
     LACE_TRY(begin(device, norm, &job));
-    double *moments = norm->training ? sum_moments(device, &job) : NULL;
-    LACE_TRY(lace_ref_norm_figures(device, norm, moments, &figures));
-    set_mean_and_gain(&job, &figures);
+    if (norm->training) {
+        LACE_TRY(lace_ref_norm_figures(device, norm, sum_moments(device, &job), &figures));
+        set_mean_and_gain(&job, &figures);
+    } else {
+        use_running_figures(&job);
+    }
     repeat_figure(&job, OFFSET, norm->weights.shift);
     lace_pass_in_parts(device, norm->x.rows, job.channels, job.part_rows, normalise_part, &job);
     finish(device, &job, &figures);

@@ -98,6 +98,13 @@ LACE_KERNEL void columns_to_rows(const float *from, int64_t stride, int64_t chan
 
 LACE_KERNEL lace_vec splat_row(int32_t row) { return (lace_vec)((lace_ivec){0} + row); }
 
+/* Where `value` is larger or is the first NaN, it becomes the best and `name` the chosen. */
+LACE_KERNEL void keep_larger(lace_vec value, int32_t name, lace_vec *best, lace_vec *chosen) {
+    const lace_ivec stays = (value <= *best) | vec_is_nan(*best);
+    *best = vec_select(stays, *best, value);
+    if (chosen) *chosen = vec_select(stays, *chosen, splat_row(name));
+}
+
 /* The maximum of `count` rows of x: those that `rows` lists, or else those from `first` on. Unless
  * `choices` is NULL it gets the row that gave each, or -1. Choices are moved as the bits of floats,
  * which no load or store changes. */
@@ -109,10 +116,8 @@ LACE_KERNEL void take_maximum(const float *x, int64_t channels, const int32_t *r
         lace_vec chosen = splat_row(count ? first : -1);
         for (int32_t i = 1; i < count; i++) {
             const int32_t row = rows ? rows[i] : first + i;
-            const lace_vec value = vec_load_up_to(x + row * channels + at, left);
-            const lace_ivec stays = (value <= best) | vec_is_nan(best);
-            best = vec_select(stays, best, value);
-            if (choices) chosen = vec_select(stays, chosen, splat_row(row));
+            keep_larger(vec_load_up_to(x + row * channels + at, left), row, &best,
+                        choices ? &chosen : NULL);
         }
         vec_store_up_to(y + at, best, left);
         if (choices) vec_store_up_to((float *)choices + at, chosen, left);
