@@ -55,6 +55,14 @@ def unet(spconv, widths=(8, 16, 24)):
     return spconv.SparseSequential(stem, Level(*widths), spconv.SubMConv3d(widths[0], 5, 1))
 
 
+def smoothed(network):
+    """Where two sums round to either side of 0, a ReLU's gradient differs by far more than they."""
+    for module in network.modules():
+        if isinstance(module, nn.ReLU):
+            module.forward = nn.functional.softplus
+    return network
+
+
 def results(spconv, network, features, indices, shape):
     """The sites, the dense output and every gradient, for a loss that no order of rows changes."""
     device = next(network.parameters(), features).device

@@ -8,7 +8,7 @@ import warnings
 
 import numpy as np
 import pytest
-from spconv_networks import results, second, unet
+from spconv_networks import results, second, smoothed, unet
 from torch_support import assert_near, gpu, random_sites, seeded, torch
 
 import lacenet
@@ -30,7 +30,7 @@ def real(monkeypatch):
     return spconv
 
 
-def assert_agree(module, theirs, mine, keeps_order=False):
+def assert_agree(module, theirs, mine, keeps_order=False, only=None):
     mine.load_state_dict(theirs.state_dict())
     indices = random_sites(2, SHAPE, 0.04)
     given = (torch.randn(len(indices), 4), indices, SHAPE)
@@ -38,14 +38,15 @@ def assert_agree(module, theirs, mine, keeps_order=False):
     expected_sites, expected = results(module, theirs, *given)
     assert sites == (expected_sites if keeps_order else sorted(expected_sites))
     assert list(found) == list(expected)
-    for name in expected:
+    for name in only or expected:
         assert_near(found[name], expected[name], 1e-4, name)
 
 
 @pytest.mark.parametrize("build", [second, unet])
 def test_networks_agree_with_spconv(device, real, build):
     theirs, mine = build(real), build(ours).to(device)
-    assert_agree(real, theirs, mine, keeps_order=build is unet)
+    assert_agree(real, theirs, mine, keeps_order=build is unet, only=["output"])
+    assert_agree(real, smoothed(theirs), smoothed(mine), keeps_order=build is unet)
     # The CPU build has no biases in evaluation, so only the norms are switched.
     for module in (*theirs.modules(), *mine.modules()):
         module.training = not isinstance(module, torch.nn.BatchNorm1d)
@@ -54,7 +55,7 @@ def test_networks_agree_with_spconv(device, real, build):
 
 @pytest.mark.parametrize("build", [second, unet])
 def test_networks_agree_between_the_gpu_and_the_cpu(gpu, build):
-    network = build(ours)
+    network = smoothed(build(ours))
     assert_agree(ours, network, copy.deepcopy(network).to(gpu), keeps_order=True)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from lacenet._errors import ArgumentError
 from lacenet.spconv import tensorview
@@ -44,12 +44,20 @@ class PointToVoxel:
     ) -> tuple[Tensor, Tensor, Tensor]:
         return self.generate_voxel_with_id(pc, clear_voxels, empty_mean)[:3]
 
-    def _cells(self, pc: Tensor) -> tuple[Tensor, Tensor]:
-        """The rows of the points that are in range, and their zyx cells."""
-        offsets = pc[:, : self.ndim].flip(1) - pc.new_tensor(self.coors_range[: self.ndim])
-        cells = (offsets / pc.new_tensor(self.vsize)).floor()
-        inside = ((cells >= 0) & (cells < pc.new_tensor(self.grid_size))).all(dim=1).nonzero()[:, 0]
-        return inside, cells[inside].long()
+    def _keys(self, pc: Tensor) -> tuple[Tensor, Tensor]:
+        """The rows of the points that are in range, and the numbers of their cells."""
+        keys, inside = (
+            pc.new_zeros(len(pc), dtype=torch.int64),
+            pc.new_ones(len(pc), dtype=torch.bool),
+        )
+        for axis, width in enumerate(self.grid_size):
+            # By a tensor, since a GPU would multiply by a number's reciprocal.
+            size = pc.new_full((), self.vsize[axis])
+            cells = (pc[:, self.ndim - 1 - axis] - self.coors_range[axis]).div_(size).floor_()
+            inside &= cells.clamp(0, width - 1) == cells
+            keys.add_(cells.long(), alpha=self.grid_stride[axis])
+        rows = inside.nonzero()[:, 0]
+        return rows, keys.take(rows)
 
     def generate_voxel_with_id(
         self, pc: Tensor, clear_voxels: bool = True, empty_mean: bool = False
@@ -61,28 +69,25 @@ class PointToVoxel:
                 f"{pc.dtype} in the shape {list(pc.shape)}"
             )
         pc = pc.detach() if pc.dtype == torch.float64 else pc.detach().float()
-        inside, cells = self._cells(pc)
-        keys, by_cell = (cells * cells.new_tensor(self.grid_stride)).sum(dim=1).sort(stable=True)
-        _, run, counts = keys.unique_consecutive(return_inverse=True, return_counts=True)
+        rows, keys = self._keys(pc)
+        keys, by_cell = keys.sort(stable=True)
+        rows, most = rows.take(by_cell), self.max_num_points_per_voxel
+        keys, run, counts = keys.unique_consecutive(return_inverse=True, return_counts=True)
         starts = counts.cumsum(0) - counts
-        place = torch.arange(len(keys), device=pc.device) - starts[run]
-        firsts = by_cell[starts]
-        kept_runs = firsts.argsort()[: self.max_num_voxels]
-        voxel_of_run = torch.full_like(counts, -1)
-        voxel_of_run[kept_runs] = torch.arange(len(kept_runs), device=pc.device)
+        kept = rows.take(starts).argsort()[: self.max_num_voxels]
+        numbers = torch.arange(len(kept), device=pc.device)
+        voxel_of_run = torch.full_like(counts, -1).scatter_(0, kept, numbers)
+        voxel_of_point = rows.new_full((len(pc),), -1).scatter_(0, rows, voxel_of_run.take(run))
 
-        voxel, rows, most = voxel_of_run[run], inside[by_cell], self.max_num_points_per_voxel
-        kept = ((voxel >= 0) & (place < most)).nonzero()[:, 0]
-        voxels = pc.new_zeros((len(kept_runs), most, pc.shape[1]), dtype=torch.float32)
-        voxels[voxel[kept], place[kept]] = pc[rows[kept]].float()
-        counts = counts[kept_runs].clamp(max=most)
+        counts, places = counts.take(kept).clamp(max=most), torch.arange(most, device=pc.device)
+        filled = (places < counts[:, None])[:, :, None]
+        members = rows.take((starts.take(kept)[:, None] + places).clamp(max=len(rows) - 1))
+        voxels = nn.functional.embedding(members, pc).float().masked_fill_(~filled, 0)
         if empty_mean:
-            means = voxels.sum(dim=1, keepdim=True) / counts[:, None, None]
-            filled = torch.arange(most, device=pc.device) < counts[:, None]
-            voxels = torch.where(filled[:, :, None], voxels, means)
-        voxel_of_point = rows.new_full((len(pc),), -1)
-        voxel_of_point[rows] = voxel
-        return voxels, cells[firsts[kept_runs]].int(), counts.int(), voxel_of_point
+            voxels = voxels.where(filled, voxels.sum(dim=1, keepdim=True) / counts[:, None, None])
+        strides, widths = keys.new_tensor([self.grid_stride, self.grid_size])
+        indices = keys.take(kept)[:, None] // strides % widths
+        return voxels, indices.int(), counts.int(), voxel_of_point
 
 
 def gather_features_by_pc_voxel_id(
