@@ -14,6 +14,7 @@ import ctypes
 import enum
 import json
 import math
+import statistics
 import sys
 from pathlib import Path
 from typing import Any, Callable, NamedTuple
@@ -166,6 +167,18 @@ def print_row(name: str, row: dict[str, Any], columns: list[str]) -> None:
     print(f"{name:24}", *(f"{cell:>13}" for cell in cells), flush=True)
 
 
+def print_leads(rows: dict[str, Any], peers: list[str]) -> None:
+    """How many times as fast lacenet is, over the fp16 cases in order."""
+    usual = [row["results"] for name, row in rows.items() if name.endswith(":fp16")]
+    for peer in peers:
+        for task in ("forward", "training"):
+            leads = [r[peer][task] / r["lacenet"][task] for r in usual if peer in r]
+            if leads:
+                mean = statistics.geometric_mean(leads)
+                print(f"{task} against {peer}: {mean:.2f} in the geometric mean", end=", ")
+                print(f"{min(leads):.2f} at the least, of {len(leads)} cases")
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
@@ -193,10 +206,11 @@ def main() -> int:
         case = Case(geometry[scene], int(channels), precision, bool(shuffled))
         rows[name] = measure(case, driver, peers)
         print_row(name, rows[name], columns)
+        report = {"gpu": torch.cuda.get_device_name(), "torch": torch.__version__, "cases": rows}
+        options.out.write_text(json.dumps(report, indent=1) + "\n")
         if not rows[name]["results"]["lacenet"]["error"] <= case.precision.tolerance:
             wrong.append(name)
-    report = {"gpu": torch.cuda.get_device_name(), "torch": torch.__version__, "cases": rows}
-    options.out.write_text(json.dumps(report, indent=1) + "\n")
+    print_leads(rows, list(peers))
     if wrong:
         print("lacenet's results are wrong in", *wrong, file=sys.stderr)
     return int(bool(wrong))

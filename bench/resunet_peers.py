@@ -1,7 +1,8 @@
-"""Inference of recipes/resunet42.json in plain PyTorch and in spconv, maps built in every call."""
+"""The network of recipes/resunet42.json in plain PyTorch and in spconv, maps built in every call."""
 
 from __future__ import annotations
 
+import importlib
 from typing import Any
 
 import plain_torch
@@ -42,10 +43,11 @@ class PlainConv(nn.Module):
 class SpconvConv(nn.Module):
     """Its maps hold the latest sparse tensor, which carries spconv's own."""
 
-    def __init__(self, kind: str, level: int, channels_in: int, channels: int) -> None:
-        import spconv.pytorch as spconv
+    LIBRARY = "spconv.pytorch"
 
+    def __init__(self, kind: str, level: int, channels_in: int, channels: int) -> None:
         super().__init__()
+        spconv = importlib.import_module(self.LIBRARY)
         sizes, options = (channels_in, channels), {"bias": False, "indice_key": f"down{level}"}
         if kind == "submanifold":
             self.layer = spconv.SubMConv3d(*sizes, 3, bias=False, indice_key=f"same{level}")
@@ -59,12 +61,16 @@ class SpconvConv(nn.Module):
         features: Tensor = maps["latest"].features
         return features
 
-    @staticmethod
-    def begin(coords: Tensor, x: Tensor) -> dict[Any, Any]:
-        import spconv.pytorch as spconv
+    @classmethod
+    def begin(cls, coords: Tensor, x: Tensor) -> dict[Any, Any]:
+        last, *largest = coords.max(dim=0).values.tolist()
+        shape = [(size // 16 + 1) * 16 for size in largest]
+        spconv = importlib.import_module(cls.LIBRARY)
+        return {"latest": spconv.SparseConvTensor(x, coords, shape, last + 1)}
 
-        shape = (coords[:, 1:].max(dim=0).values // 16 + 1) * 16
-        return {"latest": spconv.SparseConvTensor(x, coords, shape.tolist(), 1)}
+
+class SpconvTritonConv(SpconvConv):
+    LIBRARY = "spconv_triton.pytorch"
 
 
 class Normed(nn.Module):
@@ -130,6 +136,9 @@ class ResUNet42(nn.Module):
         self.classes = nn.Linear(UP[-1], CLASSES)
 
     def forward(self, coords: Tensor, x: Tensor) -> Tensor:
+        return self.logits(coords, x).softmax(dim=1)
+
+    def logits(self, coords: Tensor, x: Tensor) -> Tensor:
         maps, skipped = self.begin(coords, x), []
         for layer in self.stem:
             x = layer(x, maps).relu_()
@@ -139,4 +148,4 @@ class ResUNet42(nn.Module):
         for stage in self.up:
             x = stage(x, maps, skipped.pop())
         scores: Tensor = self.classes(x)
-        return scores.softmax(dim=1)
+        return scores

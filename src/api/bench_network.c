@@ -14,8 +14,8 @@ typedef struct network_bench {
     lace_model *model;
     lace_train_settings settings;
 
-    lace_batch batch, resident; /* the second is a copy on the device */
-    lace_pool resident_memory;
+    lace_batch batch;
+    lace_pool resident; /* for a copy of it on the device */
     lace_buffer places, features;
     int32_t *labels;
 
@@ -116,32 +116,33 @@ static lace_status infer(void *context, int64_t call) {
     return forward(context, call);
 }
 
-static lace_status infer_resident(void *context, int64_t call) {
-    const network_bench *bench = context;
-    const lace_pass pass = {.layer = LACE_LAST_LAYER, .on_device = true};
-    LACE_TRY(lace_feed_prepare(bench->feed, &bench->resident, &pass));
-    return forward(context, call);
-}
-
 static lace_status upload(network_bench *bench, const lace_buffer *from, const void **copy) {
     lace_device *device = lace_engine_device(bench->engine);
     char *memory = NULL;
-    bench->resident_memory.allocator = device->memory.allocator;
-    LACE_TAKE(&bench->resident_memory, memory, (int64_t)from->size);
+    bench->resident.allocator = device->memory.allocator;
+    LACE_TAKE(&bench->resident, memory, (int64_t)from->size);
     *copy = memory;
     return device->backend->upload(device, memory, from->data, from->size);
 }
 
-static lace_status time_resident(network_bench *bench, const lace_stopwatch *watch) {
+/* Times a task again with the batch on the GPU from the start, as other libraries are timed. */
+static lace_status time_on_device(network_bench *bench, const lace_stopwatch *watch,
+                                  const char *key, lace_timed_task *task) {
+    if (watch->device->backend->on_host) return LACE_OK;
+    const lace_batch on_host = bench->batch;
     const void *places = NULL, *features = NULL;
+    lace_pool_reset(&bench->resident);
     LACE_TRY(upload(bench, &bench->places, &places));
     LACE_TRY(upload(bench, &bench->features, &features));
     LACE_TRY(watch->device->backend->wait(watch->device));
-    bench->resident = bench->batch;
-    bench->resident.features = features;
-    if (bench->batch.coords) bench->resident.coords = places;
-    if (bench->batch.points) bench->resident.points = places;
-    return lace_stopwatch_put(watch, "inference_on_device_ms", infer_resident);
+    bench->batch.features = features;
+    if (on_host.coords) bench->batch.coords = places;
+    if (on_host.points) bench->batch.points = places;
+    lace_feed_set_on_device(bench->feed, true);
+    LACE_TRY(lace_stopwatch_put(watch, key, task));
+    lace_feed_set_on_device(bench->feed, false);
+    bench->batch = on_host;
+    return LACE_OK;
 }
 
 /* At a rate of 0 the optimiser does all its work, and cannot diverge on the invented labels. */
@@ -157,7 +158,7 @@ static lace_status put_memory(const network_bench *bench, const char *key) {
 
 static lace_status time_inference(network_bench *bench, const lace_stopwatch *watch) {
     LACE_TRY(lace_stopwatch_put(watch, "inference_ms", infer));
-    if (!watch->device->backend->on_host) LACE_TRY(time_resident(bench, watch));
+    LACE_TRY(time_on_device(bench, watch, "inference_on_device_ms", infer));
     LACE_TRY(lace_stopwatch_put(watch, "forward_ms", forward));
     return put_memory(bench, "inference_peak_bytes");
 }
@@ -167,6 +168,7 @@ static lace_status time_training(network_bench *bench, const lace_stopwatch *wat
     LACE_TRY(invent_labels(bench));
     LACE_TRY(lace_learner_create(bench->engine, &bench->learner));
     LACE_TRY(lace_stopwatch_put(watch, "step_ms", train));
+    LACE_TRY(time_on_device(bench, watch, "step_on_device_ms", train));
     LACE_TRY(lace_learner_tally(bench->learner, &tally));
     return put_memory(bench, "step_peak_bytes");
 }
@@ -208,7 +210,7 @@ lace_status lace_bench_network(lace_job *job, const lace_bench_options *options)
     const lace_status status = measure(&bench);
     lace_feed_free(bench.feed);
     lace_learner_free(bench.learner);
-    lace_pool_free(&bench.resident_memory);
+    lace_pool_free(&bench.resident);
     lace_engine_free(bench.engine);
     lace_free(bench.labels);
     lace_buffer_free(&bench.places);

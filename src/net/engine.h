@@ -22,8 +22,6 @@ typedef struct lace_pass {
     int32_t layer;
     /* Give a row for each active site of that layer, in the order of lace_feed_sites. */
     bool by_site;
-    /* The batch's coordinates and features are on the device, and are not checked. */
-    bool on_device;
 
     /* Set by the learner. */
     uint64_t channel_draw; /* keys batchwise dropout, which stays put while gradients add up */
@@ -47,6 +45,8 @@ lace_status lace_engine_model(lace_engine *engine, lace_model **model);
 /* Free feeds before their engine. */
 lace_status lace_feed_create(lace_engine *engine, lace_feed **feed);
 void lace_feed_free(lace_feed *feed);
+/* Whether later batches have their coordinates and features on the device, unchecked. */
+void lace_feed_set_on_device(lace_feed *feed, bool on_device);
 /* Checks the batch, copies it to the device and builds its geometry. A dense batch runs sparsely
  * if that gives the same result for less. The caller may then reuse the batch's memory. */
 lace_status lace_feed_prepare(lace_feed *feed, const lace_batch *batch, const lace_pass *pass);

@@ -27,7 +27,7 @@ struct lace_feed {
     lace_device device;
     lace_geometry geometry;
     lace_pass pass;
-    bool ready;
+    bool ready, on_device;
     const lace_layer *wanted;
 
     /* The sites of the caller's rows, and how those fall on them; a dense batch has no merge. */

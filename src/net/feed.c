@@ -28,6 +28,8 @@ void lace_feed_free(lace_feed *feed) {
     lace_free(feed);
 }
 
+void lace_feed_set_on_device(lace_feed *feed, bool on_device) { feed->on_device = on_device; }
+
 lace_status lace_feed_upload(lace_feed *feed, const void *host, int64_t count, size_t item_bytes,
                              const void **copy) {
     lace_device *device = &feed->device;

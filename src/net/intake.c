@@ -96,7 +96,7 @@ lace_status lace_batch_check(const lace_model_info *info, const lace_batch *batc
 static lace_status lend(lace_feed *feed, const void *memory, int64_t count, size_t item_bytes,
                         const void **lent) {
     *lent = memory;
-    if (feed->pass.on_device || feed->device.backend->on_host) return LACE_OK;
+    if (feed->on_device || feed->device.backend->on_host) return LACE_OK;
     return lace_feed_upload(feed, memory, count, item_bytes, lent);
 }
 
@@ -132,7 +132,7 @@ static bool is_occupied(const lace_batch *batch, int64_t row) {
 /* How many rows of a dense batch are not zero, if they are few enough to leave the rest out. */
 static bool worth_thinning(const lace_feed *feed, const lace_batch *batch, int32_t widest,
                            int64_t *occupied) {
-    if (!feed->geometry.may_fill || feed->pass.on_device || !widest ||
+    if (!feed->geometry.may_fill || feed->on_device || !widest ||
         batch->feature_rows < FEWEST_SITES)
         return false;
     const double share = widest >= WIDE ? SPARSE_WHEN_WIDE : SPARSE_WHEN_NARROW;
@@ -195,7 +195,7 @@ lace_status lace_feed_take_in(lace_feed *feed, const lace_batch *batch, lace_int
     feed->placements[0].channels = lace_all_channels(info->channels);
     feed->merged = batch->coords || batch->points || batch->feature_rows == 0;
     if (!feed->merged) return take_dense(feed, batch, widest, intake);
-    if (!feed->pass.on_device) LACE_TRY(check_places(&info->field, batch));
+    if (!feed->on_device) LACE_TRY(check_places(&info->field, batch));
     LACE_TRY(take_sites(feed, batch, intake));
     feed->row_sites = feed->placements[0].sites;
     return LACE_OK;

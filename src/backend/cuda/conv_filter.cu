@@ -1,6 +1,7 @@
 /* Packing filters. */
 #include "backend/cuda/conv_filter.cuh"
 
+#include "backend/cuda/conv_ptx.cuh"
 #include "backend/cuda/slots.cuh"
 
 namespace lace_cuda {
@@ -85,7 +86,7 @@ __device__ piece_of<T> read_piece(const lace_filter &filter, const packed_weight
 }
 
 template <typename T>
-__global__ void pack_kernel(const __grid_constant__ pack_batch batch) {
+__global__ void pack_kernel(const __grid_constant__ pack_batch batch, bool tf32) {
     await_previous_kernel();
     int direction = 0;
     while (blockIdx.x >= batch.block_ends[direction]) direction++;
@@ -99,9 +100,12 @@ __global__ void pack_kernel(const __grid_constant__ pack_batch batch) {
     const int32_t place = block / across * BLOCK_PIECES + threadIdx.x / BLOCK_COLUMNS;
     const int32_t places = weights.taps * weights.pieces;
     if (place >= places) return;
-    read_piece<T>(job.filter, weights, backward, column, place / weights.pieces,
-                  place % weights.pieces)
-        .store(weights.data, int64_t{place} * weights.padded_columns + packed_column<T>(column));
+    piece_of<T> piece = read_piece<T>(job.filter, weights, backward, column, place / weights.pieces,
+                                      place % weights.pieces);
+    if (tf32)
+        for (float &value : piece.values)
+            value = __uint_as_float(round_to_tf32(__float_as_uint(value)));
+    piece.store(weights.data, int64_t{place} * weights.padded_columns + packed_column<T>(column));
     if (!backward && place == 0)
         job.packed.bias[column] =
             column < weights.columns ? lace_filter_bias(&job.filter, column) : 0.0F;
@@ -123,7 +127,7 @@ size_t filter_bytes(const lace_device *device, const lace_filter *filter) {
 }
 
 lace_status filters_pack(lace_device *device, const lace_filter *filters, int32_t count) {
-    static_assert(sizeof(pack_batch) <= 4096);
+    static_assert(sizeof(pack_batch) < 4096);
     for (int32_t first = 0; first < count; first += BATCH_FILTERS) {
         pack_batch batch = {};
         uint32_t blocks = 0;
@@ -134,7 +138,8 @@ lace_status filters_pack(lace_device *device, const lace_filter *filters, int32_
             batch.block_ends[2 * i + 1] = blocks += blocks_for(packed.backward);
         }
         LACE_TRY(with_dtype(device->dtype, [&](auto value) {
-            return launch(device, pack_kernel<decltype(value)>, {blocks}, batch);
+            return launch(device, pack_kernel<decltype(value)>, {blocks}, batch,
+                          device->precision == LACE_PRECISION_TF32);
         }));
     }
     return LACE_OK;

@@ -61,12 +61,20 @@ struct links {
                 line = line * (other.high[axis] + 1U) + static_cast<uint32_t>(at);
             }
             line *= other.high[LAST] + 1U;
+            const int run = LACE_MIN(own.high[LAST] - where.at[LAST] + 1, count - i);
+            const auto entry = [&](int64_t at) {
+                return inside && other.holds(LAST, at) ? static_cast<int32_t>(line + at) : nothing;
+            };
+            if (shape.axes[LAST].stride == 1 && !shape.axes[LAST].regions) {
+                const int64_t start = across(LAST, where.at[LAST]);
+#pragma unroll 4
+                for (int step = 0; step < run; step++) entries[i + step] = entry(start + step);
+            } else {
 #pragma unroll 1
-            for (int32_t step = where.at[LAST]; step <= own.high[LAST] && i < count; step++, i++) {
-                const int64_t at = across(LAST, step);
-                entries[i] =
-                    inside && other.holds(LAST, at) ? static_cast<int32_t>(line + at) : nothing;
+                for (int step = 0; step < run; step++)
+                    entries[i + step] = entry(across(LAST, where.at[LAST] + step));
             }
+            i += run;
         }
     }
 

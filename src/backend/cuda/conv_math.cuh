@@ -98,10 +98,6 @@ auto with_math(const lace_device *device, Call call) {
     return device->precision == LACE_PRECISION_TF32 ? call(tf32_math{}) : call(fp32_math{});
 }
 
-inline bool uses_wgmma(const lace_device *device) {
-    return queue_of(device).hopper && device->dtype != LACE_F32;
-}
-
 /* The shared memory that each of `blocks` on one multiprocessor can have. */
 inline size_t shared_share(const lace_device *device, int blocks) {
     constexpr size_t RESERVED = 1024; /* by the system, for each block */

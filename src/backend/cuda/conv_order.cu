@@ -4,7 +4,6 @@
  * sort of short keys, two launches a pass, because at these sizes launches are most of the cost. */
 #include "backend/cuda/conv_layouts.cuh"
 
-#include "backend/cuda/conv_tune.cuh"
 #include <utility>
 
 namespace lace_cuda {
@@ -287,7 +286,7 @@ lace_status arrange(lace_device *device, const tap_table &table, const keyed_row
 
 lace_status row_order_build(lace_device *device, const tap_table &table, const lace_window &window,
                             int32_t widest, row_order *order) {
-    const int key_bits = tune("PASSES", widest >= FINE_KEY_CHANNELS ? 3 : 2) * DIGIT_BITS;
+    const int key_bits = (widest >= FINE_KEY_CHANNELS ? 3 : 2) * DIGIT_BITS;
     order->bundle_taps = divide_up(table.taps, MASK_TAPS);
     tap_table masked = table;
     if (!table.masks) {

@@ -2,7 +2,6 @@
 #include "backend/cuda/conv_outer.cuh"
 
 #include "backend/cuda/conv_math.cuh"
-#include "backend/cuda/conv_tune.cuh"
 
 namespace lace_cuda {
 namespace {
@@ -33,21 +32,15 @@ const outer_kernel &choose(const lace_device *device, const outer_product &task,
             best = kernel;
         }
     };
-    if (uses_wgmma(device)) consider(wgmma_outer_kernels(device));
+    if (queue_of(device).hopper && device->dtype != LACE_F32) consider(wgmma_outer_kernels(device));
     consider(mma_outer_kernels(device));
-    const int forced = task.shape.banded() ? -1 : tune("OUTER", -1);
-    if (forced >= 0) {
-        outer_kernels k = forced >= 3 && uses_wgmma(device) ? wgmma_outer_kernels(device)
-                                                            : mma_outer_kernels(device);
-        best = k.first + forced % k.count;
-    }
     return *best;
 }
 
 /* Enough parts to fill the GPU once, if there are pairs for them. */
 int32_t count_parts(const lace_device *device, const outer_product &task,
                     const outer_kernel &kernel, int32_t tiles) {
-    int blocks = tune("OUTER_BLOCKS", kernel.blocks);
+    int blocks = kernel.blocks;
     while (blocks > 1 && shared_share(device, blocks) < kernel.shared_bytes) blocks--;
     const int32_t taps = task.shape.taps;
     const int32_t at_once = LACE_MAX(blocks * queue_of(device).processors / tiles, 1);
@@ -59,8 +52,8 @@ int32_t count_parts(const lace_device *device, const outer_product &task,
     constexpr int EVEN_PARTS = 4;
     constexpr int WAVE_STEPS = 64;
     const int64_t steps = int64_t{tap_steps} * taps / LISTED_SHARE;
-    const int64_t waves = tune("WAVES", LACE_MIN(divide_up(EVEN_PARTS * taps, at_once),
-                                                 LACE_MAX(steps / at_once / WAVE_STEPS, 1)));
+    const int64_t waves =
+        LACE_MIN(divide_up(EVEN_PARTS * taps, at_once), LACE_MAX(steps / at_once / WAVE_STEPS, 1));
     return static_cast<int32_t>(LACE_MAX(LACE_MIN(waves * at_once, steps / FEWEST_STEPS), taps));
 }
 

@@ -6,6 +6,7 @@ namespace lace_cuda {
 namespace {
 
 constexpr int FEWEST_STAGES = 2;
+constexpr int FEWEST_BULK_COLUMNS = 128; /* shorter bulk copies are slower than plain ones */
 
 int32_t job_count(const product &task, const product_kernel &kernel) {
     return divide_up(static_cast<int32_t>(task.y.rows), kernel.rows) *
@@ -14,7 +15,7 @@ int32_t job_count(const product &task, const product_kernel &kernel) {
 
 /* The time of the busiest multiprocessor, in cycles for each line of a tile that has all taps. */
 double estimate(const lace_device *device, const product &task, const product_kernel &kernel) {
-    constexpr double SORTED_SHARE = 0.4; /* of the taps, in the average sorted tile */
+    constexpr double SORTED_SHARE = 0.55; /* of the taps, in the average sorted tile */
     const int processors = queue_of(device).processors;
     const int32_t jobs = job_count(task, kernel);
     const double rounds = task.order.rows ? LACE_MAX(SORTED_SHARE * jobs / processors, 1.0)
@@ -28,8 +29,9 @@ int stages_for(const lace_device *device, const product_kernel &kernel, int bloc
 }
 
 const product_kernel &choose(const lace_device *device, const product &task) {
+    const bool wgmma = queue_of(device).hopper && device->precision != LACE_PRECISION_FP32;
     const product_kernels kernels =
-        uses_wgmma(device) ? wgmma_product_kernels(device) : mma_product_kernels(device);
+        wgmma ? wgmma_product_kernels(device) : mma_product_kernels(device);
     const product_kernel *best = kernels.first;
     for (int i = 1; i < kernels.count; i++) {
         const product_kernel &kernel = kernels.first[i];
@@ -54,8 +56,9 @@ lace_status run_product(lace_device *device, const product &task) {
     }
     plan.column_tiles = divide_up(task.weights.columns, kernel.columns);
     plan.jobs = job_count(task, kernel);
-    plan.cached = task.from.background >= 0;
-    plan.bulk_weights = tune("BULK", queue_of(device).hopper);
+    plan.cached = tune("CACHED", task.from.background >= 0);
+    plan.bulk_weights =
+        tune("BULK", queue_of(device).hopper && kernel.columns >= FEWEST_BULK_COLUMNS);
 
     int blocks = tune("BLOCKS", kernel.blocks);
     if (plan.jobs <= processors || stages_for(device, kernel, blocks) < FEWEST_STAGES) blocks = 1;

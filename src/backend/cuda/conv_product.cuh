@@ -50,7 +50,7 @@ struct product_kernels {
 };
 
 product_kernels mma_product_kernels(const lace_device *device);
-/* For 16-bit types on Hopper. */
+/* On Hopper, for all precisions but fp32. */
 product_kernels wgmma_product_kernels(const lace_device *device);
 
 } // namespace lace_cuda

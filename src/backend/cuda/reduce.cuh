@@ -81,7 +81,7 @@ __device__ __forceinline__ softmax_terms softmax_of(lace_dtype dtype, const lace
     return {largest, sum_along_x(sum)};
 }
 
-constexpr int STRIP_CHANNELS = 64;
+constexpr int STRIP_CHANNELS = 128; /* at most */
 
 /* Cuts rows of packs into strips of equal width. A block has one strip, and several rows at once.
  */
@@ -93,7 +93,9 @@ struct strips {
 
 inline strips cut_into_strips(int32_t channels, int width) {
     const int32_t packs = channels / width;
-    const auto count = static_cast<int32_t>(lace_divide_up(channels, STRIP_CHANNELS));
+    /* Narrow strips finish sooner, but those that split cache lines are read at half the speed. */
+    const int widest = channels % (STRIP_CHANNELS / 2) ? STRIP_CHANNELS : STRIP_CHANNELS / 2;
+    const auto count = static_cast<int32_t>(lace_divide_up(channels, widest));
     return {channels, packs, count, count ? static_cast<int32_t>(lace_divide_up(packs, count)) : 1};
 }
 

@@ -1,0 +1,26 @@
+"""Half precision on a real network. It needs a GPU and real scans."""
+
+import csv
+
+import pytest
+
+STEPS = 40
+
+
+def losses(lacenet, shared, folder, precision):
+    scan = shared / "data/semantickitti/scan_a.bin.xz"
+    flags = ["--epochs", STEPS, "--precision", precision, "--quiet", "--out", folder / precision]
+    lacenet("train", "resunet42", "--train", scan, *flags)
+    with open(folder / precision / "metrics.csv") as metrics:
+        return [float(row["loss"]) for row in csv.DictReader(metrics)]
+
+
+def test_the_loss_of_resunet42_follows_fp32(lacenet, shared, device, tmp_path):
+    if device != "cuda":
+        pytest.skip("needs LACENET_DEVICE=cuda")
+    exact = losses(lacenet, shared, tmp_path, "fp32")
+    assert exact[-1] < exact[0] / 2
+    for precision in ("bf16", "fp16"):
+        found = losses(lacenet, shared, tmp_path, precision)
+        print(precision, "differs by at most", max(abs(a / b - 1) for a, b in zip(found, exact)))
+        assert found == pytest.approx(exact, rel=0.05)
