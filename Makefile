@@ -13,7 +13,7 @@ compile = cmake --build $(1) --parallel $(JOBS)
 # Instrumented code draws false warnings from the compiler.
 sanitizers = -DLACE_CUDA=OFF -DLACE_WERROR=OFF -DLACE_SANITIZE=address,undefined,float-cast-overflow
 
-.PHONY: all demo test sanitize lint fuzz test-wheel test-neon test-root names clean
+.PHONY: all demo test sanitize lint fuzz test-gpu test-wheel test-neon test-root names clean
 .PHONY: build-tools test-tools lint-tools fuzz-tools
 
 all: build-tools
@@ -45,6 +45,11 @@ fuzz: test-tools fuzz-tools
 	@$(call compile,build-fuzz) --target fuzzer lacenet
 	@PYTHONPATH=tests/cli .venv/bin/python tests/fuzz/campaign.py build-fuzz $(FUZZ_TARGETS) \
 		--seconds $(FUZZ_SECONDS)
+
+test-gpu: test-tools
+	@$(call configure,$(BUILD),-DLACE_TESTS=ON -DLACE_CUDA=ON)
+	$(call compile,$(BUILD))
+	scripts/test-gpu.sh $(BUILD)
 
 test-wheel: test-tools
 	tests/wheel.sh -Ccmake.define.LACE_CUDA=OFF

@@ -23,7 +23,8 @@ for precision in fp32 tf32 fp16 bf16; do
     check "$precision-crowded" LACENET_CUDA_PROCESSORS=3 "${each[@]}"
     check "$precision-portable" LACENET_CUDA_PORTABLE=1 "${each[@]}"
 done
-for test in cuda networks training field_cases; do check "$test" "$build/test_$test"; done
+for test in cuda networks training; do check "$test" "$build/test_$test"; done
+check field_cases LACENET_TEST_LONG=1 "$build/test_field_cases" cuda
 for part in conformance tmva_read cnn2015 clouds precisions; do
     check "$part" "$python" -m pytest -q -rs -p no:cacheprovider "tests/cli/test_$part.py"
 done
