@@ -27,6 +27,7 @@ from torch import Tensor
 L2_BYTES = 50 << 20
 BYTES_PER_US = 3e6
 PEER_CALLS = 4
+MAIN_CASES = [f"{g}:{c}:fp16" for g in ("street", "aerial", "scan") for c in (32, 64, 128, 256)]
 
 
 class Precision(NamedTuple):
@@ -152,7 +153,9 @@ def measure(case: Case, driver: ctypes.CDLL, peers: dict[str, Callable]) -> dict
 
 
 def all_cases() -> list[str]:
-    cases = [f"{g}:{c}:fp16" for g in ("street", "aerial", "scan") for c in (32, 64, 128, 256)]
+    cases = MAIN_CASES + [
+        f"{g}:{c}:fp16" for g, c in (("street", 48), ("coarse", 96), ("coarse", 192))
+    ]
     return cases + [f"street:64:{rest}" for rest in ("bf16", "tf32", "fp32", "fp16:shuffled")]
 
 
@@ -168,8 +171,8 @@ def print_row(name: str, row: dict[str, Any], columns: list[str]) -> None:
 
 
 def print_leads(rows: dict[str, Any], peers: list[str]) -> None:
-    """How many times as fast lacenet is, over the fp16 cases in order."""
-    usual = [row["results"] for name, row in rows.items() if name.endswith(":fp16")]
+    """How many times as fast lacenet is, over the main cases."""
+    usual = [row["results"] for name, row in rows.items() if name in MAIN_CASES]
     for peer in peers:
         for task in ("forward", "training"):
             leads = [r[peer][task] / r["lacenet"][task] for r in usual if peer in r]

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 STREET_VOXEL = 0.05
+COARSE_VOXEL = 0.2
 AERIAL_VOXEL = 0.5
 AERIAL_COPIES = 6
 FILES = """semantickitti/scan_a.bin, semantickitti/scan_b.bin, semantickitti-npy/000700_points.npy,
@@ -45,15 +46,15 @@ def batch(clouds: list[np.ndarray], voxel: float) -> np.ndarray:
 
 
 def load(name: str, data: Path) -> np.ndarray:
-    """`name` is scan, street or aerial."""
+    """`name` is scan, street, coarse (the street in larger voxels) or aerial."""
     if name == "aerial":
         tile = las_points(data / "airborne/st_barth_100m.las")
         return batch([tile] * AERIAL_COPIES, AERIAL_VOXEL)
     clouds = [kitti_points(data / "semantickitti/scan_a.bin")]
-    if name == "street":
+    if name != "scan":
         clouds.append(kitti_points(data / "semantickitti/scan_b.bin"))
         for scan in ("000700", "000750"):
             clouds.append(np.load(io.BytesIO(read(data / f"semantickitti-npy/{scan}_points.npy"))))
         x, y, z = clouds[2].T
         clouds.append(np.column_stack([-y, x, z]))
-    return batch(clouds, STREET_VOXEL)
+    return batch(clouds, COARSE_VOXEL if name == "coarse" else STREET_VOXEL)

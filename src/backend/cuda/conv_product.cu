@@ -1,6 +1,5 @@
 /* Choosing a product's tile from its sizes, and launching it. */
 #include "backend/cuda/conv_product_gather.cuh"
-#include "backend/cuda/conv_tune.cuh"
 
 namespace lace_cuda {
 namespace {
@@ -38,8 +37,6 @@ const product_kernel &choose(const lace_device *device, const product &task) {
         if (task.weights.banded() && BAND_COLUMNS % kernel.columns) continue;
         if (estimate(device, task, kernel) < estimate(device, task, *best)) best = &kernel;
     }
-    if (tune("TILE", -1) >= 0 && !task.weights.banded())
-        best = kernels.first + tune("TILE", 0) % kernels.count;
     return *best;
 }
 
@@ -56,16 +53,15 @@ lace_status run_product(lace_device *device, const product &task) {
     }
     plan.column_tiles = divide_up(task.weights.columns, kernel.columns);
     plan.jobs = job_count(task, kernel);
-    plan.cached = tune("CACHED", task.from.background >= 0);
-    plan.bulk_weights =
-        tune("BULK", queue_of(device).hopper && kernel.columns >= FEWEST_BULK_COLUMNS);
+    plan.cached = task.from.background >= 0;
+    plan.bulk_weights = queue_of(device).hopper && kernel.columns >= FEWEST_BULK_COLUMNS;
 
-    int blocks = tune("BLOCKS", kernel.blocks);
+    int blocks = kernel.blocks;
     if (plan.jobs <= processors || stages_for(device, kernel, blocks) < FEWEST_STAGES) blocks = 1;
     /* Stages that would stay empty only keep the next kernel from starting beside this one. */
     const int32_t steps = divide_up(task.weights.taps * task.weights.pieces, LINE_PIECES);
     const int useful = plan.jobs <= processors ? LACE_MIN(steps, MOST_STAGES) : MOST_STAGES;
-    plan.stages = LACE_MIN(stages_for(device, kernel, blocks), LACE_MIN(useful, tune("STAGES", 8)));
+    plan.stages = LACE_MIN(stages_for(device, kernel, blocks), useful);
     const launch_shape shape = {static_cast<unsigned>(LACE_MIN(plan.jobs, blocks * processors)),
                                 PRODUCT_THREADS,
                                 plan.stages * kernel.stage_bytes + kernel.other_bytes};
