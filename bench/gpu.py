@@ -121,11 +121,11 @@ def kernel_time(call: Callable[[int], Any], sets: int) -> float:
         for index in range(1, PEER_CALLS + 1):
             call(index % sets)
         torch.cuda.synchronize()
-    on_gpu = [e for e in profile.events() if e.device_type == torch.autograd.DeviceType.CUDA]
+    on_gpu = [e for e in profile.events() if e.device_type.name == "CUDA"]
     return sum(event.device_time for event in on_gpu) / PEER_CALLS
 
 
-def measure_peer(make: Callable, case: Case, wanted: tuple[Tensor, ...]) -> dict[str, float]:
+def measure_peer(make: gpu_peers.Maker, case: Case, wanted: tuple[Tensor, ...]) -> dict[str, float]:
     peer = make(case.coords, case.weight.to(case.x.dtype))
     order = case.order.cuda()
     x, dy = case.x[:, order], case.dy[:, order]
@@ -137,7 +137,7 @@ def measure_peer(make: Callable, case: Case, wanted: tuple[Tensor, ...]) -> dict
     }
 
 
-def measure(case: Case, driver: ctypes.CDLL, peers: dict[str, Callable]) -> dict[str, Any]:
+def measure(case: Case, driver: ctypes.CDLL, peers: dict[str, gpu_peers.Maker]) -> dict[str, Any]:
     reference = gpu_peers.PlainTorch(case.ordered_coords, case.weight.double())
     wanted = reference.train(case.x[0].double(), case.dy[0].double())
     pairs = sum(len(read) for read, _ in reference.pairs)

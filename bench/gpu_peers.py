@@ -15,6 +15,7 @@ from plain_torch import submanifold, submanifold_gradients, submanifold_pairs
 from torch import Tensor
 
 KERNEL = (3, 3, 3)
+Maker = Callable[[Tensor, Tensor], Any]
 
 
 def field_size(coords: Tensor) -> list[int]:
@@ -43,10 +44,10 @@ class AutogradPeer:
         arranged = weight.permute(2, 0, 1).unflatten(1, KERNEL)
         self.weight = torch.nn.Parameter(arranged.contiguous())
 
-    def apply(self, x: Tensor) -> Tensor:
+    def apply(self, x: Tensor) -> Any:
         raise NotImplementedError
 
-    def forward(self, x: Tensor) -> Tensor:
+    def forward(self, x: Tensor) -> Any:
         with torch.no_grad():
             return self.apply(x)
 
@@ -66,7 +67,7 @@ class FlexGemm(AutogradPeer):
         self.bias = weight.new_zeros(weight.shape[2])  # its backward pass needs one
         self.cache = None
 
-    def apply(self, x: Tensor) -> Tensor:
+    def apply(self, x: Tensor) -> Any:
         y, self.cache = self.convolve(
             x, self.coords, self.shape, self.weight, self.bias, self.cache
         )
@@ -82,12 +83,12 @@ class Spconv(AutogradPeer):
         features = weight.new_zeros(len(coords), weight.shape[1])
         self.sites = self.layer(library.SparseConvTensor(features, coords, size, samples))
 
-    def apply(self, x: Tensor) -> Tensor:
+    def apply(self, x: Tensor) -> Any:
         return self.layer(self.sites.replace_feature(x)).features
 
 
-def installed() -> dict[str, Callable[[Tensor, Tensor], Any]]:
-    peers: dict[str, Callable[[Tensor, Tensor], Any]] = {"PyTorch": PlainTorch}
+def installed() -> dict[str, Maker]:
+    peers: dict[str, Maker] = {"PyTorch": PlainTorch}
     for name, module, peer in (
         ("FlexGEMM", "flex_gemm.ops.spconv", FlexGemm),
         ("spconv", "spconv.pytorch", Spconv),

@@ -30,7 +30,9 @@ def las_points(path: Path) -> np.ndarray:
     data = read(path)
     start, _, _, record_bytes, count = struct.unpack_from("<IIBHI", data, 96)
     scale, offset = np.reshape(struct.unpack_from("<6d", data, 131), (2, 3))
-    return np.ndarray((count, 3), "<i4", data, start, (record_bytes, 4)) * scale + offset
+    return np.asarray(
+        np.ndarray((count, 3), "<i4", data, start, (record_bytes, 4)) * scale + offset
+    )
 
 
 def batch(clouds: list[np.ndarray], voxel: float) -> np.ndarray:
