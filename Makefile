@@ -42,7 +42,7 @@ lint: lint-tools
 # libFuzzer on each parser in turn, or on those named. What it learns is kept in build-fuzz/corpus.
 fuzz: test-tools fuzz-tools
 	@CC=clang-14 $(call configure,build-fuzz,$(sanitizers) -DCMAKE_C_FLAGS=-fsanitize=fuzzer-no-link)
-	@$(call compile,build-fuzz) --target fuzzer lacenet
+	@$(call compile,build-fuzz) --target fuzzer fuzz_replay lacenet
 	@PYTHONPATH=tests/cli .venv/bin/python tests/fuzz/campaign.py build-fuzz $(FUZZ_TARGETS) \
 		--seconds $(FUZZ_SECONDS)
 

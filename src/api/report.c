@@ -1,6 +1,7 @@
 #include "api/report.h"
 
 #include "api/drawing.h"
+#include "base/encoding.h"
 #include "base/file.h"
 
 #include <math.h>
@@ -32,9 +33,10 @@ typedef struct page {
 } page;
 
 static void put_text(lace_buffer *html, const char *text) {
+    const bool latin1 = !lace_is_utf8(lace_span_of(text));
     for (; *text; text++)
-        if (strchr("&<>\"'", *text))
-            lace_buffer_print(html, "&#%d;", *text);
+        if (strchr("&<>\"'", *text) || (latin1 && *text & 0x80))
+            lace_buffer_print(html, "&#%d;", (uint8_t)*text);
         else
             lace_buffer_append(html, text, 1);
 }

@@ -7,7 +7,7 @@
 #include <math.h>
 #include <string.h>
 
-enum { FORMAT_MASK = 0x3F, LAZ_BATCH = 1 << 16 };
+enum { FORMAT_MASK = 0x3F, LAZ_BATCH_BYTES = 1 << 22 };
 
 const lace_las_format lace_las_formats[] = {
     {20},
@@ -112,8 +112,8 @@ lace_status lace_las_cut_short(const lace_las_layout *layout, int64_t held) {
 /* Memory is taken as points really come, since the header's count cannot be checked first. */
 static lace_status unpack_all(lace_laz *laz, const lace_las_layout *layout, char **records) {
     int64_t capacity = 0;
-    for (int64_t done = 0; done < layout->points; done += LAZ_BATCH) {
-        const int64_t count = LACE_MIN(layout->points - done, LAZ_BATCH);
+    for (int64_t done = 0, count; done < layout->points; done += count) {
+        count = LACE_MIN(layout->points - done, LAZ_BATCH_BYTES / layout->record_bytes);
         LACE_TRY(lace_reserve(records, &capacity, done + count, (size_t)layout->record_bytes));
         LACE_TRY(lace_laz_read(laz, count, *records + done * layout->record_bytes));
     }

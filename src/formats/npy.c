@@ -6,6 +6,7 @@
 
 static const char signature[] = "\x93NUMPY";
 enum { SIGNATURE_BYTES = sizeof signature - 1, LENGTH_AT = SIGNATURE_BYTES + 2 };
+enum { MOST_EMPTY_COLUMNS = 64 };
 
 /* A run of `count` values in each item. A plain type has one field, with no name. */
 typedef struct item_field {
@@ -182,6 +183,9 @@ static lace_status list_columns(const npy_header *header, const char *data, int6
     if (!lace_multiply(count, row_items, &count) || count > LACE_ARRAY_MAX_COLUMNS)
         return LACE_FAIL(LACE_ERROR_UNSUPPORTED, "the array has more than %d values in a row",
                          LACE_ARRAY_MAX_COLUMNS);
+    /* Rows would have to be in the file, so only without any is their length unchecked. */
+    if (array->rows == 0 && count > MOST_EMPTY_COLUMNS)
+        return LACE_FAIL(LACE_ERROR_UNSUPPORTED, "the array has no rows");
     lace_column *columns;
     lace_span *names;
     LACE_TAKE(pool, columns, count);

@@ -124,6 +124,7 @@ lace_status lace_npz_parse(lace_span contents, lace_pool *pool, lace_npz *archiv
     lace_npz_member *members;
     LACE_TAKE(pool, members, (int64_t)count);
     *archive = (lace_npz){0, members};
+    int64_t unclaimed = contents.end - contents.begin;
     for (uint64_t i = 0; i < count; i++) {
         const char *entry = record_at(contents, offset, ENTRY, ENTRY_BYTES);
         if (!entry) return damaged();
@@ -138,6 +139,8 @@ lace_status lace_npz_parse(lace_span contents, lace_pool *pool, lace_npz *archiv
         if (!lace_span_take_suffix(&member.name, member_suffix)) continue;
         LACE_TRY_IN(locate_member(contents, entry, extra, &member), "array \"%.*s\"",
                     LACE_SPAN_ARGS(member.name));
+        unclaimed -= member.packed.end - member.packed.begin;
+        if (unclaimed < 0) return LACE_FAIL(LACE_ERROR_DATA, "the NPZ archive's arrays overlap");
         members[archive->count++] = member;
     }
     return LACE_OK;

@@ -4,6 +4,8 @@
 #include <string.h>
 
 enum { DEEPEST = 16, MOST_ENTRIES = 4 * LACE_MAX_LAYERS };
+/* In values: a network may grow to this many, and so many times its own. */
+enum { FREE_GROWTH = 1 << 20, MOST_GROWTH = 8 };
 
 typedef struct expansion {
     const json_t *blocks;
@@ -13,6 +15,7 @@ typedef struct expansion {
     const char *previous; /* what a layer without "inputs" reads */
     const char *written;  /* the last layer in `layers` */
     int32_t entries;
+    int64_t room; /* for more values */
 } expansion;
 
 typedef struct scope {
@@ -25,10 +28,32 @@ typedef struct scope {
 
 static lace_status expand_list(expansion *all, const scope *here, const json_t *list);
 
+/* Long text counts as several. */
+static int64_t count_values(const json_t *value) {
+    enum { TEXT_BYTES = 32 };
+    int64_t count = 1 + (int64_t)json_string_length(value) / TEXT_BYTES;
+    const char *key = NULL;
+    json_t *member = NULL;
+    json_object_foreach((json_t *)value, key, member) {
+        count += count_values(member) + (int64_t)strlen(key) / TEXT_BYTES;
+    }
+    for (size_t i = 0; i < json_array_size(value); i++)
+        count += count_values(json_array_get(value, i));
+    return count;
+}
+
+/* Blocks that pass a parameter on several times would otherwise grow without bound. */
+static lace_status make_room(expansion *all, const json_t *copied) {
+    all->room -= count_values(copied);
+    if (all->room >= 0) return LACE_OK;
+    return LACE_FAIL(LACE_ERROR_DATA, "the network is too large once its blocks are written out");
+}
+
 /* Takes over a new value, which lasts as long as the expansion. */
 static lace_status keep(expansion *all, json_t *value, json_t **kept) {
     *kept = value;
-    return lace_json_append(all->keep, value);
+    LACE_TRY(lace_json_append(all->keep, value));
+    return make_room(all, value);
 }
 
 static const char *meaning_of(const scope *here, const char *name) {
@@ -38,38 +63,39 @@ static const char *meaning_of(const scope *here, const char *name) {
     return name;
 }
 
-static lace_status look_up_parameter(const scope *here, const json_t *value, json_t **found) {
+static lace_status look_up_parameter(expansion *all, const scope *here, const json_t *value,
+                                     json_t **found) {
     const char *text = json_string_value(value);
     *found = NULL;
     if (!text || text[0] != '$' || !here->outer) return LACE_OK;
     for (; here && !*found; here = here->outer)
         *found = json_object_get(here->parameters, text + 1);
-    if (*found) return LACE_OK;
+    if (*found) return make_room(all, *found);
     return LACE_FAIL(LACE_ERROR_DATA, "\"%.60s\" is not given under \"with\"", text);
 }
 
 /* Replaces each "$name" inside an object or a list. */
-static lace_status substitute(const scope *here, json_t *container, int depth) {
+static lace_status substitute(expansion *all, const scope *here, json_t *container, int depth) {
     json_t *value = NULL, *found = NULL;
     const char *key = NULL;
     size_t index = 0;
     if (depth > 2) return LACE_OK;
     json_object_foreach(container, key, value) {
-        LACE_TRY(look_up_parameter(here, value, &found));
+        LACE_TRY(look_up_parameter(all, here, value, &found));
         LACE_TRY(found ? lace_json_set(container, key, json_deep_copy(found))
-                       : substitute(here, value, depth + 1));
+                       : substitute(all, here, value, depth + 1));
     }
     json_array_foreach(container, index, value) {
-        LACE_TRY(look_up_parameter(here, value, &found));
+        LACE_TRY(look_up_parameter(all, here, value, &found));
         if (found && json_array_set(container, index, found) != 0) return LACE_ERROR_MEMORY;
     }
     return LACE_OK;
 }
 
-static lace_status translate(const scope *here, json_t *name) {
+static lace_status translate(expansion *all, const scope *here, json_t *name) {
     if (!json_is_string(name)) return LACE_OK; /* for the layer's fields to refuse */
     const char *meant = meaning_of(here, json_string_value(name));
-    if (json_string_set(name, meant) == 0) return LACE_OK;
+    if (json_string_set(name, meant) == 0) return make_room(all, name);
     return LACE_FAIL(LACE_ERROR_MEMORY, "out of memory");
 }
 
@@ -214,11 +240,11 @@ static lace_status expand_entry(expansion *all, const scope *here, const json_t 
     if (!json_is_object(given)) return LACE_FAIL(LACE_ERROR_DATA, "a layer must be a JSON object");
     json_t *entry = NULL;
     LACE_TRY(keep(all, json_deep_copy(given), &entry));
-    LACE_TRY(substitute(here, entry, 0));
+    LACE_TRY(substitute(all, here, entry, 0));
     const json_t *inputs = json_object_get(entry, "inputs");
     for (size_t i = 0; i < json_array_size(inputs); i++)
-        LACE_TRY(translate(here, json_array_get(inputs, i)));
-    LACE_TRY(translate(here, json_object_get(entry, "to")));
+        LACE_TRY(translate(all, here, json_array_get(inputs, i)));
+    LACE_TRY(translate(all, here, json_object_get(entry, "to")));
 
     if (json_object_get(entry, "family")) {
         json_t *list = NULL;
@@ -269,7 +295,8 @@ lace_status lace_network_expand(const json_t *network, json_t **expanded) {
     expansion all = {.blocks = json_object_get(network, "blocks"),
                      .keep = json_array(),
                      .previous = "input",
-                     .written = "input"};
+                     .written = "input",
+                     .room = FREE_GROWTH + MOST_GROWTH * count_values(network)};
     json_t *copy = NULL;
     lace_status status = keep(&all, json_deep_copy(network), &copy);
     if (status == LACE_OK) status = expand_network(&all, copy);

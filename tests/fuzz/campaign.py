@@ -44,13 +44,13 @@ def cpu_seconds():
     return usage.ru_utime + usage.ru_stime
 
 
-def fuzz(build, corpus, target, seconds):
+def fuzz(options, corpus, target):
     """Whether the target held. libFuzzer's limit is on the clock, so the CPU time is given too."""
     dictionary = write_dictionary(target, corpus / f"{target}.dict")
     log = corpus / f"{target}.log"
-    flags = {"max_total_time": seconds, "dict": dictionary, "max_len": 4096, "timeout": 60}
-    flags.update(artifact_prefix=corpus / f"{target}-", print_final_stats=1)
-    command = [build / "fuzzer", corpus / target, *(f"-{k}={v}" for k, v in flags.items())]
+    flags = {"max_total_time": options.seconds, "timeout": options.hang, "dict": dictionary}
+    flags.update(max_len=4096, artifact_prefix=corpus / f"{target}-", print_final_stats=1)
+    command = [options.build / "fuzzer", corpus / target, *(f"-{k}={v}" for k, v in flags.items())]
     environment = {"ASAN_OPTIONS": SANITIZER_OPTIONS, **os.environ, "LACENET_FUZZ_TARGET": target}
     before = cpu_seconds()
     with open(log, "w") as output:
@@ -66,13 +66,14 @@ def main():
     parser.add_argument("build", type=Path, help="a build with the fuzzer and the program")
     parser.add_argument("targets", nargs="*", help="default: all")
     parser.add_argument("--seconds", type=int, default=600, help="for each target")
+    parser.add_argument("--hang", type=int, default=60, help="seconds that one input may take")
     parser.add_argument("--corpus", type=Path, help="default: BUILD/corpus")
     options = parser.parse_args()
     corpus = options.corpus or options.build / "corpus"
     known = write_seeds(options.build / "lacenet", corpus)
     if unknown := set(options.targets) - set(known):
         parser.error(f"no target {unknown.pop()}; there are: {' '.join(known)}")
-    held = [fuzz(options.build, corpus, name, options.seconds) for name in options.targets or known]
+    held = [fuzz(options, corpus, name) for name in options.targets or known]
     return 0 if all(held) else 1
 
 
