@@ -37,6 +37,7 @@ for set in "$@"; do
         need_library libjpeg libjpeg-dev
         ;;
     test)
+        need_program g++ g++
         need_program ninja ninja-build
         need_program ccache ccache
         need_program mpirun openmpi-bin
