@@ -184,7 +184,6 @@ static lace_status add_run(unipen_file *file, pen_run run) {
 }
 
 static lace_status add_numbered_runs(const unipen_parser *parser, const unipen_segment *segment) {
-    const pen_run *components = parser->components + segment->set_start;
     const int64_t count = parser->component_count - segment->set_start;
     lace_span rest = segment->extent, range;
     do {
@@ -198,7 +197,7 @@ static lace_status add_numbered_runs(const unipen_parser *parser, const unipen_s
                              "cut short?",
                              (long long)to.component, (long long)count);
         for (int64_t c = from.component; c <= to.component; c++) {
-            pen_run run = components[c];
+            pen_run run = parser->components[segment->set_start + c];
             const int64_t length = run.end - run.begin;
             if (c == to.component && to.point >= 0)
                 run.end = run.begin + LACE_MIN(to.point, length - 1) + 1;

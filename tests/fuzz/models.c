@@ -111,7 +111,7 @@ lace_status fuzz_model(const fuzz_input *input) {
 lace_status fuzz_checkpoint(const fuzz_input *input) {
     const lace_run_folder folder = {.paths[LACE_FILE_CHECKPOINT] = (char *)input->path};
     lace_checkpoint checkpoint = {0};
-    const lace_status status = lace_checkpoint_read(&folder, &checkpoint);
+    const lace_status status = lace_checkpoint_read(&folder, &LACE_ALONE, &checkpoint);
     lace_checkpoint_free(&checkpoint);
     return status;
 }

@@ -3,9 +3,16 @@
 import subprocess
 
 import pytest
-from seeds import write_seeds
+from seeds import BESIDE, write_seeds
+from tmva_files import WeightsFile
 
 ROUNDS = 300
+# The target, the input, and words of what it must say.
+FINDINGS = [
+    ("cifar", bytes(3074) + BESIDE + b"a\0b", "coarse_label_names.txt: line 1: a class name"),
+    ("csv", b"a,label\n1,\xed\xa0\x80\n2,\xe0\x80\x80", "accepted"),
+    ("unipen", b'.SEGMENT DIGIT 7 ? "8"', "needs stroke 7, but there are only 0"),
+]
 
 
 @pytest.fixture(scope="module")
@@ -29,3 +36,17 @@ def test_seeds_are_accepted_and_changed_ones_do_no_harm(lacenet, replay, tmp_pat
     assert sorted(listing.stdout.split()) == sorted(seeds)
     for target, paths in seeds.items():
         assert replay(target, ROUNDS, paths) == ["accepted"] * len(paths), target
+
+
+@pytest.mark.parametrize(("target", "contents", "words"), FINDINGS, ids=[f[0] for f in FINDINGS])
+def test_findings_stay_fixed(replay, tmp_path, target, contents, words):
+    (tmp_path / "finding").write_bytes(contents)
+    assert words in replay(target, 0, [tmp_path / "finding"])[0]
+
+
+def test_a_weights_file_gives_a_model_that_opens_again(replay, tmp_path):
+    file = WeightsFile((1, 1, 2)).dense(2)
+    file.layers.set("OutputFunction", "M")  # but the first output alone is no softmax
+    assert replay("tmva", 0, [file.write(tmp_path / "a.xml")]) == ["accepted"]
+    file.layers.attrib.update(Regularization="2", WeightDecay="1e300")
+    assert '"l2" must be' in replay("tmva", 0, [file.write(tmp_path / "a.xml")])[0]
