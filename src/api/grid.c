@@ -185,9 +185,13 @@ static lace_status derive(lace_queue *queue, const lace_grid *from, const lace_k
     grid->lineage->grids++;
     if (window.submanifold) return LACE_OK;
     enter(queue, grid->lineage);
-    return leave(queue, grid->lineage,
-                 (transposed ? lace_geometry_spread : lace_geometry_gather)(
-                     &grid->lineage->geometry, sites, &window, &field, &grid->sites));
+    lace_geometry *geometry = &grid->lineage->geometry;
+    struct lace_cached_sites *known = geometry->site_sets;
+    const lace_status status = (transposed ? lace_geometry_spread : lace_geometry_gather)(
+        geometry, sites, &window, &field, &grid->sites);
+    /* A second try, perhaps with more memory, must not find the half-made set. */
+    if (status != LACE_OK) geometry->site_sets = known;
+    return leave(queue, grid->lineage, status);
 }
 
 lace_status lace_grid_derive(lace_queue *queue, const lace_grid *from, const lace_kernel *kernel,
