@@ -13,7 +13,7 @@ compile = cmake --build $(1) --parallel $(JOBS)
 # Instrumented code draws false warnings from the compiler.
 sanitizers = -DLACE_CUDA=OFF -DLACE_WERROR=OFF -DLACE_SANITIZE=address,undefined,float-cast-overflow
 
-.PHONY: all demo test sanitize lint fuzz test-gpu test-wheel test-neon test-root names clean
+.PHONY: all demo test sanitize test-threads lint fuzz test-gpu test-wheel test-neon test-root names clean
 .PHONY: build-tools test-tools lint-tools fuzz-tools
 
 all: build-tools
@@ -34,6 +34,13 @@ sanitize: test-tools
 	@$(call configure,build-sanitize,$(sanitizers))
 	@$(call compile,build-sanitize)
 	@scripts/run-tests.sh build-sanitize tests/cli tests/fuzz
+
+# One model serving many threads, under ThreadSanitizer.
+test-threads: test-tools
+	@$(call configure,build-threads,-DLACE_CUDA=OFF -DLACE_WERROR=OFF -DLACE_SANITIZE=thread \
+		-DCMAKE_BUILD_TYPE=Debug)
+	@$(call compile,build-threads) --target test_threads
+	build-threads/test_threads
 
 lint: lint-tools
 	@$(call configure,build-lint,-DLACE_CUDA=OFF)
@@ -67,7 +74,7 @@ names: all test-tools
 	LACENET_BUILD=$(BUILD) LACENET_UPDATE_NAMES=1 .venv/bin/pytest -q -rs tests/python/test_names.py
 
 clean:
-	rm -rf $(BUILD) build-sanitize build-lint build-fuzz
+	rm -rf $(BUILD) build-sanitize build-threads build-lint build-fuzz
 
 test-tools lint-tools fuzz-tools: build-tools
 build-tools test-tools lint-tools fuzz-tools:

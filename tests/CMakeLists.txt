@@ -18,6 +18,10 @@ foreach(source ${single_tests})
   add_c_test(${name} ${source})
 endforeach()
 
+foreach(function malloc calloc realloc posix_memalign free json_loadb fsync cudaMalloc cudaFree)
+  target_link_options(test_allocations PRIVATE LINKER:--wrap=${function})
+endforeach()
+
 file(GLOB backend_sources CONFIGURE_DEPENDS backend/*.c)
 add_c_test(test_backend ${backend_sources})
 set_tests_properties(test_backend PROPERTIES ENVIRONMENT LACENET_TEST_BACKEND=reference,cuda)

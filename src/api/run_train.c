@@ -240,7 +240,7 @@ static lace_status conclude(lace_training *training, verdict *final) {
                                 .scores = final->scored ? &final->scores : NULL,
                                 .scored = final->scored};
     LACE_TRY(lace_report_write(&report, paths[LACE_FILE_REPORT]));
-    LACE_TRY(lace_json_made(training->outcome = json_copy(result)));
+    LACE_TRY(lace_json_made(training->outcome = json_deep_copy(result)));
     return lace_training_save(training);
 }
 

@@ -21,6 +21,7 @@ lace_status lace_json_parse(const char *text, size_t length, json_t **value) {
                         JSON_REJECT_DUPLICATES | JSON_DECODE_ANY, &error);
     uselocale(callers);
     if (*value) return LACE_OK;
+    if (!error.text[0]) return LACE_FAIL(LACE_ERROR_MEMORY, "out of memory while reading JSON");
     return LACE_FAIL(LACE_ERROR_DATA, "line %d, column %d: not valid JSON: %s", error.line,
                      error.column, error.text);
 }

@@ -144,8 +144,9 @@ static lace_status write_layer(expansion *all, const scope *here, json_t *entry)
     LACE_TRY(full_name(all, here, json_object_get(entry, "name"),
                        json_string_value(json_object_get(entry, "type")), &name));
     LACE_TRY(keep(all, json_pack("{s:O}", "name", name), &layer));
-    if (json_object_update_missing(layer, entry) != 0)
-        return LACE_FAIL(LACE_ERROR_MEMORY, "out of memory");
+    /* Not json_object_update_missing, which leaves keys out when memory is short. */
+    if (json_object_update(layer, entry) != 0) return LACE_FAIL(LACE_ERROR_MEMORY, "out of memory");
+    LACE_TRY(lace_json_set(layer, "name", json_incref(name)));
     if (!json_object_get(layer, "inputs") && strcmp(all->previous, all->written) != 0)
         LACE_TRY(lace_json_set(layer, "inputs", json_pack("[s]", all->previous)));
     LACE_TRY(lace_json_set(all->channels, json_string_value(name),
