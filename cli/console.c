@@ -111,8 +111,8 @@ static void add_figures(line *to, const json_t *figures) {
 
 static void describe_start(line *to, const json_t *figures) {
     console.epochs = (long long)figure(figures, "epochs");
-    add(to, "training %.0f parameters on %.0f samples", figure(figures, "parameters"),
-        figure(figures, "samples"));
+    add(to, "training %.0f parameters on %.0f sample%s", figure(figures, "parameters"),
+        figure(figures, "samples"), figure(figures, "samples") == 1 ? "" : "s");
     if (figure(figures, "held_out") > 0)
         add(to, " (%.0f more held out)", figure(figures, "held_out"));
     add(to, ": %s (%s), %s, %.0f thread%s", json_string_value(json_object_get(figures, "device")),

@@ -6,6 +6,7 @@
 
 #include <math.h>
 #include <string.h>
+#include <sys/stat.h>
 
 typedef struct prediction_run {
     lace_job job;
@@ -134,11 +135,20 @@ static lace_status label_cloud(prediction_run *work) {
     return lace_put_count(job->result, "tiles", report.tiles);
 }
 
+static bool same_file(const char *path, const char *other) {
+    struct stat one, two;
+    return path && other && stat(path, &one) == 0 && stat(other, &two) == 0 &&
+           S_ISREG(one.st_mode) && one.st_dev == two.st_dev && one.st_ino == two.st_ino;
+}
+
 static lace_status check_destination(const lace_predict_options *options) {
     const char *out = options->out;
     if (!options->data) return LACE_FAIL(LACE_ERROR_ARGUMENT, "no data are named");
     if (!out && !options->write)
         return LACE_FAIL(LACE_ERROR_ARGUMENT, "predictions need a file or a `write` function");
+    if (same_file(out, options->model) || same_file(out, options->data))
+        return LACE_FAIL(LACE_ERROR_ARGUMENT,
+                         "%s: is being read; the predictions need a file of their own", out);
     /* A name without a suffix, such as a pipe's, gets CSV. */
     if (!out || !strchr(lace_path_name(out), '.') || lace_is_cloud_output(out)) return LACE_OK;
     if (lace_path_plain_length(out) == strlen(out) &&

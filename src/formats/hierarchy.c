@@ -49,8 +49,8 @@ static lace_status add_pair(loose_tree *loose, const lace_span *pair) {
     if (earlier == NO_PARENT || earlier == parent || loose->keep_first_parent) return LACE_OK;
     return LACE_FAIL(
         LACE_ERROR_DATA,
-        "\"%s\" has a second parent, \"%s\", after \"%s\"; ask to keep the first parent "
-        "if the hierarchy is not a tree",
+        "\"%s\" has a second parent, \"%s\", after \"%s\"; --keep-first-parent accepts "
+        "a hierarchy that is not a tree",
         name_of(loose, child), name_of(loose, parent), name_of(loose, earlier));
 }
 

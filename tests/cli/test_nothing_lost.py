@@ -114,6 +114,14 @@ def test_a_finished_run_is_left_alone_or_made_longer(lacenet, call, tmp_path):
     assert "no checkpoint" in lacenet.error(*call, run, "--resume")
 
 
+def test_predictions_never_replace_what_they_are_made_from(lacenet, tmp_path):
+    files = [shutil.copy(FORMAT_1 / f"{name}.safetensors", tmp_path) for name in ("model", "data")]
+    before = contents(tmp_path)
+    for file in files:
+        assert "being read" in lacenet.error("predict", *files, "--out", file, status=2)
+    assert contents(tmp_path) == before
+
+
 def test_two_runs_cannot_share_a_folder(lacenet, call, tmp_path):
     with start(lacenet, *call, tmp_path / "run", *FOR_EVER) as process:
         try:
@@ -147,6 +155,18 @@ def test_a_full_disk_keeps_the_last_checkpoint(lacenet, call, tmp_path):
     lacenet(*call, run, "--resume", *epochs)
     lacenet(*call, tmp_path / "calm", *epochs)
     assert_same_run(run, tmp_path / "calm")
+
+
+def test_a_disk_too_small_is_found_before_training(lacenet, call, tmp_path):
+    """It holds one checkpoint, but not the next beside it."""
+    (tmp_path / "disk").mkdir()
+    mount = 'mount -t tmpfs -o size=20k none "$0" && "$@"'
+    on_small_disk = ["unshare", "--map-root-user", "--mount", "sh", "-c", mount, tmp_path / "disk"]
+    if not shutil.which("unshare") or subprocess.run([*on_small_disk, "true"]).returncode:
+        pytest.skip("needs to mount a file system of its own")
+    words = [*on_small_disk, *lacenet.command(*call, tmp_path / "disk")]
+    done = subprocess.run(words, capture_output=True, text=True)
+    assert done.returncode == 1 and "MB free" in done.stderr and "training" not in done.stderr
 
 
 def test_bad_data_stop_the_run_and_are_named(lacenet, call, tmp_path):
