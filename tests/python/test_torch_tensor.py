@@ -145,6 +145,15 @@ def test_results_repeat_across_threads_and_under_checkpointing(device):
     assert torch.equal(torch.autograd.grad(y.square().sum(), network[0].weight)[0], first[1])
 
 
+@pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")
+def test_torch_compile_steps_around_the_layers(device):
+    network, given = small_network(device), small_input(device)
+    compiled = torch.compile(
+        lambda *both: network(lace.SparseTensor(*both)).features, backend="eager"
+    )
+    assert torch.equal(compiled(*given), output_and_gradient(network, *given)[0])
+
+
 def test_copies_pickles_and_moves(device):
     x = line("cpu", [2, 0, 1, 0], [3, 1, 2, 1], size=4, samples=2)[0]
     x = x.replace(x.features.detach())
@@ -169,6 +178,10 @@ def test_mistakes_are_named(device):
         r"row 2 .*\[2, -3\].*from 0 to 8": lambda: lace.SparseTensor(ones, coords, size=9),
         "row 2 .*samples run from 0 to 1": lambda: lace.SparseTensor(ones, coords, samples=2),
         "row 5 ": lambda: lace.SparseTensor(ones, coords),
+        "cannot have 4294967299 samples": lambda: lace.SparseTensor(
+            ones, coords, samples=2**32 + 3
+        ),
+        "min_active must be from 1 to 3": lambda: lace.Conv(1, 1, 1, 3, min_active=0),
         "must be integers": lambda: lace.SparseTensor(ones, coords.float()),
         "needs a size": lambda: lace.SparseTensor(ones, coords, background="ground"),
         "not torch.float64": lambda: base_layer(device)(x.to(torch.float64)),

@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.utils.weak import WeakIdKeyDictionary
 
 from lacenet.torch._grid import Grid
+from lacenet.torch._traceable import uncompiled
 
 
 class _Known:
@@ -31,6 +32,7 @@ class _Known:
 _known = WeakIdKeyDictionary()
 
 
+@uncompiled
 def grid_of(indices: Tensor, shape: Sequence[int], samples: int) -> Grid:
     known = cast(Optional[_Known], _known.get(indices))
     if (
@@ -42,6 +44,7 @@ def grid_of(indices: Tensor, shape: Sequence[int], samples: int) -> Grid:
     return known.grid
 
 
+@uncompiled
 def indices_of(grid: Grid) -> Tensor:
     """New indices for a derived grid, which lead back to it while they stay as they are."""
     with torch.inference_mode(False):

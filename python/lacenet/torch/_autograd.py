@@ -14,6 +14,7 @@ from lacenet._errors import ArgumentError
 from lacenet._library import declare
 from lacenet.torch._grid import Grid
 from lacenet.torch._kernel import Kernel, c_kernel
+from lacenet.torch._traceable import uncompiled
 
 CONV, CONV_TRANSPOSE, MAX_POOL, AVG_POOL, SUM_POOL, BATCH_NORM = range(6)
 _TYPES = (torch.float32, torch.float16, torch.bfloat16)
@@ -150,6 +151,7 @@ def _autocast_type(device: str) -> torch.dtype | None:
     return torch.get_autocast_gpu_dtype() if torch.is_autocast_enabled() else None
 
 
+@uncompiled
 def run(
     step: Step,
     x: Tensor,

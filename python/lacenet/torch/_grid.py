@@ -15,6 +15,7 @@ from lacenet._library import declare
 from lacenet.torch._kernel import INT32_MAX, CAxes, Kernel, c_kernel, per_axis
 from lacenet.torch._queue import Queue, current_queue
 from lacenet.torch._rows import Rows
+from lacenet.torch._traceable import uncompiled
 
 
 class _Source(ctypes.Structure):
@@ -39,6 +40,8 @@ _coords = declare("lace_grid_coords", c_int, c_void_p, c_void_p, c_void_p)
 
 def _count_samples(coords: Tensor, samples: int | None, size: Sequence[int] | None) -> int:
     """Refuses coordinates outside the batch or the field, which the library takes on trust."""
+    if samples is not None and not 0 <= samples <= INT32_MAX:
+        raise ArgumentError(f"a batch cannot have {samples} samples")
     if not len(coords):
         return samples or 0
     lowest, highest = torch.stack(torch.aminmax(coords, dim=0)).tolist()
@@ -83,6 +86,7 @@ class Grid:
         self.rows: Rows | None = None
 
     @classmethod
+    @uncompiled
     def create(cls, coords: Tensor, samples: int | None, size: int | Sequence[int] | None) -> Grid:
         if coords.ndim != 2 or coords.dtype not in (torch.int16, torch.int32, torch.int64):
             raise ArgumentError(
@@ -113,6 +117,7 @@ class Grid:
             lineage.stream, lineage.changed_streams = queue.stream, True
         return queue
 
+    @uncompiled
     def derive(self, kernel: Kernel, transposed: bool = False) -> Grid:
         """The sites that a layer makes active."""
         if len(kernel.kernel) != self.dims:
@@ -133,6 +138,7 @@ class Grid:
         """What `derive` has given for these, if it has been asked."""
         return self._derived.get((kernel, transposed))
 
+    @uncompiled
     def coords(self) -> Tensor:
         """A new [sites, 1 + dims] tensor."""
         coords = torch.empty((self.count, 1 + self.dims), dtype=torch.int32, device=self.device)

@@ -74,7 +74,10 @@ class _CKernel(ctypes.Structure):
     ]
 
 
-@functools.cache
+# Not `functools.cache`, which `torch.compile` goes around.
+_made: dict[Kernel, _CKernel] = {}
+
+
 def c_kernel(kernel: Kernel) -> ctypes.Structure:
     """The `lace_kernel`. It stays where it is for ever, so its address may be kept."""
-    return _CKernel(ctypes.sizeof(_CKernel), *kernel)
+    return _made.get(kernel) or _made.setdefault(kernel, _CKernel(ctypes.sizeof(_CKernel), *kernel))

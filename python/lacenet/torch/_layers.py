@@ -18,14 +18,18 @@ from lacenet.torch._tensor import SparseTensor
 POOL_MODES = {"avg": AVG_POOL, "max": MAX_POOL, "sum": SUM_POOL}
 
 
+def _require_sparse(layer: nn.Module, x: object) -> None:
+    if not isinstance(x, SparseTensor):
+        raise TypeError(f"{type(layer).__name__} takes a SparseTensor, not a {type(x).__name__}")
+
+
 class _Windowed(nn.Module):
     def __init__(self, window: Kernel) -> None:
         super().__init__()
         self._window = window
 
     def _window_for(self, x: SparseTensor) -> Kernel:
-        if not isinstance(x, SparseTensor):
-            raise TypeError(f"{type(self).__name__} takes a SparseTensor, not a {type(x).__name__}")
+        _require_sparse(self, x)
         return self._window._replace(ground=True) if x._ground else self._window
 
     def extra_repr(self) -> str:
@@ -88,6 +92,8 @@ class Conv(_Filtered):
         simplex: bool = False,
     ) -> None:
         window = Kernel.of(dims, kernel, stride, padding, dilation)
+        if not 1 <= min_active <= window.taps:
+            raise ArgumentError(f"min_active must be from 1 to {window.taps}, not {min_active}")
         window = window._replace(min_active=min_active, submanifold=submanifold, simplex=simplex)
         super().__init__(window, in_channels, out_channels, groups, bias)
 
@@ -171,6 +177,7 @@ class GlobalPool(nn.Module):
         self.mode = mode
 
     def forward(self, x: SparseTensor) -> Tensor:
+        _require_sparse(self, x)
         return pool(x._features, Step(POOL_MODES[self.mode], WHOLE[x._ground], x._grid))
 
     def extra_repr(self) -> str:
@@ -181,6 +188,7 @@ class Flatten(nn.Module):
     """Each sample's whole field as a row of an ordinary tensor, channel first."""
 
     def forward(self, x: SparseTensor) -> Tensor:
+        _require_sparse(self, x)
         return flatten_field(x._features, x._grid, x._ground)
 
 
@@ -192,4 +200,5 @@ class PerSite(nn.Module):
         self.module = module
 
     def forward(self, x: SparseTensor, *arguments: Any) -> SparseTensor:
+        _require_sparse(self, x)
         return x.replace(self.module(x._features, *arguments))

@@ -19,6 +19,7 @@ from lacenet.torch._rows import to_rows, to_sites
 _PER_SITE = {
     *("abs", "celu", "elu", "gelu", "hardsigmoid", "hardswish", "hardtanh", "leaky_relu", "mish"),
     *("prelu", "relu", "relu6", "relu_", "selu", "sigmoid", "silu", "softplus", "softsign", "tanh"),
+    *("glu", "hardshrink", "log_sigmoid", "rrelu", "softmin", "softshrink", "tanhshrink"),
     *("dropout", "layer_norm", "linear", "log_softmax", "rms_norm", "softmax"),
     *("add", "cat", "concat", "mul", "sub"),
 }
