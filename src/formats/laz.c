@@ -1,8 +1,8 @@
 #include "formats/laz.h"
 
+#include "base/library.h"
 #include "formats/scalar.h"
 
-#include <dlfcn.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -39,31 +39,23 @@ typedef struct laszip_library {
 struct lace_laz {
     lace_las_layout layout;
     laszip_library laszip;
-    void *library, *handle;
+    void *handle;
     bool reading;
     laszip_point *point;
 };
 
-static bool find_function(void *library, const char *name, void *function_address) {
-    void *symbol = dlsym(library, name);
-    memcpy(function_address, &symbol, sizeof symbol);
-    return symbol != NULL;
-}
+#define SYMBOL(name)                                                                               \
+    { "laszip_" #name, offsetof(laszip_library, name) }
 
 static lace_status load_library(lace_laz *laz) {
     static const char *const names[] = {"liblaszip.so.8", "liblaszip.so", "liblaszip.dylib"};
+    static const lace_symbol symbols[] = {
+        SYMBOL(create),    SYMBOL(open_reader),  SYMBOL(get_point_pointer), SYMBOL(read_point),
+        SYMBOL(get_error), SYMBOL(close_reader), SYMBOL(destroy),           {NULL}};
     const char *chosen = getenv("LACENET_LASZIP");
-    for (int i = 0; i < LACE_COUNT_OF(names) && !laz->library; i++)
-        laz->library = dlopen(chosen ? chosen : names[i], RTLD_NOW | RTLD_NODELETE);
-    laszip_library *to = &laz->laszip;
-    if (laz->library && find_function(laz->library, "laszip_create", &to->create) &&
-        find_function(laz->library, "laszip_open_reader", &to->open_reader) &&
-        find_function(laz->library, "laszip_get_point_pointer", &to->get_point_pointer) &&
-        find_function(laz->library, "laszip_read_point", &to->read_point) &&
-        find_function(laz->library, "laszip_get_error", &to->get_error) &&
-        find_function(laz->library, "laszip_close_reader", &to->close_reader) &&
-        find_function(laz->library, "laszip_destroy", &to->destroy))
-        return LACE_OK;
+    for (int i = 0; i < LACE_COUNT_OF(names); i++)
+        if (lace_library_load(chosen ? chosen : names[i], symbols, &laz->laszip) == LACE_OK)
+            return LACE_OK;
     return LACE_FAIL(
         LACE_ERROR_UNSUPPORTED,
         "reading LAZ needs LASzip 3: install it (liblaszip8 with apt, or laszip with conda or "
@@ -136,7 +128,6 @@ void lace_laz_close(lace_laz *laz) {
     if (!laz) return;
     if (laz->reading) laz->laszip.close_reader(laz->handle);
     if (laz->handle) laz->laszip.destroy(laz->handle);
-    if (laz->library) dlclose(laz->library);
     lace_free(laz);
 }
 
