@@ -88,6 +88,15 @@ static void draw_rows_of(trial *t, const conv_plan *plan, bool training, scene *
     conv->y.rows = (plan->transposed ? map->fine : map->coarse)->count + map->window.ground;
 }
 
+/* A third are as a ReLU leaves them, for the kernels that skip zeros. */
+static lace_matrix draw_input(trial *t, int64_t rows, int32_t channels) {
+    const bool rectified = !t->differencing && t->index % 3 == 1;
+    float *values = draw_values(t, "x", rows * channels, -1.5, 1.5);
+    for (int64_t i = 0; rectified && i < rows * channels; i++) values[i] = fmaxf(values[i], 0.0F);
+    describe(t, "%s", rectified ? " rectified" : "");
+    return input_matrix(t, values, rows, channels);
+}
+
 static void run_conv(trial *t, const conv_plan *plan) {
     const bool training = t->differencing || !one_in(t, 4);
     scene drawn;
@@ -98,7 +107,7 @@ static void run_conv(trial *t, const conv_plan *plan) {
     draw_rows_of(t, plan, training, &drawn, &conv);
     draw_filter(t, plan, conv.map ? conv.map->taps : 1, training, &filter);
     conv.activation = draw_activation(t, training ? LACE_SOFTSIGN : LACE_GAUSS);
-    conv.x = draw_matrix(t, "x", conv.x.rows, plan->in);
+    conv.x = draw_input(t, conv.x.rows, plan->in);
     conv.y = output_matrix(t, conv.y.rows, plan->out);
     if (one_in(t, training ? 8 : 2)) {
         describe(t, " residual");

@@ -9,12 +9,14 @@ enum {
     MOST_ROWS = 1024,
     FEWEST_ROWS = 48,
     WIDEST_SLICE = 128,
-    TASKS_PER_THREAD = 8
+    BLOCKS_PER_THREAD = 4,
+    TASKS_PER_THREAD = 32
 };
 
 typedef struct sweeping {
     const lace_sweep *sweep;
     const lace_row_kernels *kernels;
+    void (*multiply)(const lace_product *product);
     lace_patches patches;
     int64_t blocks, block_rows;    /* a block is one slice of some rows */
     int32_t slice_columns, slices; /* in each group */
@@ -30,8 +32,9 @@ static void shift_outside(const lace_product *product, lace_pairs outside) {
     }
 }
 
-static void multiply_taps(const lace_sweep *sweep, const lace_walk *walk, int64_t end,
-                          int64_t channel, lace_product *product) {
+static void multiply_taps(const sweeping *job, const lace_walk *walk, int64_t end, int64_t channel,
+                          lace_product *product) {
+    const lace_sweep *sweep = job->sweep;
     const lace_panels *weights = product->weights;
     for (product->slot = 0; product->slot < weights->taps; product->slot++) {
         const int32_t tap = lace_panel_slot(weights, product->slot);
@@ -40,7 +43,7 @@ static void multiply_taps(const lace_sweep *sweep, const lace_walk *walk, int64_
             shift_outside(product, lace_walk_outside(walk, tap, product->first_row, end));
         }
         product->pairs = lace_walk_pairs(walk, tap, product->first_row, end);
-        if (product->pairs.count) weights->engine->multiply(product);
+        if (product->pairs.count) job->multiply(product);
     }
 }
 
@@ -73,9 +76,9 @@ static void sweep_block(const sweeping *job, int64_t begin, int32_t group, int32
         product.offsets = job->patches.offsets;
         product.segments = job->patches.segments;
         product.depth *= job->patches.run;
-        weights->engine->multiply(&product);
+        job->multiply(&product);
     } else {
-        multiply_taps(sweep, &job->walks[worker], end, channel, &product);
+        multiply_taps(job, &job->walks[worker], end, channel, &product);
     }
     const int64_t place = begin * sweep->y.channels + channel;
     const lace_rows y = {(float *)sweep->y.data + place, sweep->y.channels, end - begin,
@@ -85,19 +88,19 @@ static void sweep_block(const sweeping *job, int64_t begin, int32_t group, int32
 }
 
 /* Each block fetches its share of what the next rows read, and of what the next block writes. */
-static lace_lookahead look_ahead(const sweeping *job, int64_t block, int64_t end) {
+static lace_lookahead look_ahead(const sweeping *job, int64_t block) {
     const lace_sweep *sweep = job->sweep;
     const lace_engine *engine = sweep->flow.weights->engine;
     const int64_t across = (int64_t)job->slices * sweep->flow.weights->groups;
     const double share = 1.0 / (double)job->blocks;
-    const double limit = (double)end * share, next = (double)(block + across) * share;
+    const double next = (double)(block + across) * share;
     const lace_matrix residual = {(float *)sweep->residual, sweep->y.rows, sweep->y.channels};
     lace_lookahead ahead = {0};
-    lace_lookahead_add(&ahead, sweep->y, next - share, LACE_MIN(next, limit));
+    lace_lookahead_add(&ahead, sweep->y, next - share, LACE_MIN(next, 1.0));
     if (residual.data != sweep->y.data)
-        lace_lookahead_add(&ahead, residual, next - share, LACE_MIN(next, limit));
+        lace_lookahead_add(&ahead, residual, next - share, LACE_MIN(next, 1.0));
     if (!job->patches.segments)
-        lace_lookahead_add(&ahead, sweep->flow.x, next, LACE_MIN(next + share, limit));
+        lace_lookahead_add(&ahead, sweep->flow.x, next, LACE_MIN(next + share, 1.0));
     const int64_t pairs = job->patches.segments ? sweep->flow.rows : lace_flow_pairs(&sweep->flow);
     lace_lookahead_pace(&ahead, (double)pairs * share * (double)across * job->slice_columns /
                                     (engine->tile_rows * engine->panel));
@@ -108,7 +111,7 @@ static void sweep_blocks(void *context, int64_t begin, int64_t end, int worker) 
     const sweeping *job = context;
     const int32_t groups = job->sweep->flow.weights->groups;
     for (int64_t i = begin; i < end; i++) {
-        lace_lookahead ahead = look_ahead(job, i, end);
+        lace_lookahead ahead = look_ahead(job, i);
         sweep_block(job, i / job->slices / groups * job->block_rows,
                     (int32_t)(i / job->slices % groups),
                     (int32_t)(i % job->slices) * job->slice_columns, &ahead, worker);
@@ -119,8 +122,10 @@ static void sweep_blocks(void *context, int64_t begin, int64_t end, int worker) 
  * busy it cuts columns first, so that each thread reads only a part of the weights. */
 static int64_t cut_blocks(sweeping *job, int threads) {
     const lace_panels *weights = job->sweep->flow.weights;
-    const int64_t rows = job->sweep->flow.rows, panel = weights->engine->panel;
-    const int64_t wanted = threads > 1 ? (int64_t)threads * TASKS_PER_THREAD / 2 : 1;
+    const int64_t rows = job->sweep->flow.rows;
+    const int64_t panel =
+        job->multiply == weights->engine->multiply ? weights->engine->panel : WIDEST_SLICE;
+    const int64_t wanted = threads > 1 ? (int64_t)threads * BLOCKS_PER_THREAD : 1;
     const int64_t floats = job->patches.segments ? PATCH_BLOCK_FLOATS : BLOCK_FLOATS;
     const int64_t width = LACE_MIN(weights->padded, WIDEST_SLICE);
     int64_t blocks =
@@ -128,6 +133,8 @@ static int64_t cut_blocks(sweeping *job, int threads) {
     const int64_t slices = LACE_MAX(lace_divide_up(weights->padded, WIDEST_SLICE),
                                     lace_divide_up(wanted, blocks * weights->groups));
     job->slice_columns = (int32_t)lace_round_up(lace_divide_up(weights->padded, slices), panel);
+    job->slice_columns = LACE_MIN(job->slice_columns,
+                                  (int32_t)lace_round_up(weights->padded, weights->engine->panel));
     job->slices = (int32_t)lace_divide_up(weights->padded, job->slice_columns);
     const int64_t across = (int64_t)job->slices * weights->groups;
     blocks = LACE_MAX(blocks, LACE_MIN(lace_divide_up(wanted, across), rows / FEWEST_ROWS));
@@ -139,7 +146,10 @@ lace_status lace_cpu_sweep(lace_device *device, const lace_sweep *sweep) {
     const lace_flow *flow = &sweep->flow;
     if (flow->rows == 0 || sweep->y.channels == 0) return LACE_OK;
     const int threads = lace_cpu_threads(device, lace_flow_cycles(flow));
-    sweeping job = {sweep, lace_cpu_table_of(device)->rows};
+    const lace_engine *engine = flow->weights->engine;
+    const bool skips = engine->skipping_pays && engine->skipping_pays(flow->x, flow->weights);
+    sweeping job = {sweep, lace_cpu_table_of(device)->rows,
+                    skips ? engine->multiply_skipping : engine->multiply};
     LACE_TRY(lace_patches_take(device, flow, &job.patches));
     job.blocks = cut_blocks(&job, threads);
     LACE_TRY(

@@ -1,7 +1,8 @@
 /* The gradient of a convolution's weights: for each tap, a sum of outer products over its pairs.
  *
- * The rows are cut into parts by the sizes alone. Each part sums into its own copy of the gradient,
- * and the copies are added in order. Threads also share out taps and columns, which changes no sum.
+ * The rows are cut into parts of equal work, whatever the threads. Each part sums into its own copy
+ * of the gradient, and the copies are added in order. Threads also share out taps and columns,
+ * which changes no sum.
  */
 #include "backend/cpu/conv.h"
 
@@ -10,10 +11,11 @@
 enum {
     BLOCK_ROWS = 1024,    /* that all taps go through while they are in cache */
     PAIRS_PER_PART = 512, /* at each tap, so that the copies cost little */
-    MOST_PARTS = 8,
-    MOST_PART_TAPS = 64, /* with few taps to share out, there may be more parts */
+    MOST_PARTS = 64,
+    MOST_COPIED = 1 << 23, /* floats, unless there are few parts */
+    FEW_PARTS = 8,
     WIDEST_SLICE = 256,
-    TASKS_PER_THREAD = 4
+    TASKS_PER_THREAD = 2
 };
 
 typedef struct summing {
@@ -22,7 +24,7 @@ typedef struct summing {
     lace_patches patches;
     lace_matrix dy;
     lace_walk *walks;
-    int64_t parts, part_rows;
+    int64_t parts, tasks_per_part;
     int32_t units, units_per_task; /* taps, or the segments of patches */
     int32_t unit_depth;            /* rows of the gradient in each */
     int32_t slice_columns, slices; /* in each group */
@@ -39,13 +41,19 @@ typedef struct task {
     lace_outer_product product;
 } task;
 
+static int64_t first_row_of(const summing *job, int64_t part) {
+    const double fraction =
+        lace_map_rows_holding(job->flow->map, (double)part / (double)job->parts);
+    return (int64_t)(fraction * (double)job->flow->rows);
+}
+
 static task task_of(const summing *job, int64_t index) {
     const lace_panels *weights = job->flow->weights;
-    const int64_t part = index % job->parts, slice = index / job->parts;
+    const int64_t part = index / job->tasks_per_part, slice = index % job->tasks_per_part;
     const int32_t first = (int32_t)(slice % job->slices) * job->slice_columns;
     const int64_t group = slice / job->slices % weights->groups;
     const int64_t channel = group * weights->columns + first;
-    task mine = {part * job->part_rows, LACE_MIN((part + 1) * job->part_rows, job->flow->rows)};
+    task mine = {first_row_of(job, part), first_row_of(job, part + 1)};
     mine.first_unit = (int32_t)(slice / job->slices / weights->groups) * job->units_per_task;
     mine.end_unit = LACE_MIN(mine.first_unit + job->units_per_task, job->units);
     mine.gradient =
@@ -146,11 +154,11 @@ static void add_copies(void *context, int64_t begin, int64_t end, int worker) {
 
 static void cut_parts(summing *job) {
     const int32_t taps = job->flow->weights->taps;
-    const int64_t most = LACE_MAX(MOST_PARTS, MOST_PART_TAPS / job->units);
+    const int64_t most =
+        LACE_MAX(FEW_PARTS, LACE_MIN(MOST_PARTS, MOST_COPIED / (job->gradient_floats + 1)));
     const int64_t worthwhile = lace_flow_pairs(job->flow) / taps / PAIRS_PER_PART;
     job->parts = 1;
     while (2 * job->parts <= LACE_MIN(worthwhile, most)) job->parts *= 2;
-    job->part_rows = lace_divide_up(job->flow->rows, job->parts);
 }
 
 /* Shares out the units and then the columns until the threads have enough; counts the tasks. */
@@ -158,13 +166,13 @@ static int64_t cut_tasks(summing *job, int threads) {
     const lace_panels *weights = job->flow->weights;
     const int64_t wanted = threads > 1 ? (int64_t)threads * TASKS_PER_THREAD : 1;
     int64_t tasks = job->parts * weights->groups;
-    job->units_per_task = (int32_t)LACE_MAX(job->units / lace_divide_up(wanted, tasks), 1);
+    job->units_per_task = (int32_t)lace_divide_up(job->units, lace_divide_up(wanted, tasks));
     tasks *= lace_divide_up(job->units, job->units_per_task);
-    const int64_t slices =
-        LACE_MAX(lace_divide_up(weights->columns, WIDEST_SLICE), lace_divide_up(wanted, tasks));
+    const int64_t slices = LACE_MAX(lace_divide_up(weights->columns, WIDEST_SLICE), wanted / tasks);
     job->slice_columns =
         (int32_t)lace_round_up(lace_divide_up(weights->columns, slices), weights->engine->panel);
     job->slices = (int32_t)lace_divide_up(weights->columns, job->slice_columns);
+    job->tasks_per_part = tasks / job->parts * job->slices;
     return tasks * job->slices;
 }
 

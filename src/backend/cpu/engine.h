@@ -59,6 +59,9 @@ struct lace_engine {
     bool depthwise; /* depth is 1, and each column reads its own channel of x */
     bool segmented; /* it takes more than one segment */
     void (*multiply)(const lace_product *product);
+    /* Optional: the same sums without the terms of x's zeros, and whether that is faster. */
+    bool (*skipping_pays)(lace_matrix x, const lace_panels *weights);
+    void (*multiply_skipping)(const lace_product *product);
     void (*multiply_outer)(const lace_outer_product *product);
 };
 

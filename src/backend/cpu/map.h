@@ -18,12 +18,16 @@ static inline lace_pairs lace_pairs_reversed(lace_pairs pairs) {
     return (lace_pairs){pairs.from, pairs.to, pairs.count};
 }
 
+enum { LACE_MAP_MARKS = 64 };
+
 /* `own` of a map. In its lists `to` is the coarse side. */
 typedef struct lace_cpu_map {
     int32_t *positions;  /* [taps, LACE_MAX_DIMS] */
     lace_pairs *pairs;   /* [taps], or NULL between full sets */
     lace_pairs *outside; /* [taps]: in `to`, the rows for which a tap is OUTSIDE; or NULL */
     int64_t pair_count;
+    /* How many pairs come before each even cut of the coarse rows; NULL where work is even. */
+    int64_t *pairs_before; /* [LACE_MAP_MARKS + 1] */
     bool tangled; /* regions share a start, so the fine side repeats rows and does not rise */
 } lace_cpu_map;
 
@@ -53,6 +57,9 @@ lace_pairs lace_walk_pairs(const lace_walk *walk, int32_t tap, int64_t begin, in
 lace_pairs lace_walk_outside(const lace_walk *walk, int32_t tap, int64_t begin, int64_t end);
 /* Writes what each tap of those coarse rows reads, as [end - begin, taps]. */
 void lace_walk_table(const lace_walk *walk, int64_t begin, int64_t end, int32_t *table);
+
+/* The fraction of the rows that holds a given fraction of the pairs, roughly. */
+double lace_map_rows_holding(const lace_map *map, double pairs);
 
 /* Fills in the lists of a map whose `own` has its positions. */
 lace_status lace_map_list_pairs(lace_device *device, const lace_map *map);

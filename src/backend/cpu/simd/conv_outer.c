@@ -13,22 +13,30 @@ typedef struct strip {
     lace_lookahead *ahead;
 } strip;
 
+LACE_KERNEL void multiply_step(const float *row, const float *panel, lace_vec sums[][MOST_VECTORS],
+                               int height, int vectors) {
+    lace_vec dy[MOST_VECTORS];
+    LACE_UNROLL for (int v = 0; v < vectors; v++) dy[v] = vec_load(panel + v * LACE_LANES);
+    LACE_UNROLL for (int i = 0; i < height; i++) {
+        const lace_vec value = vec_splat(row[i]);
+        LACE_UNROLL for (int v = 0; v < vectors; v++) vec_add_product(&sums[i][v], value, dy[v]);
+    }
+}
+
 LACE_KERNEL void multiply_tile(const strip *work, const float *x, const float *panel,
                                lace_rows gradient, int height, int vectors) {
     lace_vec sums[TILE_ROWS][MOST_VECTORS];
     LACE_UNROLL for (int i = 0; i < height; i++) {
         LACE_UNROLL for (int v = 0; v < vectors; v++) sums[i][v] = vec_zero();
     }
-    for (int64_t pair = 0; pair < work->pairs.count; pair++, panel += vectors * LACE_LANES) {
-        const float *row = x + work->rows[pair];
-        lace_vec dy[MOST_VECTORS];
-        LACE_UNROLL for (int v = 0; v < vectors; v++) dy[v] = vec_load(panel + v * LACE_LANES);
-        LACE_UNROLL for (int i = 0; i < height; i++) {
-            const lace_vec value = vec_splat(row[i]);
-            LACE_UNROLL for (int v = 0; v < vectors; v++) sums[i][v] =
-                vec_fma(value, dy[v], sums[i][v]);
+    const int64_t *rows = work->rows, *end = rows + work->pairs.count;
+    while (height > 3 && vectors == TILE_VECTORS && end - rows >= STEPS) {
+        LACE_UNROLL for (int i = 0; i < STEPS; i++, panel += vectors * LACE_LANES) {
+            multiply_step(x + *rows++, panel, sums, height, vectors);
         }
     }
+    for (; rows < end; panel += vectors * LACE_LANES)
+        multiply_step(x + *rows++, panel, sums, height, vectors);
     LACE_UNROLL for (int i = 0; i < height; i++) {
         LACE_UNROLL for (int v = 0; v < vectors; v++) {
             float *place = gradient.data + i * gradient.stride + v * LACE_LANES;

@@ -17,6 +17,19 @@ typedef struct panel {
     int64_t column; /* counted from the product's first */
 } panel;
 
+LACE_KERNEL void multiply_step(const float *const *rows, int64_t k, const float *weights,
+                               int64_t next, lace_vec sums[][MOST_VECTORS], int height,
+                               int vectors) {
+    lace_vec w[MOST_VECTORS];
+    LACE_UNROLL for (int v = 0; v < vectors; v++) {
+        w[v] = vec_load(weights + v / TILE_VECTORS * next + v % TILE_VECTORS * LACE_LANES);
+    }
+    LACE_UNROLL for (int i = 0; i < height; i++) {
+        const lace_vec x = vec_splat(rows[i][k]);
+        LACE_UNROLL for (int v = 0; v < vectors; v++) vec_add_product(&sums[i][v], x, w[v]);
+    }
+}
+
 LACE_KERNEL void multiply_tile(const lace_product *product, const pair *pairs, panel by, int height,
                                int vectors) {
     const int64_t width = LACE_MIN(vectors, TILE_VECTORS) * LACE_LANES;
@@ -36,19 +49,18 @@ LACE_KERNEL void multiply_tile(const lace_product *product, const pair *pairs, p
     }
     for (int32_t segment = 0; segment < product->segments; segment++) {
         int64_t k = product->offsets[segment];
-        for (const int64_t end = k + product->depth; k < end; k++, by.weights += width) {
-            __asm__(""
-                    : "+r"(k)); /* keeps one index for all rows, where compilers would make more */
-            lace_vec w[MOST_VECTORS];
-            LACE_UNROLL for (int v = 0; v < vectors; v++) {
-                w[v] = vec_load(by.weights + v / TILE_VECTORS * by.next +
-                                v % TILE_VECTORS * LACE_LANES);
+        const int64_t end = k + product->depth;
+        if (height > 3 && vectors == TILE_VECTORS) {
+            for (const int64_t last = end - STEPS; k <= last; k += STEPS) {
+                __asm__("" : "+r"(k)); /* one index for all rows, where compilers would make more */
+                LACE_UNROLL for (int i = 0; i < STEPS; i++, by.weights += width) {
+                    multiply_step(rows, k + i, by.weights, by.next, sums, height, vectors);
+                }
             }
-            LACE_UNROLL for (int i = 0; i < height; i++) {
-                const lace_vec x = vec_splat(rows[i][k]);
-                LACE_UNROLL for (int v = 0; v < vectors; v++) sums[i][v] =
-                    vec_fma(x, w[v], sums[i][v]);
-            }
+        }
+        for (; k < end; k++, by.weights += width) {
+            __asm__("" : "+r"(k));
+            multiply_step(rows, k, by.weights, by.next, sums, height, vectors);
         }
     }
     __asm__ volatile("" ::: "memory"); /* reading the pairs again is cheaper than spilling them */

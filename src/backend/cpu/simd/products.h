@@ -10,7 +10,8 @@ enum {
     TILE_ROWS = 6,
     TILE_VECTORS = LACE_VECTOR_REGISTERS / 8,
     PANEL = TILE_VECTORS * LACE_LANES,
-    MOST_VECTORS = 4
+    MOST_VECTORS = 4,
+    STEPS = 4 /* to a turn of a loop: a core shared by two threads is short of issue slots */
 };
 
 /* The rows of the next tile. Low tiles leave the multipliers waiting, so the last two are evened.
@@ -21,6 +22,8 @@ LACE_KERNEL int tile_height(int64_t left) {
 }
 
 void LACE_SIMD(lace_multiply_rows)(const lace_product *product);
+bool LACE_SIMD(lace_skipping_pays)(lace_matrix x, const lace_panels *weights);
+void LACE_SIMD(lace_multiply_skipping)(const lace_product *product);
 void LACE_SIMD(lace_multiply_outer)(const lace_outer_product *product);
 void LACE_SIMD(lace_pack_strip)(const lace_filter *filter, const lace_packed *packed, int32_t group,
                                 int32_t tap, int32_t first);

@@ -8,6 +8,8 @@ static const lace_engine vectors = {
     .tile_rows = TILE_ROWS,
     .segmented = true,
     .multiply = LACE_SIMD(lace_multiply_rows),
+    .skipping_pays = LACE_LANES >= 8 ? LACE_SIMD(lace_skipping_pays) : NULL, /* where measured */
+    .multiply_skipping = LACE_SIMD(lace_multiply_skipping),
     .multiply_outer = LACE_SIMD(lace_multiply_outer),
 };
 

@@ -17,6 +17,7 @@
  *   vec_fma(a, b, c)              a * b + c, rounded once where the processor can
  *   vec_max(a, b), vec_min(a, b)  b if either is NaN
  *   vec_sqrt(a)
+ *   vec_nonzero_bits(a)           bit i is set unless lane i equals zero
  *   vec_zip(a, b, pair)           a[0], b[0], a[1], b[1] ... into two vectors
  *   vec_load_first(from, n)       0 <= n <= LACE_LANES floats, then zeros; touches no others
  *   vec_store_first(to, a, n) */
@@ -34,6 +35,18 @@ typedef int32_t lace_ivec __attribute__((vector_size(sizeof(lace_vec))));
 typedef uint32_t lace_uvec __attribute__((vector_size(sizeof(lace_vec))));
 
 LACE_KERNEL lace_vec vec_zero(void) { return (lace_vec){0}; }
+
+/* *sum += a * b, here and in the sum's own register. Left to itself, GCC reorders an unrolled loop
+ * that fills the registers, and spills. */
+LACE_KERNEL void vec_add_product(lace_vec *sum, lace_vec a, lace_vec b) {
+#if defined(LACE_ISA_AVX2) || defined(LACE_ISA_AVX512)
+    lace_vec total = *sum;
+    __asm__ volatile("vfmadd231ps %2, %1, %0" : "+v"(total) : "v"(a), "v"(b));
+    *sum = total;
+#else
+    *sum = vec_fma(a, b, *sum);
+#endif
+}
 
 /* Loads and stores need no alignment. */
 LACE_KERNEL lace_vec vec_load(const float *from) {

@@ -17,6 +17,10 @@ LACE_KERNEL lace_vec vec_fma(lace_vec a, lace_vec b, lace_vec c) {
     return _mm256_fmadd_ps(a, b, c);
 }
 
+LACE_KERNEL unsigned vec_nonzero_bits(lace_vec a) {
+    return (unsigned)_mm256_movemask_ps(_mm256_cmp_ps(a, _mm256_setzero_ps(), _CMP_NEQ_UQ));
+}
+
 LACE_KERNEL void vec_zip(lace_vec a, lace_vec b, lace_vec *pair) {
     const __m256 low = _mm256_unpacklo_ps(a, b), high = _mm256_unpackhi_ps(a, b);
     pair[0] = _mm256_insertf128_ps(low, _mm256_castps256_ps128(high), 1);

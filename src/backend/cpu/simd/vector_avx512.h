@@ -17,6 +17,10 @@ LACE_KERNEL lace_vec vec_fma(lace_vec a, lace_vec b, lace_vec c) {
     return _mm512_fmadd_ps(a, b, c);
 }
 
+LACE_KERNEL unsigned vec_nonzero_bits(lace_vec a) {
+    return _mm512_cmp_ps_mask(a, _mm512_setzero_ps(), _CMP_NEQ_UQ);
+}
+
 LACE_KERNEL void vec_zip(lace_vec a, lace_vec b, lace_vec *pair) {
     const __m512i low = _mm512_setr_epi32(0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23);
     const __m512i high = _mm512_add_epi32(low, _mm512_set1_epi32(LACE_LANES / 2));

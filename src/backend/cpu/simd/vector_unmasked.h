@@ -16,4 +16,10 @@ LACE_KERNEL void vec_store_first(float *to, lace_vec a, int count) {
     }
 }
 
+LACE_KERNEL unsigned vec_nonzero_bits(lace_vec a) {
+    unsigned bits = 0;
+    LACE_UNROLL for (int i = 0; i < LACE_LANES; i++) bits |= (unsigned)(a[i] != 0.0F) << i;
+    return bits;
+}
+
 #endif
