@@ -35,6 +35,7 @@ void console_catch_signals(void) {
     const struct sigaction action = {.sa_handler = note_signal, .sa_flags = SA_RESTART};
     sigaction(SIGINT, &action, NULL);
     sigaction(SIGTERM, &action, NULL);
+    sigaction(SIGUSR1, &action, NULL); /* mpirun passes this one on, and then waits */
 }
 
 void console_clear(void) {

@@ -78,7 +78,7 @@ def test_killed_at_any_moment_it_resumes_to_the_same_bits(lacenet, tmp_path):
     assert_same_run(tmp_path / "run", tmp_path / "calm")
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGUSR1])
 def test_a_signal_saves_the_place_within_an_epoch(lacenet, call, tmp_path, number):
     flags, steps_per_epoch, step = ["--set", "train.copies=100", "--resume"], 400, 0
     while step % steps_per_epoch == 0:
