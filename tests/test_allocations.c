@@ -152,6 +152,10 @@ static lace_status convert(const task *self, char **result) {
     return lace_run_convert(&options, KEPT("model.safetensors"), self->out, NULL, result);
 }
 
+static bool same_bytes(const lace_buffer *a, const lace_buffer *b) {
+    return a->data && b->data && a->size == b->size && memcmp(a->data, b->data, a->size) == 0;
+}
+
 /* Fails allocation number `turn`, and gives false if the task makes fewer. */
 static bool attempt(const task *work, source from, long turn, lace_buffer *expected) {
     char *result = NULL;
@@ -174,8 +178,7 @@ static bool attempt(const task *work, source from, long turn, lace_buffer *expec
     if (status != LACE_OK && from != JANSSON &&
         (status != LACE_ERROR_MEMORY || !strstr(lace_last_error(), "memory")))
         fail_msg("allocation %ld: status %d: %s", turn, status, lace_last_error());
-    if (status == LACE_OK &&
-        (found.size != expected->size || memcmp(found.data, expected->data, found.size) != 0))
+    if (status == LACE_OK && !same_bytes(&found, expected))
         fail_msg("allocation %ld of source %d: a wrong result, and no error", turn, from);
     lace_buffer_free(&found);
     /* The CUDA runtime keeps some host memory of its own. */

@@ -116,8 +116,8 @@ static int32_t told_by_mpirun(const char *variable) {
 
 void lace_team_place(const lace_team *team, bool threads_given, lace_compute *compute) {
     if (!team->mpi) return;
-    const int32_t neighbours = LACE_MAX(told_by_mpirun("OMPI_COMM_WORLD_LOCAL_SIZE"), 1);
-    const int32_t cores = (int32_t)sysconf(_SC_NPROCESSORS_ONLN) / neighbours;
+    const int32_t neighbours = told_by_mpirun("OMPI_COMM_WORLD_LOCAL_SIZE");
+    const int32_t cores = (int32_t)sysconf(_SC_NPROCESSORS_ONLN) / LACE_MAX(neighbours, 1);
     if (!threads_given) compute->threads = LACE_MAX(LACE_MIN(compute->threads, cores), 1);
     if (compute->device != LACE_DEVICE_AUTO && compute->device != LACE_DEVICE_CUDA) return;
 

@@ -84,7 +84,10 @@ def test_a_signal_saves_the_place_within_an_epoch(lacenet, call, tmp_path, numbe
     while step % steps_per_epoch == 0:
         with start(lacenet, *call, tmp_path / "run", *flags, *FOR_EVER) as process:
             time.sleep(0.01)
+            process.send_signal(signal.SIGSTOP)
+            time.sleep(0.25)  # it looks for a signal five times a second, and after each epoch
             process.send_signal(number)
+            process.send_signal(signal.SIGCONT)
             message = process.stderr.read()
         assert process.returncode == 1 and "give --resume" in message
         step = int(message.split("after step ")[1].split(";")[0])
