@@ -147,7 +147,8 @@ void lace_pool_reset(lace_pool *pool) {
      * take asks for what it needs and reports any failure. */
     const size_t needed = LACE_MAX(pool->peak, first_slab);
     release_slabs(pool);
-    (void)add_slab(pool, needed + needed / 8);
+    /* On the host, room that is never touched costs nothing, and moving again costs page faults. */
+    (void)add_slab(pool, needed + needed / (on_host(pool) ? 2 : 8));
 }
 
 void lace_pool_free(lace_pool *pool) {

@@ -30,9 +30,13 @@ LACE_KERNEL void multiply_tile(const strip *work, const float *x, const float *p
         LACE_UNROLL for (int v = 0; v < vectors; v++) sums[i][v] = vec_zero();
     }
     const int64_t *rows = work->rows, *end = rows + work->pairs.count;
-    while (height > 3 && vectors == TILE_VECTORS && end - rows >= STEPS) {
-        LACE_UNROLL for (int i = 0; i < STEPS; i++, panel += vectors * LACE_LANES) {
-            multiply_step(x + *rows++, panel, sums, height, vectors);
+    if (height > 3 && vectors == TILE_VECTORS) {
+        for (int64_t turns = work->pairs.count / STEPS; turns > 0; turns--) {
+            LACE_UNROLL for (int i = 0; i < STEPS; i++) {
+                multiply_step(x + rows[i], panel + i * PANEL, sums, height, vectors);
+            }
+            rows += STEPS;
+            panel += STEPS * PANEL;
         }
     }
     for (; rows < end; panel += vectors * LACE_LANES)
