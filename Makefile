@@ -46,12 +46,12 @@ lint: lint-tools
 	@$(call configure,build-lint,-DLACE_CUDA=OFF)
 	@scripts/lint.sh build-lint
 
-# libFuzzer on each parser in turn, or on those named. What it learns is kept in build-fuzz/corpus.
+# libFuzzer on each parser, or on those named, JOBS at a time. It resumes from build-fuzz/corpus.
 fuzz: test-tools fuzz-tools
 	@CC=clang-14 $(call configure,build-fuzz,$(sanitizers) -DCMAKE_C_FLAGS=-fsanitize=fuzzer-no-link)
 	@$(call compile,build-fuzz) --target fuzzer fuzz_replay lacenet
 	@PYTHONPATH=tests/cli .venv/bin/python tests/fuzz/campaign.py build-fuzz $(FUZZ_TARGETS) \
-		--seconds $(FUZZ_SECONDS)
+		--seconds $(FUZZ_SECONDS) --jobs $(JOBS)
 
 test-gpu: test-tools
 	@$(call configure,$(BUILD),-DLACE_TESTS=ON -DLACE_CUDA=ON)

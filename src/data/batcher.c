@@ -9,7 +9,7 @@
 #include <string.h>
 
 /* Samples are handed to threads in runs, as rows of a table are too small to share one by one. */
-enum { RUNS_PER_THREAD = 8, SCALE_BATCH = 16 };
+enum { RUNS_PER_THREAD = 8 };
 
 typedef enum row_placing { PLACED_DENSELY, PLACED_BY_COORDS, PLACED_BY_POINTS } row_placing;
 typedef enum row_column { PLACES, FEATURES, ROW_LABELS, FILE_ROWS, COLUMNS } row_column;
@@ -319,45 +319,4 @@ void lace_batcher_free(lace_batcher *batcher) {
     lace_free(batcher->channel_scale);
     lace_free(batcher->workers);
     lace_free(batcher);
-}
-
-static lace_status measure_channels(lace_batcher *batcher, float *largest) {
-    const int32_t channels = batcher->encoder->channels;
-    int64_t indices[SCALE_BATCH];
-    for (int64_t next = 0; next < batcher->source->count;) {
-        lace_batch_request request = {indices};
-        while (request.count < SCALE_BATCH && next < batcher->source->count)
-            indices[request.count++] = next++;
-        lace_filled_batch filled;
-        LACE_TRY(lace_batcher_fill(batcher, &request, &filled));
-        for (int64_t row = 0; row < filled.batch.feature_rows; row++)
-            for (int32_t c = 0; c < channels; c++) {
-                const float size = fabsf(filled.batch.features[row * channels + c]);
-                if (isfinite(size) && size > largest[c]) largest[c] = size;
-            }
-    }
-    return LACE_OK;
-}
-
-static lace_status store_factors(json_t *input, const float *largest, int32_t channels) {
-    json_t *factors = json_array();
-    LACE_TRY(lace_json_set(input, "channel_scale", factors));
-    for (int32_t c = 0; c < channels; c++)
-        LACE_TRY(lace_json_append(factors, json_real(isnormal(largest[c]) ? 1 / largest[c] : 1)));
-    return LACE_OK;
-}
-
-lace_status lace_input_resolve_scale(json_t *input, const lace_encoder *encoder,
-                                     const lace_source *source, int threads) {
-    const char *scale = json_string_value(json_object_get(input, "channel_scale"));
-    if (!scale || strcmp(scale, "max") != 0) return LACE_OK;
-    float *largest = NULL;
-    LACE_NEW(largest, encoder->channels);
-    lace_batcher *batcher = NULL;
-    lace_status status = lace_batcher_create(source, encoder, NULL, NULL, threads, &batcher);
-    if (status == LACE_OK) status = measure_channels(batcher, largest);
-    if (status == LACE_OK) status = store_factors(input, largest, encoder->channels);
-    lace_batcher_free(batcher);
-    lace_free(largest);
-    return status;
 }

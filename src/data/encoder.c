@@ -61,6 +61,7 @@ static lace_status read_settings(lace_encoder *encoder, const json_t *input) {
 
 static lace_status set_up(lace_encoder *encoder, const json_t *input, const lace_source *source,
                           lace_pool *scratch) {
+    /* NOLINTNEXTLINE(*.NullDereference): a type was chosen */
     encoder->settings = lace_alloc((int64_t)encoder->type->settings_bytes, 1);
     if (!encoder->settings) return LACE_ERROR_MEMORY;
     LACE_TRY_IN(read_settings(encoder, input), "input");

@@ -144,7 +144,7 @@ static lace_status list_ids(const bool *present, json_t *input) {
     LACE_TRY(lace_json_set(input, "labels", labels));
     for (int id = 0; id < ID_LIMIT; id++) {
         if (!present[id]) continue;
-        char name[sizeof "65535"];
+        char name[sizeof "-2147483648"];
         (void)snprintf(name, sizeof name, "%d", id);
         LACE_TRY(lace_json_append(labels, json_pack("{sss[i]}", "name", name, "ids", id)));
     }

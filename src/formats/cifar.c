@@ -172,15 +172,7 @@ static bool claims_cifar100(const char *path) {
            (stat(path, &info) == 0 && info.st_size % (cifar100.label_bytes + IMAGE_BYTES) == 0);
 }
 
-static const char *const no_suffixes[] = {NULL};
-
-const lace_format lace_format_cifar10 = {.name = "cifar10",
-                                         .kind = LACE_RAW_IMAGE,
-                                         .suffixes = no_suffixes,
-                                         .open = open_cifar10,
-                                         .claims = claims_cifar10};
-const lace_format lace_format_cifar100 = {.name = "cifar100",
-                                          .kind = LACE_RAW_IMAGE,
-                                          .suffixes = no_suffixes,
-                                          .open = open_cifar100,
-                                          .claims = claims_cifar100};
+const lace_format lace_format_cifar10 = {
+    .name = "cifar10", .kind = LACE_RAW_IMAGE, .open = open_cifar10, .claims = claims_cifar10};
+const lace_format lace_format_cifar100 = {
+    .name = "cifar100", .kind = LACE_RAW_IMAGE, .open = open_cifar100, .claims = claims_cifar100};

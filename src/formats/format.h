@@ -19,7 +19,7 @@ typedef struct lace_open_options {
 typedef struct lace_format {
     const char *name;
     lace_raw_kind kind;
-    const char *const *suffixes; /* ends with NULL */
+    const char *const *suffixes; /* ends with NULL; may be NULL */
     /* Whether the file's first bytes, unpacked, are surely this format's. May be NULL. */
     bool (*recognise)(lace_span start);
 

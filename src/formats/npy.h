@@ -38,6 +38,9 @@ typedef struct lace_npz {
 
 /* Whether this starts a zip archive whose first member is an NPY file. */
 bool lace_npz_recognise(lace_span start);
+static inline bool lace_numpy_recognise(lace_span start) {
+    return lace_npy_recognise(start) || lace_npz_recognise(start);
+}
 /* Lists the arrays without unpacking any. */
 lace_status lace_npz_parse(lace_span contents, lace_pool *pool, lace_npz *archive);
 /* Matches in any case. NULL if there is none. */

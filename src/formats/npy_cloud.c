@@ -163,12 +163,8 @@ static lace_status parse_arrays(const char *path, lace_span contents, lace_pool 
                              &raw->shape);
 }
 
-static bool recognise_arrays(lace_span start) {
-    return lace_npy_recognise(start) || lace_npz_recognise(start);
-}
-
 const lace_format lace_format_npy_cloud = {.name = "npy",
                                            .kind = LACE_RAW_CLOUD,
                                            .suffixes = (const char *const[]){".npy", ".npz", NULL},
-                                           .recognise = recognise_arrays,
+                                           .recognise = lace_numpy_recognise,
                                            .parse = parse_arrays};

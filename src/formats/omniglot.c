@@ -42,11 +42,8 @@ static lace_status parse(const char *path, lace_span contents, lace_pool *scratc
     return LACE_OK;
 }
 
-static const char *const no_suffixes[] = {NULL};
-
 const lace_format lace_format_omniglot = {.name = "omniglot",
                                           .kind = LACE_RAW_STROKES,
-                                          .suffixes = no_suffixes,
                                           .recognise = recognise,
                                           .parse = parse,
                                           .textual = true};

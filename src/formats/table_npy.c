@@ -172,11 +172,7 @@ static lace_status open_arrays(const char *path, const lace_open_options *option
     return status;
 }
 
-static bool recognise(lace_span start) {
-    return lace_npy_recognise(start) || lace_npz_recognise(start);
-}
-
 static const char *const suffixes[] = {".npy", ".npz", NULL};
 
-const lace_format lace_format_npy_table = {"npy-table", LACE_RAW_EVENT, suffixes, recognise,
-                                           open_arrays};
+const lace_format lace_format_npy_table = {"npy-table", LACE_RAW_EVENT, suffixes,
+                                           lace_numpy_recognise, open_arrays};

@@ -17,7 +17,6 @@ static const char *const ignored_options[] = {
     "H",          "V",           "VerbosityLevel", "Architecture",
     "RandomSeed", "BatchLayout", "CreateMVAPdfs",  "IgnoreNegWeightsInTraining"};
 
-enum { DEEPEST_BRACKET = 16 };
 static const double default_epsilon = 1e-4;
 
 typedef struct booking {
@@ -150,42 +149,9 @@ static lace_status read_input_layout(booking *b) {
                      variables);
 }
 
-/* A width is a formula of numbers, N (the number of variables), + - * / and brackets. These give
- * NaN for anything else. */
-static double read_sum(lace_span *rest, double variables, int depth);
-
-static double read_factor(lace_span *rest, double variables, int depth) {
-    if (lace_span_take(rest, "N")) return variables;
-    if (depth < DEEPEST_BRACKET && lace_span_take(rest, "(")) {
-        const double value = read_sum(rest, variables, depth + 1);
-        return lace_span_take(rest, ")") ? value : NAN;
-    }
-    lace_span number = {rest->begin, rest->begin};
-    while (number.end < rest->end && !strchr("+-*/) ", *number.end)) number.end++;
-    rest->begin = number.end;
-    double value;
-    return lace_span_double(number, &value) ? value : NAN;
-}
-
-static double read_product(lace_span *rest, double variables, int depth) {
-    double value = read_factor(rest, variables, depth);
-    for (bool times; (times = lace_span_take(rest, "*")) || lace_span_take(rest, "/");) {
-        const double factor = read_factor(rest, variables, depth);
-        value = times ? value * factor : value / factor;
-    }
-    return value;
-}
-
-static double read_sum(lace_span *rest, double variables, int depth) {
-    double value = read_product(rest, variables, depth);
-    for (bool plus; (plus = lace_span_take(rest, "+")) || lace_span_take(rest, "-");)
-        value += (plus ? 1 : -1) * read_product(rest, variables, depth);
-    return value;
-}
-
 static bool read_width(lace_span text, int32_t variables, int32_t *width) {
-    const double value = read_sum(&text, variables, 0);
-    if (!is_empty(text) || !(value >= 0 && value <= INT32_MAX)) return false;
+    const double value = lace_tmva_formula(text, variables);
+    if (!(value >= 0 && value <= INT32_MAX)) return false;
     *width = (int32_t)value;
     return true;
 }

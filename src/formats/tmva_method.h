@@ -131,6 +131,9 @@ lace_status lace_tmva_read_transforms(const lace_xml *root, const lace_warnings 
 lace_status lace_tmva_book_transform(lace_span option, const lace_source *training,
                                      const lace_warnings *warnings, lace_tmva_method *method);
 
+/* tmva_formula.c. Works out numbers, N, + - * / and brackets, and gives NaN for anything else. */
+double lace_tmva_formula(lace_span text, double variables);
+
 /* tmva_strategy.c. These fill "train", and the dropout of the layers, which must be there.
  * An empty option gives TMVA's defaults. */
 lace_status lace_tmva_read_strategy(lace_span option, const lace_warnings *warnings,

@@ -143,8 +143,9 @@ def test_laz_without_laszip_says_what_to_install(lacenet, tmp_path):
 
 
 @pytest.mark.parametrize("name", ["format3", "format8"])
-def test_laz_equals_las(lacenet, model, tmp_path, name):
-    """The pairs were written by laspy from the same random records."""
+def test_laz_equals_las(lacenet, plain_build, model, tmp_path, name):
+    """The pairs were written by laspy from the same random records. AddressSanitizer cannot follow
+    the C++ exceptions of a library that is loaded late."""
     packed, plain = DATA / f"{name}.laz", DATA / f"{name}.las"
     probe = subprocess.run(lacenet.command("info", packed), capture_output=True, text=True)
     if "needs LASzip" in probe.stderr:

@@ -1,11 +1,12 @@
-"""Runs libFuzzer on each target in turn, and prints what that took and found."""
+"""Runs libFuzzer on each target, and prints what that took and found."""
 
 import argparse
 import os
 import re
-import resource
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 from seeds import BESIDE, write_seeds
@@ -17,6 +18,7 @@ VOCABULARIES = {
     "formats/table*.c": "csv npy-table",
     "formats/npy.c": "npy-table",
     "formats/safetensors.c": "sparse model checkpoint",
+    "api/resume.c": "checkpoint",
     "formats/tmva_*.c": "tmva booking",
     "formats/open.c": "any",
     "net/*.c": "network model",
@@ -39,11 +41,6 @@ def write_dictionary(target, path):
     return path
 
 
-def cpu_seconds():
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return usage.ru_utime + usage.ru_stime
-
-
 def fuzz(options, corpus, target):
     """Whether the target held. libFuzzer's limit is on the clock, so the CPU time is given too."""
     dictionary = write_dictionary(target, corpus / f"{target}.dict")
@@ -52,12 +49,12 @@ def fuzz(options, corpus, target):
     flags.update(max_len=4096, artifact_prefix=corpus / f"{target}-", print_final_stats=1)
     command = [options.build / "fuzzer", corpus / target, *(f"-{k}={v}" for k, v in flags.items())]
     environment = {"ASAN_OPTIONS": SANITIZER_OPTIONS, **os.environ, "LACENET_FUZZ_TARGET": target}
-    before = cpu_seconds()
-    with open(log, "w") as output:
-        held = subprocess.run(command, env=environment, stderr=output).returncode == 0
+    with open(log, "w") as output, subprocess.Popen(command, env=environment, stderr=output) as run:
+        _, status, usage = os.wait4(run.pid, 0)
+    held, seconds = status == 0, usage.ru_utime + usage.ru_stime
     runs = re.findall(r"executed_units: (\d+)", log.read_text(errors="replace")) or ["?"]
     verdict = "held" if held else f"FAILED: see {log}"
-    print(f"{target}\t{cpu_seconds() - before:.1f} CPU s\t{runs[-1]} runs\t{verdict}", flush=True)
+    print(f"{target}\t{seconds:.1f} CPU s\t{runs[-1]} runs\t{verdict}", flush=True)
     return held
 
 
@@ -66,6 +63,7 @@ def main():
     parser.add_argument("build", type=Path, help="a build with the fuzzer and the program")
     parser.add_argument("targets", nargs="*", help="default: all")
     parser.add_argument("--seconds", type=int, default=600, help="for each target")
+    parser.add_argument("--jobs", type=int, default=1, help="targets at a time")
     parser.add_argument("--hang", type=int, default=60, help="seconds that one input may take")
     parser.add_argument("--corpus", type=Path, help="default: BUILD/corpus")
     options = parser.parse_args()
@@ -73,7 +71,8 @@ def main():
     known = write_seeds(options.build / "lacenet", corpus)
     if unknown := set(options.targets) - set(known):
         parser.error(f"no target {unknown.pop()}; there are: {' '.join(known)}")
-    held = [fuzz(options, corpus, name) for name in options.targets or known]
+    with ThreadPoolExecutor(options.jobs) as pool:
+        held = list(pool.map(partial(fuzz, options, corpus), options.targets or known))
     return 0 if all(held) else 1
 
 

@@ -8,9 +8,13 @@
 #include "formats/open.h"
 #include "formats/tmva.h"
 
+#include <limits.h>
+#include <stdio.h>
 #include <string.h>
 
 enum { MOST_VALUES = 4096, MOST_LAYERS = 24, MOST_CHANNELS = 64, MOST_REACH = 16, ROWS = 2 };
+
+static const lace_compute compute = {sizeof compute, LACE_DEVICE_CPU, .threads = 1};
 
 static bool is_small_field(const lace_field *field, double channels) {
     for (int axis = 0; field->bounded && axis < field->dims; axis++) channels *= field->size[axis];
@@ -38,7 +42,6 @@ static void predict_and_learn(const lace_model *model) {
     const lace_model_info *info = lace_model_describe(model);
     int32_t coords[ROWS * (1 + LACE_MAX_DIMS)] = {0};
     coords[1 + info->field.dims] = 1; /* the origins of two samples */
-    const lace_compute compute = {sizeof compute, LACE_DEVICE_CPU, .threads = 1};
     const lace_batch batch = {sizeof batch,         ROWS,
                               info->field.dims,     info->channels,
                               .coord_rows = ROWS,   .coords = coords,
@@ -108,10 +111,24 @@ lace_status fuzz_model(const fuzz_input *input) {
     return exercise(model);
 }
 
+/* The checkpoint is also the network. The settings that make a run long are fixed. */
+static void resume(const char *checkpoint) {
+    static const char *const overrides[] = {"train.epochs=2", "train.copies=1", "train.rescale=0",
+                                            "train.batch_size=2", NULL};
+    char folder[PATH_MAX];
+    snprintf(folder, sizeof folder, "%s", fuzz_scratch(""));
+    const lace_train_options options = {sizeof options, checkpoint, fuzz_scratch("a.csv"),
+                                        .out = folder, .resume = true};
+    (void)lace_run_train(&(lace_run_options){sizeof(lace_run_options), &compute, overrides},
+                         &options, NULL);
+}
+
+/* Beside the checkpoint is the table that it was trained on. */
 lace_status fuzz_checkpoint(const fuzz_input *input) {
     const lace_run_folder folder = {.paths[LACE_FILE_CHECKPOINT] = (char *)input->path};
     lace_checkpoint checkpoint = {0};
     const lace_status status = lace_checkpoint_read(&folder, &LACE_ALONE, &checkpoint);
+    if (status == LACE_OK && is_small(checkpoint.model)) resume(input->path);
     lace_checkpoint_free(&checkpoint);
     return status;
 }

@@ -4,6 +4,7 @@ import gzip
 import io
 import json
 import lzma
+import re
 import struct
 import subprocess
 import zipfile
@@ -184,27 +185,35 @@ def weights(folder):
     }
 
 
+def batches(folder):
+    labelled = write_batch(folder / "a.safetensors", [[0, 1], [1, 0], [1, 1]], POINTS, [0, 1], 2)
+    tensors = {"coords": np.array([[0, -1, 2]]), "features": np.ones((1, 2))}
+    tensors.update(targets=POINTS[:1], weights=POINTS[0, :1])
+    weighted = write_tensors(folder / "b.safetensors", tensors)
+    return {"sparse": [labelled.read_bytes(), framed(labelled), framed(weighted)]}
+
+
 def trained(program, folder):
-    batch = write_batch(folder / "b.safetensors", [[0, 1], [1, 0], [1, 1]], POINTS, [0, 1, 1], 3)
     layers = [{"type": "conv", "kernel": 2, "channels": 2, "activation": "softmax"}]
-    network = {"dims": 1, "size": 2, "layers": layers, "train": {"epochs": 1, "validation": 0.4}}
+    train = {"epochs": 1, "copies": 1, "rescale": 0, "batch_size": 2, "validation": 0.4}
+    network = {"dims": 1, "size": 2, "layers": layers, "train": train}
     (folder / "net.json").write_text(json.dumps(network))
-    command = [program, "train", folder / "net.json", "--train", batch, "--out", folder]
+    (folder / "a.csv").write_bytes(TABLE)
+    command = [program, "train", folder / "net.json", "--train", folder / "a.csv", "--out", folder]
     subprocess.run([*command, "--overwrite", "--device", "cpu"], check=True, capture_output=True)
-    checkpoint = folder / "checkpoint.safetensors"
+    model, checkpoint = folder / "model.safetensors", folder / "checkpoint.safetensors"
     tensors, metadata = read_tensors(checkpoint)
-    metadata["run"] = '{"format": 1, "step": 1}'  # the real one holds timings, which vary
-    model = folder / "model.safetensors"
+    metadata["run"] = re.sub(r"\d+\.\d+(e-?\d+)?", "0.5", metadata["run"])  # timings vary
     return {
-        "sparse": [batch.read_bytes(), framed(batch)],
         "model": [model.read_bytes(), framed(model)],
-        "checkpoint": [framed(write_tensors(checkpoint, tensors, metadata))],
+        "checkpoint": [framed(write_tensors(checkpoint, tensors, metadata)) + BESIDE + TABLE],
     }
 
 
 def all_seeds(program, folder):
     """Gives a list of inputs by target. `folder` is for scratch files."""
-    seeds = {**shapes(), **drawings(), **tables(), **weights(folder), **trained(program, folder)}
+    seeds = {**shapes(), **drawings(), **tables(), **weights(folder), **batches(folder)}
+    seeds.update(trained(program, folder))
     networks = [f'{{"layers": [{layers}], {rest}}}'.encode() for layers, rest in NETWORKS]
     seeds["network"] = [*networks, networks[1] + BESIDE + b"layers.up.channels=3"]
     recognised = (

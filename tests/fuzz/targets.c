@@ -33,7 +33,7 @@ static const fuzz_target targets[] = {
     {"hierarchy", fuzz_hierarchy, "a.txt"},
     {"network", fuzz_network},
     {"model", fuzz_model, "model.safetensors"},
-    {"checkpoint", fuzz_checkpoint, "checkpoint.safetensors"},
+    {"checkpoint", fuzz_checkpoint, "checkpoint.safetensors", "a.csv"},
     {"tmva", fuzz_model, "a.weights.xml"},
     {"booking", fuzz_booking, .file_beside = "a.csv", .may_expand = true},
     {"cnn2015", fuzz_cnn2015, "a.cnn"},
