@@ -78,7 +78,7 @@ static int32_t depth_of(const lace_tensor *tensor) { return tensor ? tensor->rem
 
 void lace_tape_allow_remaking(lace_run *run, lace_tensor *tensor, int32_t count) {
     /* A whole chain comes back at once, which a long one would make the peak. */
-    enum { DEEPEST = 3 };
+    enum { DEEPEST = 4 };
     const size_t least = run->device->least_remade_bytes;
     if (!least || lace_matrix_bytes(run->device, tensor->values) < least) return;
     int32_t depth = 0;
@@ -96,6 +96,15 @@ void lace_tape_allow_remaking(lace_run *run, lace_tensor *tensor, int32_t count)
     }
 }
 
+/* For a tensor that will not have to be made again. */
+static void forget_maker(lace_run *run, lace_tensor *tensor) {
+    for (lace_step *step = tensor->maker; step && step->output == tensor; step = step->earlier) {
+        let_go(run, step->input, true);
+        let_go(run, step->bypass[0], true);
+    }
+    tensor->maker = NULL;
+}
+
 /* NOLINTNEXTLINE(misc-no-recursion): no deeper than `remaking_depth` */
 static lace_status restore(lace_run *run, lace_tensor *tensor) {
     if (!tensor || tensor->values.data || !tensor->maker) return LACE_OK;
@@ -106,6 +115,7 @@ static lace_status restore(lace_run *run, lace_tensor *tensor) {
         LACE_TRY(restore(run, step->bypass[0]));
         LACE_TRY(step->remake(run, step));
     }
+    forget_maker(run, tensor);
     return LACE_OK;
 }
 
@@ -142,10 +152,7 @@ static lace_status rewind_step(lace_run *run, lace_step *step) {
     }
     let_go(run, kept_input(step), step->claims);
     let_go(run, kept_output(step), step->claims);
-    if (step->output->maker) {
-        let_go(run, step->input, true);
-        let_go(run, step->bypass[0], true);
-    }
+    forget_maker(run, step->output);
     LACE_TRY(pass_on(run, dy, step->bypass[0], !wants_gradient(step->bypass[1])));
     LACE_TRY(pass_on(run, dy, step->bypass[1], true));
     /* Several steps in a row may share an output. */

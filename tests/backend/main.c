@@ -5,7 +5,7 @@
  *   LACENET_TEST_PRECISION  any of fp32,tf32,fp16,bf16
  *   LACENET_TEST_OPERATION  names from the table below; "conv*" matches a prefix
  *   LACENET_TEST_CASE       one case's number
- *   LACENET_TEST_ROUNDS     runs this many times as many cases
+ *   LACENET_TEST_ROUNDS     runs this many times as many cases, perhaps a fraction
  *   LACENET_TEST_SEED       draws other cases
  */
 #include "cases.h"
@@ -87,9 +87,9 @@ typedef struct job {
     int failures, gradients_checked;
 } job;
 
-static long setting(const char *name, long otherwise) {
+static double setting(const char *name, double otherwise) {
     const char *text = getenv(name);
-    return text && *text ? strtol(text, NULL, 10) : otherwise;
+    return text && *text ? strtod(text, NULL) : otherwise;
 }
 
 static bool is_chosen(const char *variable, const char *name) {
@@ -173,9 +173,10 @@ static void run_job(void **state) {
     assert_ok(open_subject(&subjects[0], 1, &j->reference));
     for (int run = 0; run < (j->subject->kind == LACE_DEVICE_CPU ? RUNS : 1); run++)
         assert_ok(open_subject(j->subject, thread_counts[run], &j->devices[run]));
-    const long only = setting("LACENET_TEST_CASE", -1);
-    const long cases = setting("LACENET_TEST_ROUNDS", 1) *
-                       (differencing ? j->operation->gradient_cases : j->operation->cases);
+    const long only = (long)setting("LACENET_TEST_CASE", -1);
+    const long cases =
+        (long)ceil(setting("LACENET_TEST_ROUNDS", 1) *
+                   (differencing ? j->operation->gradient_cases : j->operation->cases));
     for (long index = LACE_MAX(0, only); index < (only < 0 ? cases : only + 1); index++)
         if (!(differencing ? difference_case : compare_case)(j, (int)index)) break;
     if (j->failures > 0) fail_msg("%d of %ld cases failed", j->failures, cases);
