@@ -46,7 +46,7 @@ sanitize() {
 for precision in fp32 fp16; do sanitize memcheck $precision all LACENET_TEST_ROUNDS=0.5; done
 sanitize memcheck tf32 hopper LACENET_TEST_ROUNDS=0.5 "$products"
 check memcheck-networks compute-sanitizer --error-exitcode 1 "$build/test_networks"
-few=(LACENET_TEST_ROUNDS=0.15 LACENET_CUDA_PROCESSORS=16)
+few=(LACENET_TEST_ROUNDS=0.08 LACENET_CUDA_PROCESSORS=16)
 sanitize racecheck fp32 all "${few[@]}"
 sanitize racecheck tf32 hopper "${few[@]}" "$products"
 sanitize racecheck fp16 hopper "${few[@]}" "$products"

@@ -4,12 +4,12 @@ import csv
 
 import pytest
 
-STEPS = 40
+STEPS = ["--epochs", 8, "--set", "train.copies=5", "--batch-size", 1]
 
 
 def losses(lacenet, shared, folder, precision):
     scan = shared / "data/semantickitti/scan_a.bin.xz"
-    flags = ["--epochs", STEPS, "--precision", precision, "--quiet", "--out", folder / precision]
+    flags = [*STEPS, "--precision", precision, "--quiet", "--out", folder / precision]
     lacenet("train", "resunet42", "--train", scan, *flags)
     with open(folder / precision / "metrics.csv") as metrics:
         return [float(row["loss"]) for row in csv.DictReader(metrics)]

@@ -128,8 +128,8 @@ class multiplier {
         for (; pieces > 0; pieces -= LINE_PIECES) {
             barrier_await(ring.filled(), ring.parity);
             Tile::multiply(sums, ring.tile(), warp);
-            __syncwarp();
-            if (lane_index() == 0) barrier_arrive(ring.emptied());
+            /* Every lane arrives, which costs nothing and lets racecheck follow the ring. */
+            barrier_arrive(ring.emptied());
             ring.advance();
         }
     }
@@ -191,7 +191,7 @@ __global__ void __launch_bounds__(PRODUCT_THREADS, Tile::BLOCKS)
             auto own = ring;
             own.stage = threadIdx.x;
             barrier_init(own.filled(), GATHERING_WARPS * WARP);
-            barrier_init(own.emptied(), MULTIPLYING_WARPS);
+            barrier_init(own.emptied(), MULTIPLYING_WARPS * WARP);
         }
         __syncthreads();
         await_previous_kernel();

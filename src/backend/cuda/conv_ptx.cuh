@@ -80,7 +80,8 @@ __device__ __forceinline__ void barrier_arrive(uint32_t barrier) {
 
 /* Arrives once all the copies that this thread has started are done. */
 __device__ __forceinline__ void barrier_arrive_after_copies(uint32_t barrier) {
-    asm volatile("cp.async.mbarrier.arrive.noinc.shared.b64 [%0];" ::"r"(barrier) : "memory");
+    asm volatile("cp.async.mbarrier.arrive.shared.b64 [%0];" ::"r"(barrier) : "memory");
+    barrier_arrive(barrier);
 }
 
 /* Waits until the phase of this parity is over. A new barrier has just ended an odd one. */
