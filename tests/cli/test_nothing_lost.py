@@ -59,22 +59,26 @@ def assert_same_run(first, second):
 def test_killed_at_any_moment_it_resumes_to_the_same_bits(lacenet, tmp_path):
     """Epochs are so short that much of the time goes on writing checkpoints."""
     layers = [{**BODY[0], "dropout": 0.25}, *BODY[1:], {"type": "dropout"}, HEAD]
-    settings = {"schedule": "one_cycle", "epochs": 20, "accumulate": 3, "rescale": 1}
-    settings |= {"validation": 0.2, "patience": 20}
+    settings = {"schedule": "exponential", "accumulate": 3, "rescale": 1}
+    settings |= {"validation": 0.2, "patience": 10**6}
     augment = {"augment": {"rotate": 20}}
     network = write_network(tmp_path / "net.json", layers, train=settings, input=augment)
     call = ["train", network, "--train", write_pictures(tmp_path / "data"), "--resume", "--out"]
-    lacenet(*call, tmp_path / "calm")
+    moments = random.Random(0)
 
-    moments, resumed = random.Random(0), 0
-    for _ in range(8):
-        with start(lacenet, *call, tmp_path / "run") as process:
-            resumed += "resuming" in process.first_line
+    def kill_after_an_epoch(*flags):
+        with start(lacenet, *call, tmp_path / "run", *flags) as process:
             process.stderr.readline()
             time.sleep(moments.uniform(0, 0.004))
             process.kill()
-    lacenet(*call, tmp_path / "run")
-    assert resumed
+        return "resuming" in process.first_line
+
+    assert [kill_after_an_epoch(*FOR_EVER) for _ in range(5)] == [False] + 4 * [True]
+    epochs = ["--epochs", (tmp_path / "run" / "metrics.csv").read_text().count("\n") + 2]
+    for _ in range(3):
+        kill_after_an_epoch(*epochs)
+    for run in ("run", "calm"):
+        lacenet(*call, tmp_path / run, *epochs)
     assert_same_run(tmp_path / "run", tmp_path / "calm")
 
 
@@ -147,7 +151,7 @@ def test_a_full_disk_keeps_the_last_checkpoint(lacenet, call, tmp_path):
         process.stderr.readline()
         resource.prlimit(process.pid, *limit)
         message = process.stderr.readlines()[-1]
-    assert process.returncode == 1 and "checkpoint.safetensors: cannot write" in message
+    assert process.returncode == 1 and "cannot write: File too large" in message
     before = contents(run)
     assert sorted(before) == ["checkpoint.safetensors", "metrics.csv"]
 
