@@ -12,10 +12,9 @@ enum {
     BLOCK_ROWS = 1024,    /* that all taps go through while they are in cache */
     PAIRS_PER_PART = 512, /* at each tap, so that the copies cost little */
     MOST_PARTS = 64,
-    MOST_COPIED = 1 << 23, /* floats, unless there are few parts */
-    FEW_PARTS = 8,
+    MOST_COPIED = 1 << 23, /* floats; a large gradient has enough taps and columns to share out */
     WIDEST_SLICE = 256,
-    TASKS_PER_THREAD = 2
+    TASKS_PER_THREAD = 4
 };
 
 typedef struct summing {
@@ -93,8 +92,9 @@ static void add_up_seen(const summing *job, const task *mine, int32_t tap, lace_
 
 /* Fetches the next block's rows, if the task reads enough of them for that to pay. */
 static lace_lookahead look_ahead(const summing *job, const task *mine, int64_t next) {
-    enum { PRODUCTS_PER_STEP = 9216 }; /* about those of a tile over a strip of pairs */
+    enum { PAIRS_PER_STEP = 96 }; /* a step is a tile over a strip of about so many */
     const lace_flow *flow = job->flow;
+    const lace_engine *engine = flow->weights->engine;
     const double begin = (double)next / (double)flow->rows;
     const double end = (double)LACE_MIN(next + BLOCK_ROWS, mine->end) / (double)flow->rows;
     const double pairs =
@@ -104,7 +104,7 @@ static lace_lookahead look_ahead(const summing *job, const task *mine, int64_t n
     lace_lookahead_add(&ahead, job->dy, begin, end);
     if (!job->patches.segments) lace_lookahead_add(&ahead, flow->x, begin, end);
     lace_lookahead_pace(&ahead, pairs * (end - begin) * flow->weights->depth * job->dy.channels /
-                                    PRODUCTS_PER_STEP);
+                                    (PAIRS_PER_STEP * engine->tile_rows * engine->panel));
     return ahead;
 }
 
@@ -154,8 +154,7 @@ static void add_copies(void *context, int64_t begin, int64_t end, int worker) {
 
 static void cut_parts(summing *job) {
     const int32_t taps = job->flow->weights->taps;
-    const int64_t most =
-        LACE_MAX(FEW_PARTS, LACE_MIN(MOST_PARTS, MOST_COPIED / (job->gradient_floats + 1)));
+    const int64_t most = LACE_MIN(MOST_PARTS, MOST_COPIED / (job->gradient_floats + 1));
     const int64_t worthwhile = lace_flow_pairs(job->flow) / taps / PAIRS_PER_PART;
     job->parts = 1;
     while (2 * job->parts <= LACE_MIN(worthwhile, most)) job->parts *= 2;
@@ -164,7 +163,9 @@ static void cut_parts(summing *job) {
 /* Shares out the units and then the columns until the threads have enough; counts the tasks. */
 static int64_t cut_tasks(summing *job, int threads) {
     const lace_panels *weights = job->flow->weights;
-    const int64_t wanted = threads > 1 ? (int64_t)threads * TASKS_PER_THREAD : 1;
+    /* Parts are even and read each row once, so they are split only if they do not go round. */
+    const bool enough = job->parts % threads == 0 || job->parts >= 2 * (int64_t)threads;
+    const int64_t wanted = enough ? 1 : (int64_t)threads * TASKS_PER_THREAD;
     int64_t tasks = job->parts * weights->groups;
     job->units_per_task = (int32_t)lace_divide_up(job->units, lace_divide_up(wanted, tasks));
     tasks *= lace_divide_up(job->units, job->units_per_task);
