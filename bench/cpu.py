@@ -78,14 +78,18 @@ class Bench:
         self.processor = result["processor"]
         return result
 
+    def timings(self, threads: int) -> int:
+        """With many threads a timing is shorter and varies more, so there are more of them."""
+        return self.repeat * max((threads or self.threads) // 4, 1)
+
     def layer(self, cloud: str, channels: int, *flags: str, threads: int = 0) -> dict[str, Any]:
         file, voxel, _ = CLOUDS[cloud]
-        sizes = ("--voxel", voxel, "--channels", channels, "--repeat", 3 * self.repeat)
+        sizes = ("--voxel", voxel, "--channels", channels, "--repeat", 3 * self.timings(threads))
         return self.lacenet("bench", "layer", self.path(file), *sizes, *flags, threads=threads)
 
     def resunet(self, *flags: str, threads: int = 0) -> dict[str, Any]:
         words = ("bench", "network", "resunet42", self.path(CLOUDS["scan"][0]))
-        return self.lacenet(*words, "--repeat", self.repeat, *flags, threads=threads)
+        return self.lacenet(*words, "--repeat", self.timings(threads), *flags, threads=threads)
 
     def sites(self, cloud: str) -> Any:
         import torch
@@ -198,7 +202,7 @@ def bf16(bench: Bench) -> Table:
     """The layer with bf16 products, forward / with both gradients"""
     rows = []
     for cloud in CLOUDS:
-        for channels in (64, 128, 256):
+        for channels in (64, 128):
             row: dict[str, Any] = {"sites": cloud, "channels": channels}
             for precision in ("fp32", "bf16"):
                 result = bench.layer(cloud, channels, "--precision", precision)
