@@ -123,14 +123,16 @@ static void sweep_blocks(void *context, int64_t begin, int64_t end, int worker) 
 static int64_t cut_blocks(sweeping *job, int threads) {
     const lace_panels *weights = job->sweep->flow.weights;
     const int64_t rows = job->sweep->flow.rows;
-    const int64_t panel =
-        job->multiply == weights->engine->multiply ? weights->engine->panel : WIDEST_SLICE;
+    /* Skipping zeros has a cost for each strip of pairs, and needs wide slices. */
+    const bool skips = job->multiply != weights->engine->multiply;
+    const int64_t panel = skips ? WIDEST_SLICE : weights->engine->panel;
+    const int64_t widest = WIDEST_SLICE << skips;
     const int64_t wanted = threads > 1 ? (int64_t)threads * BLOCKS_PER_THREAD : 1;
-    const int64_t floats = job->patches.segments ? PATCH_BLOCK_FLOATS : BLOCK_FLOATS;
-    const int64_t width = LACE_MIN(weights->padded, WIDEST_SLICE);
+    const int64_t floats = (job->patches.segments ? PATCH_BLOCK_FLOATS : BLOCK_FLOATS) << skips;
+    const int64_t width = LACE_MIN(weights->padded, widest);
     int64_t blocks =
         lace_divide_up(rows, LACE_MAX(LACE_MIN(floats / width, MOST_ROWS), FEWEST_ROWS));
-    const int64_t slices = LACE_MAX(lace_divide_up(weights->padded, WIDEST_SLICE),
+    const int64_t slices = LACE_MAX(lace_divide_up(weights->padded, widest),
                                     lace_divide_up(wanted, blocks * weights->groups));
     job->slice_columns = (int32_t)lace_round_up(lace_divide_up(weights->padded, slices), panel);
     job->slice_columns = LACE_MIN(job->slice_columns,

@@ -2,11 +2,13 @@
  * registers and takes a row of weights for each value that is not zero. That needs a load for every
  * product, so the weights are cut into pieces that stay in the first cache. The terms come in the
  * same order as in conv_product.c. */
+#include "backend/cpu/arrays.h"
 #include "backend/cpu/pass.h"
 #include "backend/cpu/simd/products.h"
 
 /* Eight sums keep the multipliers busy, and twelve leave a few registers. */
 enum { NARROW = 8, WIDE = 12, PIECE_DEPTH = LACE_LANES > 8 ? 48 : 64, STRIP_PAIRS = 256 };
+enum { AHEAD = 2, FEWEST_TO_SORT = 40 };
 
 typedef struct pair {
     const float *x;
@@ -23,29 +25,45 @@ LACE_KERNEL uint64_t find_present(const float *x, int64_t depth) {
     return present;
 }
 
+LACE_KERNEL void prefetch_span(const float *values, int count) {
+    LACE_UNROLL for (int i = 0; i < count; i += LACE_LINE_FLOATS) __builtin_prefetch(values + i);
+}
+
+/* AHEAD more pairs must follow the last, to be prefetched. */
 LACE_KERNEL void multiply_pairs(const pair *pairs, int64_t count, const float *weights,
                                 int64_t next, int64_t column, int vectors, lace_lookahead *ahead) {
-    for (const pair *at = pairs; at < pairs + count; at++) {
+    const float *panels[WIDE / TILE_VECTORS];
+    LACE_UNROLL for (int i = 0; i < vectors / TILE_VECTORS; i++) {
+        panels[i] = weights + i * next;
+        __asm__("" : "+r"(panels[i])); /* a register each, and no additions in the inner loop */
+    }
+    for (const pair *at = pairs, *end = pairs + count; at < end; at++) {
         const float *x = at->x;
         float *place = at->sums + column;
-        lace_lookahead_step(ahead);
         lace_vec sums[WIDE];
         LACE_UNROLL for (int v = 0; v < vectors; v++) sums[v] = vec_load(place + v * LACE_LANES);
-        const float *later = at[LACE_MIN(2, pairs + count - 1 - at)].sums + column;
-        LACE_UNROLL for (int i = 0; i < vectors * LACE_LANES; i += LACE_LINE_FLOATS) {
-            __builtin_prefetch(later + i);
-        }
+        prefetch_span(at[AHEAD].sums + column, vectors * LACE_LANES);
+        prefetch_span(at[AHEAD].x, PIECE_DEPTH);
+        lace_lookahead_step(ahead);
         for (uint64_t present = at->present; present; present &= present - 1) {
             const uint64_t k = (uint64_t)__builtin_ctzll(present);
             const lace_vec value = vec_splat(x[k]);
-            const float *row = weights + k * PANEL;
             LACE_UNROLL for (int v = 0; v < vectors; v++) {
-                const float *w = row + v / TILE_VECTORS * next + v % TILE_VECTORS * LACE_LANES;
-                sums[v] = vec_fma(value, vec_load(w), sums[v]);
+                const float *row = panels[v / TILE_VECTORS] + k * PANEL;
+                sums[v] = vec_fma(value, vec_load(row + v % TILE_VECTORS * LACE_LANES), sums[v]);
             }
         }
         LACE_UNROLL for (int v = 0; v < vectors; v++) vec_store(place + v * LACE_LANES, sums[v]);
     }
+}
+
+/* Puts pairs with equally many values together, so that the end of each one's loop is foreseen. */
+static void sort_pairs(const pair *pairs, int64_t count, pair *sorted) {
+    int64_t places[PIECE_DEPTH + 1] = {0};
+    for (int64_t i = 0; i < count; i++) places[__builtin_popcountll(pairs[i].present)]++;
+    lace_counts_to_places(places, PIECE_DEPTH + 1);
+    for (int64_t i = 0; i < count; i++)
+        sorted[places[__builtin_popcountll(pairs[i].present)]++] = pairs[i];
 }
 
 /* The vectors to take next, of so many columns; 0 if they are too few. */
@@ -74,7 +92,9 @@ static void multiply_piece(const lace_product *product, const pair *pairs, int64
 
 static void multiply_strip(const lace_product *product, lace_pairs some) {
     const lace_product p = *product;
-    pair pairs[STRIP_PAIRS];
+    pair pairs[STRIP_PAIRS + AHEAD], sorted[STRIP_PAIRS + AHEAD];
+    pair *ordered = some.count < FEWEST_TO_SORT ? pairs : sorted;
+    for (int i = 0; i < AHEAD; i++) ordered[some.count + i] = (pair){p.x, p.sums};
     for (int64_t i = 0; i < some.count; i++) {
         pairs[i].sums = p.sums + (some.to[i] - p.first_row) * p.sums_stride;
         for (int32_t at = 0; p.shift && at < p.columns; at += LACE_LANES)
@@ -88,14 +108,15 @@ static void multiply_strip(const lace_product *product, lace_pairs some) {
                 pairs[i].present = depth == PIECE_DEPTH ? find_present(pairs[i].x, PIECE_DEPTH)
                                                         : find_present(pairs[i].x, depth);
             }
-            multiply_piece(product, pairs, some.count, segment * p.depth + k);
+            if (ordered == sorted) sort_pairs(pairs, some.count, sorted);
+            multiply_piece(product, ordered, some.count, segment * p.depth + k);
         }
     }
 }
 
 /* Judges by a few rows from all over x. */
 bool LACE_SIMD(lace_skipping_pays)(lace_matrix x, const lace_panels *weights) {
-    enum { ROWS_TO_JUDGE = 32, FEWEST_DEEP = 24, MOST_PERCENT = 60 };
+    enum { ROWS_TO_JUDGE = 32, FEWEST_DEEP = 24, MOST_PERCENT = LACE_LANES > 8 ? 60 : 70 };
     if (weights->depth < FEWEST_DEEP || !vectors_to_take(weights->padded)) return false;
     const int64_t rows = LACE_MIN(x.rows, ROWS_TO_JUDGE);
     int64_t present = 0;
