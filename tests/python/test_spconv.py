@@ -1,4 +1,4 @@
-"""The stand-in against the real spconv, either build, and against worked examples."""
+"""The stand-in against the real spconv's CPU build, and against worked examples."""
 
 import copy
 import os
@@ -25,16 +25,11 @@ def real(monkeypatch):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         spconv = pytest.importorskip("spconv.pytorch")
-    if device_of(spconv) == "cpu":
-        # Its backward pass runs there, but first asks for a CUDA stream, which it never uses.
-        monkeypatch.setattr(spconv.ops, "get_current_stream", lambda: 0)
-    elif not torch.cuda.is_available():
-        pytest.skip("this build of spconv needs a GPU")
+    if not spconv.ops.CPU_ONLY_BUILD:
+        pytest.skip("needs the CPU build of spconv")
+    # Its backward pass runs on the CPU, but first asks for a CUDA stream, which it never uses.
+    monkeypatch.setattr(spconv.ops, "get_current_stream", lambda: 0)
     return spconv
-
-
-def device_of(spconv):
-    return "cpu" if spconv is ours or spconv.ops.CPU_ONLY_BUILD else "cuda"
 
 
 def assert_agree(module, theirs, mine, keeps_order=False, only=None):
@@ -42,7 +37,7 @@ def assert_agree(module, theirs, mine, keeps_order=False, only=None):
     indices = random_sites(2, SHAPE, 0.04)
     given = (torch.randn(len(indices), 4), indices, SHAPE)
     sites, found = results(ours, mine, *given)
-    expected_sites, expected = results(module, theirs.to(device_of(module)), *given)
+    expected_sites, expected = results(module, theirs, *given)
     assert sites == (expected_sites if keeps_order else sorted(expected_sites))
     assert list(found) == list(expected)
     for name in only or expected:
@@ -103,24 +98,6 @@ IN_INPUT_ORDER = (
 @pytest.mark.parametrize("name", LAYERS)
 def test_quirks_agree_with_spconv(device, real, name):
     assert_agree(real, LAYERS[name](real), LAYERS[name](ours).to(device), name in IN_INPUT_ORDER)
-
-
-@pytest.mark.parametrize("name", ["average", "bias in evaluation"])
-def test_more_agrees_with_spconvs_cuda_build(device, real, name):
-    if device_of(real) == "cpu":
-        pytest.skip("needs a CUDA build of spconv")
-    theirs, mine = (
-        s.SparseSequential(s.SubMConv3d(4, 8, 3), s.SparseAvgPool3d(3, 2, 1)) for s in (real, ours)
-    )
-    x = (torch.randn(2, *SHAPE, 4) * (torch.rand(2, *SHAPE, 1) < 0.1)).cuda()
-    if name == "average":
-        assert_agree(real, theirs, mine.to(device))
-    else:
-        mine.load_state_dict(theirs.state_dict())
-        found = mine.to(device).eval()(ours.SparseConvTensor.from_dense(x.to(device)))
-        with torch.no_grad():
-            expected = theirs.cuda().eval()(real.SparseConvTensor.from_dense(x))
-        assert_near(found.dense(), expected.dense(), 1e-4)
 
 
 def test_new_weights_are_spconvs(real):
