@@ -1,5 +1,7 @@
 #include "api/pipeline.h"
 
+#include "base/parallel.h"
+
 #include <pthread.h>
 #include <stdio.h>
 
@@ -89,14 +91,19 @@ static bool await(lane *self, bool ready) {
     return !cancelled;
 }
 
+static void prepare_lane(lane *self, int64_t number) {
+    const lace_pipeline *pipeline = self->pipeline;
+    self->status = pipeline->prepare(pipeline->context, &self->slot, number);
+    if (self->status != LACE_OK)
+        snprintf(self->message, sizeof self->message, "%s", lace_last_error());
+}
+
 static void *work(void *argument) {
     lane *self = argument;
     const lace_pipeline *pipeline = self->pipeline;
     for (int64_t number = self->first; number < pipeline->end && await(self, false);
          number += pipeline->active) {
-        self->status = pipeline->prepare(pipeline->context, &self->slot, number);
-        if (self->status != LACE_OK)
-            snprintf(self->message, sizeof self->message, "%s", lace_last_error());
+        prepare_lane(self, number);
         announce(self, &self->ready, true);
     }
     return NULL;
@@ -134,6 +141,33 @@ static lace_status run_ahead(lace_pipeline *pipeline, int64_t first, lace_slot_t
     return status;
 }
 
+static void prepare_lanes(void *context, int64_t begin, int64_t end, int worker) {
+    (void)worker;
+    lace_pipeline *pipeline = context;
+    for (lane *each = pipeline->lanes + begin; each < pipeline->lanes + end; each++)
+        prepare_lane(each, each->first);
+}
+
+/* Threads share a small batch badly, so after one, each thread prepares a batch of its own. */
+static lace_status run_in_turns(lace_pipeline *pipeline, int64_t first, lace_slot_task *consume) {
+    enum { FEWEST_SAMPLES = 8, MOST_ROWS = 1 << 15 };
+    const int threads = pipeline->threads_per_lane;
+    for (int64_t number = first, wanted = 1; number < pipeline->end;) {
+        const int64_t count = LACE_MIN(wanted, pipeline->end - number);
+        while (pipeline->lane_count < count) LACE_TRY(add_lane(pipeline));
+        for (int i = 0; i < count; i++) pipeline->lanes[i].first = number + i;
+        lace_parallel_for(threads, count, 1, prepare_lanes, pipeline);
+        for (lane *each = pipeline->lanes; each < pipeline->lanes + count; each++, number++) {
+            if (each->status != LACE_OK) return LACE_FAIL(each->status, "%s", each->message);
+            LACE_TRY(consume(pipeline->context, &each->slot, number));
+        }
+        const bool small = pipeline->batch_size >= FEWEST_SAMPLES &&
+                           pipeline->lanes[0].slot.filled.batch.feature_rows <= MOST_ROWS;
+        wanted = small ? LACE_MIN(threads, MOST_LANES) : 1;
+    }
+    return LACE_OK;
+}
+
 lace_status lace_pipeline_run(lace_pipeline *pipeline, int64_t first, int64_t end,
                               lace_slot_task *prepare, lace_slot_task *consume, void *context) {
     pipeline->active = (int)LACE_MIN(end - first, pipeline->lane_limit);
@@ -141,12 +175,7 @@ lace_status lace_pipeline_run(lace_pipeline *pipeline, int64_t first, int64_t en
     pipeline->prepare = prepare;
     pipeline->context = context;
     while (pipeline->lane_count < pipeline->active) LACE_TRY(add_lane(pipeline));
-    if (pipeline->active > 1) return run_ahead(pipeline, first, consume);
-    for (int64_t number = first; number < end; number++) {
-        LACE_TRY(prepare(context, &pipeline->lanes[0].slot, number));
-        LACE_TRY(consume(context, &pipeline->lanes[0].slot, number));
-    }
-    return LACE_OK;
+    return (pipeline->active > 1 ? run_ahead : run_in_turns)(pipeline, first, consume);
 }
 
 lace_status lace_slot_fill(lace_slot *slot, int32_t count, bool augmented) {

@@ -127,7 +127,7 @@ static void run_shares(team_work *work, int worker) {
 void lace_parallel_for(int threads, int64_t count, int64_t grain, lace_range_task *task,
                        void *context) {
     const int64_t pieces = lace_divide_up(count, grain);
-    if (threads <= 1 || pieces <= 1 || pieces > INT32_MAX) {
+    if (threads <= 1 || pieces <= 1 || pieces > INT32_MAX || omp_in_parallel()) {
         for (int64_t begin = 0; begin < count; begin += grain)
             task(context, begin, LACE_MIN(begin + grain, count), 0);
         return;

@@ -15,7 +15,8 @@ int lace_processor_quota(const char *memberships, const char *mount);
 /* `worker`, below the thread count, is for choosing scratch memory. */
 typedef void lace_range_task(void *context, int64_t begin, int64_t end, int worker);
 
-/* Runs `task` on [0, grain), [grain, 2 * grain) ... up to `count`, in any order. */
+/* Runs `task` on [0, grain), [grain, 2 * grain) ... up to `count`, in any order. Called from
+ * within a task, it stays on that task's thread. */
 void lace_parallel_for(int threads, int64_t count, int64_t grain, lace_range_task *task,
                        void *context);
 
