@@ -35,7 +35,8 @@ for precision in fp32 tf32 fp16 bf16; do
 done
 for test in cuda networks training; do check "library-$test" "$build/test_$test"; done
 check library-field_cases LACENET_TEST_LONG=1 "$build/test_field_cases" cuda
-for part in conformance tmva_read cnn2015 clouds precisions; do
+check library-allocations "$build/test_allocations" on_the_gpu
+for part in conformance tmva_read cnn2015 clouds precisions many_machines; do
     check "program-$part" "$python" -m pytest -q -rsP -p no:cacheprovider "tests/cli/test_$part.py"
 done
 

@@ -103,7 +103,9 @@ def test_equals_one_process_with_the_whole_batch(lacenet, tmp_path, device, case
     team, errors = together(lacenet, processes, *call, *flags)
     assert (team["processes"], team["step"], alone["step"]) == (processes, 10, 10)
     assert errors.count("epoch 2/2") == 1
-    if processes == 1 and "pass through the host" not in errors:
+    if processes == 1:
+        if "libnccl.so.2: cannot open" in errors:
+            pytest.skip("needs NCCL")
         assert team["exchange"] == ("nccl" if device == "cuda" else "mpi")
     for name, expected in weights_of(tmp_path / "alone").items():
         np.testing.assert_allclose(weights_of(tmp_path / "team")[name], expected, 0, 1e-5)
