@@ -21,6 +21,7 @@ VOCABULARIES = {
     "api/resume.c": "checkpoint",
     "formats/tmva_*.c": "tmva booking",
     "formats/open.c": "any",
+    "formats/listing.c": "folder",
     "net/*.c": "network model",
     "layers/*.c": "network model",
     "train/settings.c": "network",

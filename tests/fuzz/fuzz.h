@@ -29,6 +29,8 @@ lace_status fuzz_run(const fuzz_target *target, const char *bytes, size_t size);
 
 /* A path in a folder that lasts as long as the program. It is valid until the next call. */
 const char *fuzz_scratch(const char *name);
+/* Removes a file or folder there. */
+void fuzz_remove(const char *name);
 _Noreturn void fuzz_fail(const char *promise);
 #define FUZZ_CHECK(promise) ((promise) ? (void)0 : fuzz_fail(#promise))
 
@@ -36,6 +38,7 @@ _Noreturn void fuzz_fail(const char *promise);
 lace_status fuzz_samples(const fuzz_input *input);
 lace_status fuzz_cloud_stream(const fuzz_input *input);
 lace_status fuzz_table(const fuzz_input *input);
+lace_status fuzz_folder(const fuzz_input *input);
 lace_status fuzz_hierarchy(const fuzz_input *input);
 
 /* models.c */

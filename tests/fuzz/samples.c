@@ -1,13 +1,17 @@
 /* Targets for data: whatever is accepted must be whole, in range, and fit for an encoder. */
 #include "fuzz/fuzz.h"
 
+#include "base/path.h"
 #include "data/batcher.h"
 #include "formats/cloud_writer.h"
 #include "formats/open.h"
 
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
-enum { MOST_SAMPLES = 64, MOST_ENCODED = 64 };
+enum { MOST_SAMPLES = 64, MOST_ENCODED = 64, MOST_FILES = 8 };
 
 /* Reads both ends of an array, for AddressSanitizer to judge. */
 static void touch(const void *array, int64_t count, size_t item_bytes) {
@@ -119,11 +123,14 @@ static lace_status all_one_class(void *context, const lace_shape *chunk, int32_t
 
 /* These formats have a second reader, which streams, and are written back. */
 lace_status fuzz_cloud_stream(const fuzz_input *input) {
+    static const char *const outputs[] = {"out.las", "out.ply", "out.label"};
+    const char *output = outputs[(input->first.end - input->first.begin) % LACE_COUNT_OF(outputs)];
+    setenv("LACENET_LASZIP", "absent", 1); /* of LAZ, only the header is parsed here */
     lace_labelled_cloud cloud = {
         .class_count = 1, .marks = &(lace_class_mark){2}, .classify = all_one_class};
     if (lace_cloud_reader_open(input->path, input->format, &cloud.reader) == LACE_OK &&
         lace_cloud_reader_pass(cloud.reader, survey_chunk, &cloud.summary) == LACE_OK)
-        (void)lace_cloud_write(fuzz_scratch("out.las"), &cloud);
+        (void)lace_cloud_write(fuzz_scratch(output), &cloud);
     lace_cloud_reader_close(cloud.reader);
     return fuzz_samples(input);
 }
@@ -143,6 +150,35 @@ lace_status fuzz_table(const fuzz_input *input) {
     const lace_status status = open_and_check(input, &options);
     json_decref(section);
     return status;
+}
+
+/* Stays inside the scratch folder, and gives up on a name that the system refuses. */
+static void add_file(lace_span name, lace_span contents) {
+    char path[PATH_MAX];
+    if (lace_span_contains(name, "..")) return;
+    snprintf(path, sizeof path, "%s/%.*s", fuzz_scratch("data"), LACE_SPAN_ARGS(name));
+    char *slash = strrchr(path, '/');
+    *slash = '\0';
+    (void)lace_folder_make(path);
+    *slash = '/';
+    (void)lace_file_write(path, contents.begin, contents.end - contents.begin);
+}
+
+/* Each line is the path of a file, and they all hold what is beside. */
+lace_status fuzz_folder(const fuzz_input *input) {
+    if (!input->beside.begin) return LACE_OK;
+    fuzz_remove("data");
+    lace_lines lines = {input->first};
+    for (lace_span name; lines.number < MOST_FILES && lace_lines_next(&lines, &name);)
+        add_file(name, input->beside);
+    const fuzz_input folder = {.path = fuzz_scratch("data")};
+    lace_tree *tree = NULL;
+    (void)lace_tree_load(folder.path, false, &tree);
+    lace_tree_free(tree);
+    json_t *frames = json_pack("{ss}", "encoder", "frames");
+    (void)open_and_check(&folder, &(lace_open_options){.input = frames});
+    json_decref(frames);
+    return open_and_check(&folder, &(lace_open_options){.training = true});
 }
 
 lace_status fuzz_hierarchy(const fuzz_input *input) {

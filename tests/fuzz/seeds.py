@@ -8,6 +8,7 @@ import re
 import struct
 import subprocess
 import zipfile
+from pathlib import Path
 from unittest import mock
 
 import numpy as np
@@ -129,7 +130,8 @@ def shapes():
             saved(np.savez_compressed, xyz=POINTS, rgb=POINTS, faces=[[0, 1, 2]]),
             huge,
         ],
-        "las": [las_bytes(*town(2), point_format) for point_format in (1, 8)],
+        "las": [las_bytes(*town(2), point_format) for point_format in (1, 8)]
+        + [(Path(__file__).parents[1] / "data/format8.laz").read_bytes()[:1000]],
         "scan": [np.tile(POINTS, 4).tobytes() + BESIDE + bytes(36)],
     }
 
@@ -216,6 +218,11 @@ def all_seeds(program, folder):
     seeds.update(trained(program, folder))
     networks = [f'{{"layers": [{layers}], {rest}}}'.encode() for layers, rest in NETWORKS]
     seeds["network"] = [*networks, networks[1] + BESIDE + b"layers.up.channels=3"]
+    seeds["folder"] = [
+        b"a/train/1.xyz\na/test/2.XYZ\nb/c/train/3.xyz\nREADME.txt" + BESIDE + ROWS,
+        b"train/a/1/9.png\ntrain/a/1/10.png\nval/b/2/1.png" + BESIDE + picture("PNG", "L"),
+        b"a_train.csv\nb_train.csv\ntest.csv" + BESIDE + TABLE,
+    ]
     recognised = (
         "ply",
         "off",

@@ -3,6 +3,7 @@
 
 #include "base/path.h"
 
+#include <ftw.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -30,6 +31,7 @@ static const fuzz_target targets[] = {
     {"any", fuzz_samples, "a", .may_expand = true},
     {"csv", fuzz_table, "a.csv", .format = "csv"},
     {"npy-table", fuzz_table, "a.npy", .format = "npy-table"},
+    {"folder", fuzz_folder},
     {"hierarchy", fuzz_hierarchy, "a.txt"},
     {"network", fuzz_network},
     {"model", fuzz_model, "model.safetensors"},
@@ -53,13 +55,16 @@ void fuzz_fail(const char *promise) {
 
 static char folder[64];
 
-static void remove_scratch(void) {
-    lace_names names = {0};
-    (void)lace_folder_list(folder, &names);
-    for (int32_t i = 0; i < names.count; i++) unlink(fuzz_scratch(names.items[i]));
-    lace_names_free(&names);
-    rmdir(folder);
+static int remove_entry(const char *path, const struct stat *info, int kind, struct FTW *place) {
+    (void)info, (void)kind, (void)place;
+    return remove(path);
 }
+
+void fuzz_remove(const char *name) {
+    nftw(fuzz_scratch(name), remove_entry, 16, FTW_DEPTH | FTW_PHYS);
+}
+
+static void remove_scratch(void) { fuzz_remove(""); }
 
 const char *fuzz_scratch(const char *name) {
     static char path[PATH_MAX];
