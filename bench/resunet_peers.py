@@ -1,4 +1,4 @@
-"""The network of recipes/resunet42.json in plain PyTorch and in spconv, maps built in every call."""
+"""The network of recipes/resunet42.json in plain PyTorch and in spconv, maps built each call."""
 
 from __future__ import annotations
 

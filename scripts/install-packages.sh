@@ -55,7 +55,7 @@ for set in "$@"; do
         need_program shellcheck shellcheck
         need_openmp_for_clang
         need_library cmocka libcmocka-dev
-        need_python ruff==0.17.8 mypy==2.5.0 numpy matplotlib
+        need_python ruff==0.17.8 mypy==2.5.0 matplotlib
         ;;
     fuzz)
         need_program clang-14 clang-14

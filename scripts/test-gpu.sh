@@ -3,7 +3,7 @@
 # program's tests on CUDA, and compute-sanitizer.
 # Usage: test-gpu.sh BUILD [PATTERN], where the regular expression picks checks by name.
 set -uo pipefail
-cd "$(dirname "$0")/.."
+cd "$(dirname "$0")/.." || exit
 build=${1:-build}
 pattern=${2:-.}
 python=${PYTHON:-.venv/bin/python}

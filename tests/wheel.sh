@@ -9,6 +9,7 @@ cd "$work"
 unset LACENET_LIBRARY PYTHONPATH
 
 "${PYTHON:-python3}" -m venv env
+# shellcheck source=/dev/null
 source env/bin/activate
 pip install --quiet --upgrade pip
 pip wheel --quiet --no-deps "git+file://$root" "$@"

@@ -74,6 +74,8 @@ bool lace_tmva_booking_recognise(lace_span text) {
 
 /* Makes one line of a file: a line that starts no option continues the one above. */
 static lace_status join_lines(lace_span text, lace_buffer *joined) {
+    if (memchr(text.begin, 0, (size_t)(text.end - text.begin)))
+        return LACE_FAIL(LACE_ERROR_DATA, "it holds a zero byte, so it is not text");
     lace_lines lines = lace_lines_of(text.begin, text.end - text.begin);
     for (lace_span line; lace_lines_next(&lines, &line);) {
         line = bare_line(line);

@@ -3,7 +3,7 @@
 import subprocess
 
 import pytest
-from seeds import BESIDE, write_seeds
+from seeds import BESIDE, TABLE, write_seeds
 from tmva_files import WeightsFile
 
 ROUNDS = 300
@@ -11,6 +11,7 @@ ROUNDS = 300
 FINDINGS = [
     ("cifar", bytes(3074) + BESIDE + b"a\0b", "coarse_label_names.txt: line 1: a class name"),
     ("csv", b"a,label\n1,\xed\xa0\x80\n2,\xe0\x80\x80", "accepted"),
+    ("booking", b"Layout=LINEAR:VarTransform=N(a\0bcdefgh)" + BESIDE + TABLE, "zero byte"),
     ("unipen", b'.SEGMENT DIGIT 7 ? "8"', "needs stroke 7, but there are only 0"),
 ]
 
