@@ -47,7 +47,7 @@ def main() -> None:
             axes.bar(list(bars), list(bars.values()), width, label=library)
         axes.set(title=f"{title} (lower is better)", ylabel="time / floor")
         axes.set_xticks(range(len(cases)), list(cases))
-    panels[0].legend(ncols=len(LIBRARIES), loc="upper left")
+    panels[-1].legend(ncols=len(LIBRARIES), loc="upper left")
     figure.tight_layout()
     figure.savefig(options.out, dpi=90)
 

@@ -83,18 +83,32 @@ __global__ void count_digits_kernel(sort_pass pass, const uint32_t *masks, key_m
     pass.counts[grid_thread()] = counts[threadIdx.x];
 }
 
-/* Where this block's first row with the digit `threadIdx.x` goes. */
+/* Where this block's first row with the digit `threadIdx.x` goes. The region's counts are read four
+ * digits at a time, by several teams of threads that each take some of its blocks. */
 __device__ int32_t digit_start(const sort_pass &pass) {
+    constexpr int TEAMS = sizeof(int4) / sizeof(int32_t);
+    constexpr int TEAM_THREADS = BLOCK / TEAMS;
+    __shared__ int4 in_region[BLOCK], in_earlier[BLOCK];
     __shared__ int32_t warp_totals[WARPS];
     const uint32_t first = blockIdx.x - blockIdx.x % REGION_BLOCKS;
     const uint32_t end = LACE_MIN(first + REGION_BLOCKS, gridDim.x);
+    const auto *counts = reinterpret_cast<const int4 *>(pass.counts) + threadIdx.x % TEAM_THREADS;
+    int4 all = {};
+    int4 earlier = {};
+#pragma unroll 16
+    for (uint32_t block = first + threadIdx.x / TEAM_THREADS; block < end; block += TEAMS) {
+        const int4 count = counts[block * TEAM_THREADS];
+        all = {all.x + count.x, all.y + count.y, all.z + count.z, all.w + count.w};
+        if (block < blockIdx.x) earlier = all;
+    }
+    in_region[threadIdx.x] = all;
+    in_earlier[threadIdx.x] = earlier;
+    __syncthreads();
     int32_t start = first * BLOCK_ROWS;
     int32_t total = 0;
-#pragma unroll 16
-    for (uint32_t block = first; block < end; block++) {
-        const int32_t count = pass.counts[block * DIGITS + threadIdx.x];
-        total += count;
-        if (block < blockIdx.x) start += count;
+    for (int at = threadIdx.x; at < TEAMS * DIGITS; at += DIGITS) {
+        total += reinterpret_cast<const int32_t *>(in_region)[at];
+        start += reinterpret_cast<const int32_t *>(in_earlier)[at];
     }
     const int32_t running = warp_running_sum(total);
     if (lane_index() == WARP - 1) warp_totals[threadIdx.x / WARP] = running;
