@@ -121,7 +121,8 @@ static void describe_start(line *to, const json_t *figures) {
         json_string_value(json_object_get(figures, "precision")), figure(figures, "threads"),
         figure(figures, "threads") == 1 ? "" : "s");
     if (figure(figures, "processes") > 0)
-        add(to, " in each of %.0f processes (%s)", figure(figures, "processes"),
+        add(to, "; %.0f process%s over %s", figure(figures, "processes"),
+            figure(figures, "processes") == 1 ? "" : "es",
             json_string_value(json_object_get(figures, "exchange")));
     if (figure(figures, "step") > 0) add(to, "; resuming after step %.0f", figure(figures, "step"));
 }
