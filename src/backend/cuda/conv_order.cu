@@ -20,6 +20,9 @@ static_assert(DIGITS == BLOCK && TALL_TILE == BLOCK);
 constexpr int32_t FINE_KEY_CHANNELS = 192;
 constexpr int32_t REGION_ROWS = 1 << 19;
 constexpr uint32_t REGION_BLOCKS = REGION_ROWS / BLOCK_ROWS;
+/* Neighbouring blocks also add up their counts, so that none has to read those of all. */
+constexpr uint32_t TEAM_BLOCKS = 16;
+static_assert(REGION_BLOCKS % TEAM_BLOCKS == 0);
 
 struct alignas(8) keyed_row {
     uint32_t key;
@@ -46,8 +49,14 @@ struct key_maker {
 
 struct sort_pass {
     keyed_row *from, *to;
-    int32_t *counts; /* [blocks, DIGITS] */
+    int32_t *counts;      /* [blocks, DIGITS] */
+    int32_t *team_counts; /* [teams, DIGITS], from zero */
     int32_t rows, shift;
+
+    /* Of the digit `threadIdx.x`, in a block's team. */
+    __device__ int32_t &team_count(uint32_t block) const {
+        return team_counts[block / TEAM_BLOCKS * DIGITS + threadIdx.x];
+    }
 
     /* Where this thread's i-th row is. A warp's rows are consecutive. */
     __device__ static int64_t position(int i) {
@@ -81,34 +90,28 @@ __global__ void count_digits_kernel(sort_pass pass, const uint32_t *masks, key_m
     }
     __syncthreads();
     pass.counts[grid_thread()] = counts[threadIdx.x];
+    if (counts[threadIdx.x]) atomicAdd(&pass.team_count(blockIdx.x), counts[threadIdx.x]);
 }
 
-/* Where this block's first row with the digit `threadIdx.x` goes. The region's counts are read four
- * digits at a time, by several teams of threads that each take some of its blocks. */
+/* Where this block's first row with the digit `threadIdx.x` goes. */
 __device__ int32_t digit_start(const sort_pass &pass) {
-    constexpr int TEAMS = sizeof(int4) / sizeof(int32_t);
-    constexpr int TEAM_THREADS = BLOCK / TEAMS;
-    __shared__ int4 in_region[BLOCK], in_earlier[BLOCK];
     __shared__ int32_t warp_totals[WARPS];
     const uint32_t first = blockIdx.x - blockIdx.x % REGION_BLOCKS;
     const uint32_t end = LACE_MIN(first + REGION_BLOCKS, gridDim.x);
-    const auto *counts = reinterpret_cast<const int4 *>(pass.counts) + threadIdx.x % TEAM_THREADS;
-    int4 all = {};
-    int4 earlier = {};
-#pragma unroll 16
-    for (uint32_t block = first + threadIdx.x / TEAM_THREADS; block < end; block += TEAMS) {
-        const int4 count = counts[block * TEAM_THREADS];
-        all = {all.x + count.x, all.y + count.y, all.z + count.z, all.w + count.w};
-        if (block < blockIdx.x) earlier = all;
-    }
-    in_region[threadIdx.x] = all;
-    in_earlier[threadIdx.x] = earlier;
-    __syncthreads();
+    const uint32_t team_first = blockIdx.x - blockIdx.x % TEAM_BLOCKS;
     int32_t start = first * BLOCK_ROWS;
     int32_t total = 0;
-    for (int at = threadIdx.x; at < TEAMS * DIGITS; at += DIGITS) {
-        total += reinterpret_cast<const int32_t *>(in_region)[at];
-        start += reinterpret_cast<const int32_t *>(in_earlier)[at];
+#pragma unroll
+    for (uint32_t step = 0; step < REGION_BLOCKS; step += TEAM_BLOCKS) {
+        const uint32_t block = first + step;
+        const int32_t count = block < end ? pass.team_count(block) : 0;
+        total += count;
+        if (block < team_first) start += count;
+    }
+#pragma unroll
+    for (uint32_t step = 0; step < TEAM_BLOCKS; step++) {
+        const uint32_t block = team_first + step;
+        start += block < blockIdx.x ? pass.counts[block * DIGITS + threadIdx.x] : 0;
     }
     const int32_t running = warp_running_sum(total);
     if (lane_index() == WARP - 1) warp_totals[threadIdx.x / WARP] = running;
@@ -253,15 +256,23 @@ lace_status sort_rows(lace_device *device, const tap_table &table, const lace_wi
                       int key_bits, keyed_row **sorted) {
     const key_maker maker = make_key_maker(window, table.taps, key_bits);
     const unsigned blocks = divide_up(table.rows, BLOCK_ROWS);
-    sort_pass pass = {nullptr, nullptr, nullptr, table.rows, 0};
+    sort_pass pass = {nullptr, nullptr, nullptr, nullptr, table.rows, 0};
     LACE_TAKE(&device->memory, pass.from, table.rows);
     LACE_TAKE(&device->memory, pass.to, table.rows);
     LACE_TAKE(&device->memory, pass.counts, int64_t{blocks} * DIGITS);
-    for (; pass.shift < LACE_MIN(key_bits, table.taps); pass.shift += DIGIT_BITS) {
+    const int passes = divide_up(LACE_MIN(key_bits, table.taps), DIGIT_BITS);
+    const int64_t team_values = int64_t{divide_up(blocks, TEAM_BLOCKS)} * DIGITS;
+    int32_t *team_counts;
+    LACE_TAKE(&device->memory, team_counts, passes * team_values);
+    LACE_TRY(
+        for_each(device, passes * team_values, [=] __device__(int64_t i) { team_counts[i] = 0; }));
+    for (int done = 0; done < passes; done++, pass.shift += DIGIT_BITS) {
+        pass.team_counts = team_counts + done * team_values;
         LACE_TRY(launch(device, count_digits_kernel, {blocks}, pass, table.masks, maker));
         LACE_TRY(launch(device, scatter_kernel, {blocks}, pass));
         std::swap(pass.from, pass.to);
     }
+    lace_pool_give(&device->memory, team_counts);
     lace_pool_give(&device->memory, pass.counts);
     lace_pool_give(&device->memory, pass.to);
     *sorted = pass.from;
