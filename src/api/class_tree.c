@@ -114,6 +114,7 @@ void lace_class_tree_weigh(lace_class_tree *tree, const float *probabilities) {
     for (int32_t i = 0; i < tree->nodes; i++) {
         const int32_t node = tree->upward[i];
         if (tree->parents[node] >= 0) tree->mass[tree->parents[node]] += tree->mass[node];
+        if (tree->mass[node] > 1) tree->mass[node] = 1; /* by rounding */
     }
 }
 
