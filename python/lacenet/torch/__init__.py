@@ -1,6 +1,7 @@
 """Sparse layers for PyTorch, on the CPU and CUDA. See docs/pytorch.md."""
 
 from lacenet.torch._export import export
+from lacenet.torch._fractional import FractionalMaxPool
 from lacenet.torch._layers import (
     AvgPool,
     Conv,
@@ -11,15 +12,18 @@ from lacenet.torch._layers import (
     PerSite,
 )
 from lacenet.torch._tensor import SparseTensor
+from lacenet.torch._tree_linear import TreeLinear
 
 __all__ = [
     "AvgPool",
     "Conv",
     "ConvTranspose",
     "Flatten",
+    "FractionalMaxPool",
     "GlobalPool",
     "MaxPool",
     "PerSite",
     "SparseTensor",
+    "TreeLinear",
     "export",
 ]

@@ -18,7 +18,7 @@ from lacenet.torch._tensor import SparseTensor
 POOL_MODES = {"avg": AVG_POOL, "max": MAX_POOL, "sum": SUM_POOL}
 
 
-def _require_sparse(layer: nn.Module, x: object) -> None:
+def require_sparse(layer: nn.Module, x: object) -> None:
     if not isinstance(x, SparseTensor):
         raise TypeError(f"{type(layer).__name__} takes a SparseTensor, not a {type(x).__name__}")
 
@@ -29,7 +29,7 @@ class _Windowed(nn.Module):
         self._window = window
 
     def _window_for(self, x: SparseTensor) -> Kernel:
-        _require_sparse(self, x)
+        require_sparse(self, x)
         return self._window._replace(ground=True) if x._ground else self._window
 
     def extra_repr(self) -> str:
@@ -177,7 +177,7 @@ class GlobalPool(nn.Module):
         self.mode = mode
 
     def forward(self, x: SparseTensor) -> Tensor:
-        _require_sparse(self, x)
+        require_sparse(self, x)
         return pool(x._features, Step(POOL_MODES[self.mode], WHOLE[x._ground], x._grid))
 
     def extra_repr(self) -> str:
@@ -188,7 +188,7 @@ class Flatten(nn.Module):
     """Each sample's whole field as a row of an ordinary tensor, channel first."""
 
     def forward(self, x: SparseTensor) -> Tensor:
-        _require_sparse(self, x)
+        require_sparse(self, x)
         return flatten_field(x._features, x._grid, x._ground)
 
 
@@ -200,5 +200,5 @@ class PerSite(nn.Module):
         self.module = module
 
     def forward(self, x: SparseTensor, *arguments: Any) -> SparseTensor:
-        _require_sparse(self, x)
+        require_sparse(self, x)
         return x.replace(self.module(x._features, *arguments))

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from lacenet.torch._autograd import CONV, MAX_POOL, Step
 from lacenet.torch._layers import POOL_MODES
+from lacenet.torch._tree_linear import TreeLinear
 
 
 class Untranslatable(Exception):
@@ -59,6 +60,11 @@ def _pool(x: Any, step: Step) -> Layer:
 def _linear(input: Any, weight: Tensor, bias: Tensor | None = None) -> Layer:
     keys = {"type": "linear", "channels": len(weight), "bias": bias is not None}
     return Layer(keys, [input], {"weight": weight.T, "bias": bias})
+
+
+def _tree_linear(x: Any, layer: TreeLinear) -> Layer:
+    keys = {"type": "tree_linear", "parents": layer.parents, "bias": layer.bias is not None}
+    return Layer(keys, [x], {"weight": layer.weight, "bias": layer.bias})
 
 
 def _batch_norm(x: Any, mean: Tensor | None, variance: Tensor | None, **options: Any) -> Layer:
@@ -120,7 +126,9 @@ TRANSLATIONS: dict[str, Callable[..., Layer | None]] = {
     "convolve": _convolve,
     "pool": _pool,
     "flatten_field": lambda x, *_: Layer({"type": "flatten"}, [x]),
+    "fractional_pool": lambda x, plan: Layer({"type": "fractional_max_pool", **plan.keys}, [x]),
     "linear": _linear,
+    "tree_linear": _tree_linear,
     "batch_norm": _batch_norm,
     **{name: _plain_activation(name) for name in ("relu", "sigmoid", "tanh", "abs", "softsign")},
     "prelu": _prelu,
