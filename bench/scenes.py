@@ -18,12 +18,16 @@ semantickitti-npy/000750_points.npy and airborne/st_barth_100m.las, each plain o
 
 
 def read(path: Path) -> bytes:
-    packed = path.with_name(path.name + ".xz")
+    packed = path if path.suffix == ".xz" else path.with_name(path.name + ".xz")
     return lzma.decompress(packed.read_bytes()) if packed.exists() else path.read_bytes()
 
 
 def kitti_points(path: Path) -> np.ndarray:
     return np.frombuffer(read(path), np.float32).reshape(-1, 4)[:, :3]
+
+
+def npy_points(path: Path) -> np.ndarray:
+    return np.asarray(np.load(io.BytesIO(read(path)))[:, :3])
 
 
 def las_points(path: Path) -> np.ndarray:
@@ -56,7 +60,7 @@ def load(name: str, data: Path) -> np.ndarray:
     if name != "scan":
         clouds.append(kitti_points(data / "semantickitti/scan_b.bin"))
         for scan in ("000700", "000750"):
-            clouds.append(np.load(io.BytesIO(read(data / f"semantickitti-npy/{scan}_points.npy"))))
+            clouds.append(npy_points(data / f"semantickitti-npy/{scan}_points.npy"))
         x, y, z = clouds[2].T
         clouds.append(np.column_stack([-y, x, z]))
     return batch(clouds, COARSE_VOXEL if name == "coarse" else STREET_VOXEL)

@@ -8,21 +8,18 @@ are timed; reading, voxelising and the upload are not.
 from __future__ import annotations
 
 import argparse
-import io
 import json
-import lzma
 import statistics
 import time
 from pathlib import Path
 from typing import Any, Callable
 
-import numpy as np
+import scenes
 import torch
 from torch import Tensor, nn
 
 import lacenet.torch as lace
 
-VOXEL = 0.05
 CLASSES = 20
 
 
@@ -83,13 +80,13 @@ class ResUNet42(nn.Module):
         return self.classes(x).rows()
 
 
-def read_sites(path: Path, sample: int) -> Tensor:
+def read_sites(paths: list[Path]) -> Tensor:
     """In the order of their coordinates, as the peers were given them."""
-    data = lzma.decompress(path.read_bytes()) if path.suffix == ".xz" else path.read_bytes()
-    is_npy = ".npy" in path.suffixes
-    points = np.load(io.BytesIO(data)) if is_npy else np.frombuffer(data, "<f4").reshape(-1, 4)
-    sites = np.unique(np.floor(points[:, :3].astype(np.float64) / VOXEL).astype(np.int32), axis=0)
-    return nn.functional.pad(torch.from_numpy(sites - sites.min(axis=0)), (1, 0), value=sample)
+    clouds = [
+        scenes.npy_points(path) if ".npy" in path.suffixes else scenes.kitti_points(path)
+        for path in paths
+    ]
+    return torch.from_numpy(scenes.batch(clouds, scenes.STREET_VOXEL))
 
 
 def milliseconds(
@@ -108,8 +105,8 @@ def milliseconds(
 
 class Workload:
     def __init__(self, scans: list[Path], device: torch.device, dtype: torch.dtype) -> None:
-        samples = [read_sites(path, sample) for sample, path in enumerate(scans)]
-        self.first, self.coords = len(samples[0]), torch.cat(samples).to(device)
+        self.coords = read_sites(scans).to(device)
+        self.first = int((self.coords[:, 0] == 0).sum())
         self.features = torch.randn(len(self.coords), 4, device=device)
         self.labels = torch.randint(CLASSES, (len(self.coords),), device=device)
         self.network = ResUNet42().to(device)
