@@ -70,6 +70,8 @@ lace_status lace_network_override(json_t *network, const char *assignment) {
     const char *equals = strchr(assignment, '=');
     if (!equals || equals == assignment)
         return LACE_FAIL(LACE_ERROR_ARGUMENT, "\"%s\" is not of the form KEY=VALUE", assignment);
+    if (!json_is_object(network))
+        return LACE_FAIL(LACE_ERROR_DATA, "a network must be a JSON object, in braces");
     /* What is not JSON is a string, which spares the user a second pair of quotes. */
     json_t *value = NULL;
     if (lace_json_parse(equals + 1, strlen(equals + 1), &value) != LACE_OK)

@@ -12,6 +12,7 @@ FINDINGS = [
     ("cifar", bytes(3074) + BESIDE + b"a\0b", "coarse_label_names.txt: line 1: a class name"),
     ("csv", b"a,label\n1,\xed\xa0\x80\n2,\xe0\x80\x80", "accepted"),
     ("booking", b"Layout=LINEAR:VarTransform=N(a\0bcdefgh)" + BESIDE + TABLE, "zero byte"),
+    ("network", b"0" + BESIDE + b"a.b=1", "must be a JSON object"),
     ("unipen", b'.SEGMENT DIGIT 7 ? "8"', "needs stroke 7, but there are only 0"),
 ]
 
