@@ -88,6 +88,17 @@ lace_status lace_csv_next(lace_csv *csv) {
     return LACE_OK;
 }
 
+int32_t lace_csv_split(lace_span line, char separator, lace_span *cells, int32_t capacity) {
+    lace_csv csv = {line, .separator = separator};
+    const char *at = line.begin;
+    for (; csv.count < capacity; at++) {
+        const lace_span cell = cells[csv.count++] = read_cell(&csv, &at);
+        if (cell.begin != cell.end) csv.filled = csv.count;
+        if (ends_line(&csv, at)) break;
+    }
+    return csv.filled;
+}
+
 bool lace_csv_number(lace_span cell, double *value, lace_decimal_mark *mark) {
     const size_t length = (size_t)(cell.end - cell.begin);
     const char *comma = memchr(cell.begin, ',', length);

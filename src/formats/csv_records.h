@@ -27,6 +27,8 @@ lace_status lace_csv_next(lace_csv *csv);
 /* Sets the separator under which the first records hold the most numbers, or which a first line
  * such as "sep=;" names. */
 lace_status lace_csv_choose_separator(lace_csv *csv);
+/* Cuts one line into at most `capacity` cells. The count leaves out the empty ones at its end. */
+int32_t lace_csv_split(lace_span line, char separator, lace_span *cells, int32_t capacity);
 /* Reads a number with either decimal mark. */
 bool lace_csv_number(lace_span cell, double *value, lace_decimal_mark *mark);
 /* Copies a cell to `text`, which has room for it, undoubling its quotes. */

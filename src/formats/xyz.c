@@ -41,26 +41,8 @@ static char separator_of(lace_span line) {
     return numbers >= 3 ? ' ' : ',';
 }
 
-static lace_span unquoted(lace_span cell) {
-    cell = lace_span_trim(cell);
-    const bool quoted = cell.end - cell.begin >= 2 && *cell.begin == '"' && cell.end[-1] == '"';
-    return quoted ? lace_span_trim((lace_span){cell.begin + 1, cell.end - 1}) : cell;
-}
-
-/* Empty cells at the end of a line are left out. */
 static void split(lace_span line, char separator, text_row *row) {
-    int32_t cells = row->count = 0;
-    for (const char *at = line.begin; at < line.end && cells < MOST_COLUMNS;) {
-        const char *start = at;
-        for (bool quoted = false; at < line.end; at++) {
-            if (*at == '"') quoted = !quoted;
-            if (!quoted && (*at == separator || (separator == ' ' && *at == '\t'))) break;
-        }
-        const lace_span cell = unquoted((lace_span){start, at});
-        if (at > start || separator != ' ') row->cells[cells++] = cell;
-        if (cell.begin < cell.end) row->count = cells;
-        if (at < line.end) at++;
-    }
+    row->count = lace_csv_split(line, separator, row->cells, MOST_COLUMNS);
 }
 
 /* Takes a decimal comma too. An empty cell is NaN. */
