@@ -6,6 +6,7 @@ import contextlib
 import ctypes
 import functools
 import json
+import re
 import signal
 import tempfile
 import threading
@@ -24,6 +25,7 @@ Network = Union[_c.PathLike, Mapping[str, Any], Model]
 Samples = Union[_c.PathLike, Batch]
 
 _info = _c.status_function("lace_run_info", ctypes.c_void_p, ctypes.c_char_p, ctypes.c_void_p)
+_FLAG = re.compile(r"(?<= )--([a-z]+(?:-[a-z]+)*)(?=[ ,;]|$)")
 
 
 class Options(TypedDict, total=False):
@@ -131,7 +133,7 @@ class Job(contextlib.ExitStack):
         try:
             yield
         except Error as error:
-            error.args = (self._without_temporaries(str(error)),)
+            error.args = (self._reworded(str(error)),)
             raise
         finally:
             for number, old in guarded.items():
@@ -156,10 +158,12 @@ class Job(contextlib.ExitStack):
 
     def _warn(self, message: bytes) -> None:
         self._bar.clear()
-        text = self._without_temporaries(message.decode(errors="replace"))
+        text = self._reworded(message.decode(errors="replace"))
         warnings.warn_explicit(text, UserWarning, "lacenet", 0)
 
-    def _without_temporaries(self, message: str) -> str:
+    def _reworded(self, message: str) -> str:
+        """The library speaks of temporary files and of the program's flags."""
+        message = _FLAG.sub(lambda flag: f"`{flag[1].replace('-', '_')}`", message)
         for path, name in self._stand_ins.items():
             message = message.replace(path, name)
         return message

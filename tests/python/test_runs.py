@@ -101,6 +101,12 @@ def test_dense_arrays_must_have_the_networks_field(options):
         lacenet.evaluate(model, lacenet.Batch(images), **options)
 
 
+def test_advice_names_keywords_not_flags(options, tmp_path):
+    lacenet.train(NETWORK, lines(), epochs=1, out=tmp_path, **options)
+    with pytest.raises(lacenet.Error, match="give `resume` .* `overwrite` .* another `out`$"):
+        lacenet.train(NETWORK, lines(), epochs=1, out=tmp_path, **options)
+
+
 def test_warnings_are_pythons(options):
     tree = {"layers.out": {"type": "tree_linear", "activation": "softmax"}}
     with pytest.warns(UserWarning, match="no hierarchy"):
