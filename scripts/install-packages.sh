@@ -6,6 +6,7 @@ cd "$(dirname "$0")/.."
 
 debian=()
 python=()
+laszip=false
 need_program() { command -v "$1" >/dev/null || debian+=("$2"); }
 need_library() { pkg-config --exists "$1" 2>/dev/null || debian+=("$2"); }
 need_file() { compgen -G "$1" >/dev/null || debian+=("$2"); }
@@ -44,6 +45,8 @@ for set in "$@"; do
         need_library cmocka libcmocka-dev
         need_file /usr/share/i18n/locales/de_DE locales
         need_python numpy pytest pillow
+        # Not every Debian release has it. Without micromamba, the tests of LAZ may skip.
+        if [[ ! -d .venv/laszip ]] && command -v micromamba >/dev/null; then laszip=true; fi
         ;;
     torch)
         need_python torch spconv==2.3.8
@@ -93,4 +96,10 @@ if ((${#python[@]})); then
     # it all ahead would waste a minute.
     flock .venv/pyvenv.cfg .venv/bin/pip install --quiet --disable-pip-version-check --no-compile \
         "${python[@]}"
+fi
+
+if $laszip; then
+    echo "Installing into .venv: LASzip"
+    micromamba create --quiet --yes --prefix "$PWD/.venv/laszip" -c conda-forge laszip >/dev/null ||
+        echo "LASzip could not be installed, so the tests of LAZ may skip" >&2
 fi

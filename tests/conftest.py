@@ -74,6 +74,17 @@ def plain_build(lacenet):
     return lacenet.path.parent
 
 
+@pytest.fixture
+def laszip(lacenet, plain_build, monkeypatch):
+    """AddressSanitizer cannot follow the C++ exceptions of a library that is loaded late."""
+    installed = ROOT / ".venv/laszip/lib/liblaszip.so"
+    if installed.exists() and "LACENET_LASZIP" not in os.environ:
+        monkeypatch.setenv("LACENET_LASZIP", str(installed))
+    probe = lacenet.command("info", ROOT / "tests/data/format3.laz")
+    if b"needs LASzip" in subprocess.run(probe, capture_output=True).stderr:
+        pytest.skip("LASzip is not installed")
+
+
 @pytest.fixture(scope="session")
 def shared():
     path = Path(os.environ.get("LACENET_SHARED", ROOT.parent / "shared")).resolve()

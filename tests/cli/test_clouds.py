@@ -5,7 +5,6 @@ import gzip
 import io
 import json
 import os
-import subprocess
 import zipfile
 from pathlib import Path
 
@@ -143,13 +142,9 @@ def test_laz_without_laszip_says_what_to_install(lacenet, tmp_path):
 
 
 @pytest.mark.parametrize("name", ["format3", "format8"])
-def test_laz_equals_las(lacenet, plain_build, model, tmp_path, name):
-    """The pairs were written by laspy from the same random records. AddressSanitizer cannot follow
-    the C++ exceptions of a library that is loaded late."""
+def test_laz_equals_las(lacenet, laszip, model, tmp_path, name):
+    """The pairs were written by laspy from the same random records."""
     packed, plain = DATA / f"{name}.laz", DATA / f"{name}.las"
-    probe = subprocess.run(lacenet.command("info", packed), capture_output=True, text=True)
-    if "needs LASzip" in probe.stderr:
-        pytest.skip("LASzip is not installed")
     assert lacenet.json("info", packed)["max"] == lacenet.json("info", plain)["max"]
     lacenet("predict", model, packed, "--out", tmp_path / "a.las")
     lacenet("predict", model, plain, "--out", tmp_path / "b.las")

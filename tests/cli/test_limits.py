@@ -6,6 +6,7 @@ import lzma
 import struct
 import zipfile
 import zlib
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -110,6 +111,16 @@ def test_a_promise_is_checked_before_memory_is_taken(lacenet, memory_cap, tmp_pa
     (tmp_path / name).write_bytes(contents)
     message = lacenet("info", tmp_path / name, status=1, **memory_cap(2000)).stderr
     assert words in message and name in message and "memory" not in message.split(name)[-1]
+
+
+@pytest.mark.parametrize("extra_bytes", [2, 40000])
+def test_laz_takes_memory_only_as_points_come(lacenet, laszip, memory_cap, tmp_path, extra_bytes):
+    contents = (Path(__file__).parents[1] / "data/format3.laz").read_bytes()
+    contents = patched(contents, 105, "<HI", 34 + extra_bytes, MANY)
+    contents = patched(contents, 581, "<H", extra_bytes)  # as LASzip's own record gives them
+    (tmp_path / "a.laz").write_bytes(contents)
+    done = lacenet("info", tmp_path / "a.laz", status=1, **memory_cap(2000))
+    assert "a.laz: the LAZ file is damaged or cut short (LASzip: reading point" in done.stderr
 
 
 def test_a_matrix_is_no_larger_than_its_text(lacenet, memory_cap, tmp_path):
