@@ -79,6 +79,6 @@ lace_status lace_network_override(json_t *network, const char *assignment) {
     LACE_TRY(lace_json_made(value));
     const lace_status status = assign_at(network, (lace_span){assignment, equals}, value);
     json_decref(value);
-    LACE_TRY_IN(status, "setting %s", assignment);
+    LACE_TRY_IN(status, "setting %.80s", assignment);
     return LACE_OK;
 }

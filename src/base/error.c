@@ -6,9 +6,18 @@
 
 static _Thread_local char message[LACE_MESSAGE_BYTES];
 
-/* Messages quote bits of damaged files, and must stay one harmless line. */
+/* Messages quote bits of damaged files, and must stay one harmless line. A long one loses its
+ * middle, since it begins with the file and ends with the cause. */
 static void format_line(char *line, const char *format, va_list arguments) {
-    (void)vsnprintf(line, LACE_MESSAGE_BYTES, format, arguments);
+    enum { END_BYTES = LACE_MESSAGE_BYTES / 2 - sizeof "..." };
+    char whole[8 * LACE_MESSAGE_BYTES];
+    if (vsnprintf(whole, sizeof whole, format, arguments) < 0) whole[0] = '\0';
+    const size_t length = strlen(whole);
+    if (length < LACE_MESSAGE_BYTES)
+        memcpy(line, whole, length + 1);
+    else
+        (void)snprintf(line, LACE_MESSAGE_BYTES, "%.*s...%.*s", END_BYTES, whole, END_BYTES,
+                       whole + length - END_BYTES);
     for (char *c = line; *c; c++)
         if ((unsigned char)*c < ' ' || *c == '\x7f') *c = '?';
 }
