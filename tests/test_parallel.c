@@ -1,5 +1,6 @@
 /* How work is shared among threads, and how many there are by default. */
 #include "base/parallel.h"
+#include "base/processors.h"
 #include "support/testing.h"
 
 #include <limits.h>

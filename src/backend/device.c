@@ -2,6 +2,7 @@
 #include "backend/backend.h"
 
 #include "base/parallel.h"
+#include "base/processors.h"
 
 enum { MOST_THREADS = 1024 };
 

@@ -6,12 +6,6 @@
 
 #include <stdint.h>
 
-/* How many threads the process may use, given its affinity and its container's quota. */
-int lace_default_threads(void);
-/* The whole processors that the control groups under `mount` allow, or INT_MAX. `memberships` is a
- * file like /proc/self/cgroup. */
-int lace_processor_quota(const char *memberships, const char *mount);
-
 /* `worker`, below the thread count, is for choosing scratch memory. */
 typedef void lace_range_task(void *context, int64_t begin, int64_t end, int worker);
 

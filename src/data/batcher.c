@@ -3,6 +3,7 @@
 #include "data/batcher.h"
 
 #include "base/parallel.h"
+#include "base/processors.h"
 #include "data/class_map.h"
 
 #include <math.h>

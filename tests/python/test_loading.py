@@ -39,3 +39,19 @@ def test_a_missing_library_is_explained(tmp_path):
 def test_the_command_is_the_program():
     assert python("-m", "lacenet", "--version").stdout == f"lacenet {lacenet.__version__}\n"
     assert python("-m", "lacenet", "nonsense").returncode == 2
+
+
+def test_a_forked_worker_computes_without_its_parents_threads():
+    done = python(
+        "-c",
+        """
+import multiprocessing, numpy, lacenet
+points = numpy.random.default_rng(0).uniform(0, 100, (200000, 3))
+def sites():
+    return lacenet.voxelize(points, 0.5, threads=2).coords
+expected = sites()
+with multiprocessing.get_context("fork").Pool(1) as pool:
+    assert (pool.apply_async(sites).get(timeout=60) == expected).all()
+""",
+    )
+    assert done.returncode == 0, done.stderr
