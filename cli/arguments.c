@@ -98,6 +98,8 @@ static bool parse_words(char **words, arguments *parsed) {
     for (const flag_spec *flag = flag_specs; flag->name; flag++)
         if (among(flag->required, parsed->command) && !(seen >> (flag - flag_specs) & 1))
             return complain("%s needs %s %s", spec->name, flag->name, flag->value);
+    if (parsed->command == PREDICT && parsed->json && !parsed->out)
+        return complain("predict --json needs --out FILE, or the predictions would mix with it");
     return true;
 }
 

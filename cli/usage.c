@@ -103,7 +103,7 @@ const flag_spec flag_specs[] = {
     {"--threads", "N", FLAG_INT, AT(compute.threads), COMPUTING, "default: one for each core", 1},
     {"--seed", "N", FLAG_SEED, AT(compute.seed), COMPUTING | ON(CONVERT),
      "of everything random (default: 0)"},
-    {"--json", NULL, FLAG_SWITCH, AT(json), ALL & ~ON(PREDICT), "print the result as JSON"},
+    {"--json", NULL, FLAG_SWITCH, AT(json), ALL, "print the result as JSON"},
     {"--quiet", NULL, FLAG_SWITCH, AT(quiet), RUNNING | ON(DEMO), "show no progress"},
     {NULL}};
 

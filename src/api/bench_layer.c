@@ -4,6 +4,7 @@
 #include "api/dataset.h"
 #include "api/facts.h"
 #include "base/random.h"
+#include "data/vector3.h"
 
 #include <math.h>
 
@@ -35,9 +36,7 @@ typedef struct layer_bench {
     int set_count;
 } layer_bench;
 
-static bool is_finite(const double *xyz) {
-    return isfinite(xyz[0]) && isfinite(xyz[1]) && isfinite(xyz[2]);
-}
+static bool is_finite(const double *xyz) { return lace_v3_finite(lace_v3_row(xyz, 0)); }
 
 /* Adds a sample, shifted so that its sites start at 0. */
 static lace_status add_cloud(layer_bench *bench, const lace_shape *cloud) {

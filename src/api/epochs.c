@@ -2,6 +2,7 @@
  * never on threads, timing or where the run was last stopped. */
 #include "api/training.h"
 
+#include "base/order.h"
 #include "base/parallel.h"
 
 #include <math.h>
@@ -19,10 +20,6 @@ static uint64_t stream_key(const lace_training *training, int stream, int64_t co
 
 static int32_t epochs_done(const lace_training *training) {
     return (int32_t)json_array_size(training->history);
-}
-
-static int rising(const void *a, const void *b) {
-    return *(const int32_t *)a - *(const int32_t *)b;
 }
 
 lace_status lace_training_plan(lace_training *training) {
@@ -44,7 +41,7 @@ lace_status lace_training_plan(lace_training *training) {
         lace_random random = {stream_key(training, SPLIT_STREAM, 0)};
         lace_random_shuffle(&random, training->samples, source->count);
         qsort(training->samples + training->sample_count, training->held_out, sizeof(int32_t),
-              rising);
+              lace_order_int32);
     }
     training->visits = training->sample_count * settings->copies;
     training->batch_size = (int32_t)LACE_MIN(

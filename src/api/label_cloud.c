@@ -1,5 +1,6 @@
 #include "api/label_cloud.h"
 
+#include "api/scores.h"
 #include "data/batcher.h"
 #include "data/cloud_encoder.h"
 #include "data/tiling.h"
@@ -28,8 +29,6 @@ typedef struct labeller {
     lace_session *session;
     int32_t *classes; /* of the tile's points */
 } labeller;
-
-bool lace_is_cloud_output(const char *path) { return lace_cloud_writer_suits(path); }
 
 /* The least of the machine's memory, the process's limit and its container's. */
 static double usable_memory(void) {
@@ -98,8 +97,7 @@ static lace_status prepare_encoding(labeller *work, const char *cloud_path) {
                                           "cannot label a cloud; predict to a .csv file instead");
     LACE_TRY(lace_batcher_create(&work->source, work->encoder, input, NULL, 1, &work->batcher));
 
-    /* One output tells two classes apart. */
-    work->cloud.class_count = LACE_MAX(info->outputs, 2);
+    work->cloud.class_count = lace_class_count(info->outputs);
     LACE_NEW(work->marks, work->cloud.class_count);
     for (int32_t i = 0; i < work->cloud.class_count; i++) work->marks[i] = mark_of_output(work, i);
     work->cloud.marks = work->marks;
@@ -122,10 +120,9 @@ static lace_status collect_chunk(void *tiling, const lace_shape *chunk, int32_t 
 
 /* Tiles keep the cloud's coordinates, so the grids of strided layers stay where they are. */
 static lace_status cut_into_tiles(labeller *work, const char *out_path, lace_label_report *report) {
-    int64_t reach, alignment;
-    const double overlap = lace_model_reach(work->model, &reach, &alignment)
-                               ? lace_cloud_margin(work->encoder, reach)
-                               : INFINITY;
+    int64_t reach;
+    const double overlap =
+        lace_model_reach(work->model, &reach) ? lace_cloud_margin(work->encoder, reach) : INFINITY;
     LACE_TRY(lace_tiling_create(overlap, out_path, &work->tiling));
     LACE_TRY(lace_cloud_reader_pass(work->cloud.reader, count_chunk, work));
     report->points = work->cloud.summary.points;
@@ -143,15 +140,6 @@ static lace_status cut_into_tiles(labeller *work, const char *out_path, lace_lab
     return lace_cloud_reader_pass(work->cloud.reader, store_chunk, work->tiling);
 }
 
-/* -1 if the outputs are not numbers. */
-static int32_t likeliest(const float *outputs, int32_t count) {
-    int32_t best = 0;
-    for (int32_t i = 1; i < count; i++)
-        if (outputs[i] > outputs[best]) best = i;
-    if (isnan(outputs[best])) return -1;
-    return count == 1 ? outputs[0] > 0.5F : best;
-}
-
 static lace_status label_tile(labeller *work, int64_t tile) {
     LACE_TRY(lace_tiling_load(work->tiling, tile, &work->tile));
     lace_filled_batch filled;
@@ -164,7 +152,7 @@ static lace_status label_tile(labeller *work, int64_t tile) {
     for (int64_t i = 0; i < work->tile.points; i++) work->classes[i] = -1;
     for (int64_t row = 0; row < output.rows; row++)
         work->classes[filled.file_rows[row]] =
-            likeliest(output.values + row * output.channels, output.channels);
+            lace_best_class(output.values + row * output.channels, output.channels);
     return lace_tiling_keep(work->tiling, work->classes);
 }
 

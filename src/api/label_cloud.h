@@ -22,9 +22,6 @@ typedef struct lace_label_report {
     int64_t tiles, largest_tile;
 } lace_label_report;
 
-/* Whether the name asks for a labelled cloud: it ends in .label, .las, .laz or .ply. */
-bool lace_is_cloud_output(const char *path);
-
 /* Writes `out_path` whole or not at all. Messages name their file. */
 lace_status lace_label_cloud(const lace_model *model, const char *cloud_path, const char *out_path,
                              const lace_label_options *options, lace_label_report *report);

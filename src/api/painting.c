@@ -1,6 +1,7 @@
 /* Projecting a drawing's dots onto a panel. */
 #include "api/drawing.h"
 
+#include "base/order.h"
 #include "data/transform.h"
 
 #include <math.h>
@@ -70,11 +71,6 @@ static void project_corner(const panel *to, int corner, double view[VIEW_AXES]) 
     project(to, site, view);
 }
 
-static int rising(const void *a, const void *b) {
-    const double left = *(const double *)a, right = *(const double *)b;
-    return (left > right) - (left < right);
-}
-
 /* Frames a bounded field whole, and any other around its dots. */
 static void choose_frame(panel *frame, const mark *marks, double *scratch) {
     const lace_drawing *drawing = frame->drawing;
@@ -82,7 +78,7 @@ static void choose_frame(panel *frame, const mark *marks, double *scratch) {
     const int64_t stray = drawing->scene ? (int64_t)(STRAY_SHARE * (double)count) : 0;
     for (int axis = 0; axis < VIEW_AXES; axis++) {
         for (int64_t i = 0; i < count; i++) scratch[i] = marks[i].view[axis];
-        qsort(scratch, count, sizeof *scratch, rising);
+        qsort(scratch, count, sizeof *scratch, lace_order_double);
         frame->low[axis] = count ? scratch[stray] - 0.5 : 0;
         frame->high[axis] = count ? scratch[count - 1 - stray] + 0.5 : 1;
     }
@@ -131,7 +127,7 @@ static void paint_edges(const panel *on) {
 }
 
 static int farthest_first(const void *a, const void *b) {
-    return rising(&((const mark *)b)->view[AWAY], &((const mark *)a)->view[AWAY]);
+    return lace_order_double(&((const mark *)b)->view[AWAY], &((const mark *)a)->view[AWAY]);
 }
 
 static void paint_marks(const panel *on, mark *marks) {

@@ -1,17 +1,13 @@
 /* The stopwatch, and the choice of what to time. */
 #include "api/bench.h"
 
+#include "base/order.h"
 #include "base/parallel.h"
 
 #include <stdlib.h>
 
 enum { WARM_UPS = 2, FEWEST_TIMINGS = 5, MOST_TIMINGS = 1000 };
 static const double ENOUGH_SECONDS = 1.0;
-
-static int rising(const void *a, const void *b) {
-    const double left = *(const double *)a, right = *(const double *)b;
-    return (left > right) - (left < right);
-}
 
 static lace_status time_calls(const lace_stopwatch *watch, lace_timed_task *task, int64_t *call,
                               double *seconds) {
@@ -34,7 +30,7 @@ lace_status lace_stopwatch_put(const lace_stopwatch *watch, const char *key,
         LACE_TRY(time_calls(watch, task, &call, &timings[count]));
         total += timings[count++];
     }
-    qsort(timings, count, sizeof *timings, rising);
+    qsort(timings, count, sizeof *timings, lace_order_double);
     const double median = (timings[(count - 1) / 2] + timings[count / 2]) / 2;
     return lace_put_figure(watch->job->result, key, 1000 * median / watch->calls);
 }

@@ -4,6 +4,7 @@
 #include "api/describe.h"
 #include "base/file.h"
 #include "base/path.h"
+#include "formats/cloud_writer.h"
 #include "formats/open.h"
 
 #include <math.h>
@@ -50,23 +51,14 @@ static lace_status put_attributes(json_t *result, const lace_shape *shape) {
 }
 
 static lace_status put_shape(json_t *result, const lace_shape *shape) {
-    double low[3] = {INFINITY, INFINITY, INFINITY}, high[3] = {-INFINITY, -INFINITY, -INFINITY};
-    int64_t not_finite = 0;
-    for (int64_t point = 0; point < shape->points; point++) {
-        const double *xyz = shape->xyz + 3 * point;
-        const bool finite = isfinite(xyz[0]) && isfinite(xyz[1]) && isfinite(xyz[2]);
-        not_finite += !finite;
-        for (int axis = 0; finite && axis < 3; axis++) {
-            low[axis] = fmin(low[axis], xyz[axis]);
-            high[axis] = fmax(high[axis], xyz[axis]);
-        }
-    }
+    lace_cloud_summary cloud = {.low = {NAN, NAN, NAN}, .high = {NAN, NAN, NAN}};
+    lace_cloud_summary_add(&cloud, shape);
     LACE_TRY(lace_put_count(result, "points", shape->points));
     LACE_TRY(lace_put_count(result, "faces", shape->faces));
     LACE_TRY(lace_put_count(result, "triangles", shape->triangle_count));
-    LACE_TRY(lace_put_count(result, "not_finite", not_finite));
-    LACE_TRY(put_corner(result, "min", low));
-    LACE_TRY(put_corner(result, "max", high));
+    LACE_TRY(lace_put_count(result, "not_finite", cloud.points - cloud.finite));
+    LACE_TRY(put_corner(result, "min", cloud.low));
+    LACE_TRY(put_corner(result, "max", cloud.high));
     return put_attributes(result, shape);
 }
 

@@ -3,10 +3,10 @@
 #include "api/label_cloud.h"
 #include "api/predictions.h"
 #include "base/path.h"
+#include "formats/cloud_writer.h"
 
 #include <math.h>
 #include <string.h>
-#include <sys/stat.h>
 
 typedef struct prediction_run {
     lace_job job;
@@ -135,22 +135,16 @@ static lace_status label_cloud(prediction_run *work) {
     return lace_put_count(job->result, "tiles", report.tiles);
 }
 
-static bool same_file(const char *path, const char *other) {
-    struct stat one, two;
-    return path && other && stat(path, &one) == 0 && stat(other, &two) == 0 &&
-           S_ISREG(one.st_mode) && one.st_dev == two.st_dev && one.st_ino == two.st_ino;
-}
-
 static lace_status check_destination(const lace_predict_options *options) {
     const char *out = options->out;
     if (!options->data) return LACE_FAIL(LACE_ERROR_ARGUMENT, "no data are named");
     if (!out && !options->write)
         return LACE_FAIL(LACE_ERROR_ARGUMENT, "predictions need a file or a `write` function");
-    if (same_file(out, options->model) || same_file(out, options->data))
+    if (lace_path_same_file(out, options->model) || lace_path_same_file(out, options->data))
         return LACE_FAIL(LACE_ERROR_ARGUMENT,
                          "%s: is being read; the predictions need a file of their own", out);
     /* A name without a suffix, such as a pipe's, gets CSV. */
-    if (!out || !strchr(lace_path_name(out), '.') || lace_is_cloud_output(out)) return LACE_OK;
+    if (!out || !strchr(lace_path_name(out), '.') || lace_cloud_writer_suits(out)) return LACE_OK;
     if (lace_path_plain_length(out) == strlen(out) &&
         (lace_path_has_suffix(out, ".csv") || lace_path_has_suffix(out, ".safetensors")))
         return LACE_OK;
@@ -168,7 +162,7 @@ static lace_status predict(prediction_run *work, const lace_run_options *run,
     LACE_TRY(lace_adopt_struct(options, sizeof *options, given, "lace_predict_options"));
     LACE_TRY(check_destination(options));
     LACE_TRY(lace_job_model(job, options->model, &work->model));
-    if (options->out && lace_is_cloud_output(options->out)) return label_cloud(work);
+    if (options->out && lace_cloud_writer_suits(options->out)) return label_cloud(work);
     LACE_TRY(lace_engine_create(work->model, &job->compute, &work->engine));
     LACE_TRY(lace_dataset_open_for(job, options->data, work->model, &work->data));
     LACE_TRY(lace_put_count(job->result, "samples", work->data.source->count));

@@ -256,6 +256,9 @@ static lace_status show(picture *work, const lace_run_options *run,
     LACE_TRY(lace_adopt_struct(options, sizeof *options, given, "lace_show_options"));
     if (!options->out || !lace_path_has_suffix(options->out, ".png"))
         return LACE_FAIL(LACE_ERROR_ARGUMENT, "the picture's name must end in .png");
+    if (lace_path_same_file(options->out, options->data))
+        return LACE_FAIL(LACE_ERROR_ARGUMENT,
+                         "%s: is being read; the picture needs a file of its own", options->out);
     LACE_TRY(encode_sample(work));
     LACE_TRY(add_input(work));
     if (options->network) LACE_TRY(run_network(work));

@@ -1,5 +1,6 @@
 #include "api/scores.h"
 
+#include "base/order.h"
 #include "train/settings.h"
 
 #include <float.h>
@@ -185,9 +186,7 @@ double lace_scores_accuracy(const lace_scores *scores) {
 }
 
 static int by_score(const void *a, const void *b) {
-    const float left = ((const lace_ranked_item *)a)->score;
-    const float right = ((const lace_ranked_item *)b)->score;
-    return (left > right) - (left < right);
+    return LACE_COMPARE(((const lace_ranked_item *)a)->score, ((const lace_ranked_item *)b)->score);
 }
 
 /* The weighted chance that a positive scores above a negative, ties counting half. */

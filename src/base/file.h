@@ -19,6 +19,9 @@ lace_status lace_file_read_start(const char *path, int64_t limit, lace_buffer *c
 /* Reads all of a text file, turning UTF-16 into UTF-8. */
 lace_status lace_file_read_text(const char *path, lace_buffer *contents);
 
+/* Fails for a pipe, whose bytes the first reading would take from the second. */
+lace_status lace_file_check_rereadable(const char *path);
+
 enum { LACE_RECOGNITION_BYTES = 4096 };
 
 /* Reads that much of a file's start, to tell its format by, also turning UTF-16 into UTF-8. */

@@ -6,6 +6,8 @@
 
 bool lace_path_exists(const char *path);
 bool lace_path_is_folder(const char *path);
+/* Whether both are one regular file. Either may be NULL. */
+bool lace_path_same_file(const char *path, const char *other);
 /* The part after the last slash. */
 const char *lace_path_name(const char *path);
 /* The length of `path` without a final ".gz" or ".xz". */

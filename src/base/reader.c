@@ -204,7 +204,15 @@ lace_status lace_file_read_text(const char *path, lace_buffer *contents) {
     return read_decoded(path, INT64_MAX, contents);
 }
 
+lace_status lace_file_check_rereadable(const char *path) {
+    struct stat info;
+    if (stat(path, &info) != 0 || !S_ISFIFO(info.st_mode)) return LACE_OK;
+    return LACE_FAIL(LACE_ERROR_IO, "%s: a pipe, which cannot be read twice; save it to a file",
+                     path);
+}
+
 lace_status lace_file_peek(const char *path, lace_buffer *start) {
+    LACE_TRY(lace_file_check_rereadable(path));
     LACE_TRY(read_decoded(path, 2 * LACE_RECOGNITION_BYTES, start));
     start->size = LACE_MIN(start->size, LACE_RECOGNITION_BYTES);
     start->data[start->size] = '\0';

@@ -26,7 +26,8 @@ static lace_status system_error(const char *path, int error) {
 static lace_status start(lace_writer *writer, const char *path) {
     static atomic_uint drafts;
     struct stat info;
-    const bool special = stat(path, &info) == 0 && !S_ISREG(info.st_mode);
+    const bool exists = stat(path, &info) == 0, special = exists && !S_ISREG(info.st_mode);
+    const mode_t permissions = exists ? info.st_mode & ACCESSPERMS : 0;
     /* Write through a symbolic link instead of replacing it. */
     const bool link = !special && lstat(path, &info) == 0 && S_ISLNK(info.st_mode);
     writer->path = link ? realpath(path, NULL) : NULL;
@@ -39,7 +40,10 @@ static lace_status start(lace_writer *writer, const char *path) {
         LACE_TRY(writer->draft.status);
     }
     writer->file = fopen(special ? path : writer->draft.data, "wbe");
-    return writer->file ? LACE_OK : system_error(path, errno);
+    if (!writer->file) return system_error(path, errno);
+    /* A private file stays private. Some file systems cannot, which is no failure. */
+    if (exists && !special) (void)fchmod(fileno(writer->file), permissions);
+    return LACE_OK;
 }
 
 lace_status lace_writer_open(const char *path, lace_writer **writer) {

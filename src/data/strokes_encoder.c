@@ -277,7 +277,8 @@ static void add_features(const stroke_settings *settings, const pen_path *path, 
         *features += (float)(2 * at + 1) / (float)path->first[path->strokes] - 1;
 }
 
-/* The sites touched so far, found again through an open-addressed table of their rows. */
+/* The sites touched so far. Unlike a lace_cell_table it is sized once, and its arrays are the
+ * encoded sample's own. */
 typedef struct site_canvas {
     int dims;
     int32_t channels, rows;

@@ -1,5 +1,6 @@
 /* Rectangles are cut in two, where few points lie along the cut, until each is small enough. */
 #include "data/tile_plan.h"
+#include "base/order.h"
 
 #include <stdlib.h>
 
@@ -15,16 +16,14 @@ typedef struct planner {
     lace_tile_plan *plan;
 } planner;
 
-static int compare(int64_t a, int64_t b) { return (a > b) - (a < b); }
-
 static int by_x(const void *a, const void *b) {
-    return compare(((const counted_column *)a)->cell.at[0],
-                   ((const counted_column *)b)->cell.at[0]);
+    return LACE_COMPARE(((const counted_column *)a)->cell.at[0],
+                        ((const counted_column *)b)->cell.at[0]);
 }
 
 static int by_y(const void *a, const void *b) {
-    return compare(((const counted_column *)a)->cell.at[1],
-                   ((const counted_column *)b)->cell.at[1]);
+    return LACE_COMPARE(((const counted_column *)a)->cell.at[1],
+                        ((const counted_column *)b)->cell.at[1]);
 }
 
 static lace_tile tile_around(const planner *work, const counted_column *part, int64_t count) {

@@ -3,6 +3,7 @@
 #include "data/tiling.h"
 
 #include "base/buffer.h"
+#include "base/order.h"
 #include "data/tile_plan.h"
 #include "data/vector3.h"
 
@@ -234,8 +235,7 @@ lace_status lace_tiling_store(lace_tiling *tiling, const lace_shape *chunk) {
 }
 
 static int by_row(const void *a, const void *b) {
-    const int64_t first = ((const loaded_point *)a)->row, second = ((const loaded_point *)b)->row;
-    return (first > second) - (first < second);
+    return LACE_COMPARE(((const loaded_point *)a)->row, ((const loaded_point *)b)->row);
 }
 
 /* Gathers one part of each record, `offset` bytes into it, in the cloud's order. */

@@ -32,7 +32,7 @@ void lace_affine_scale(lace_affine *map, int axis, double factor) {
     map->shift[axis] *= factor;
 }
 
-void lace_affine_shear(lace_affine *map, int axis, int by_axis, double factor) {
+static void shear(lace_affine *map, int axis, int by_axis, double factor) {
     for (int j = 0; j < map->dims; j++) map->matrix[axis][j] += factor * map->matrix[by_axis][j];
     map->shift[axis] += factor * map->shift[by_axis];
 }
@@ -59,7 +59,7 @@ void lace_affine_to_lattice(lace_affine *map, int axes) {
     for (int axis = axes - 1; axis >= 0; axis--) {
         lace_affine_scale(map, axis, 1 / simplex_height(axis + 1));
         for (int later = axis + 1; later < axes; later++)
-            lace_affine_shear(map, axis, later, -1.0 / (axis + 2));
+            shear(map, axis, later, -1.0 / (axis + 2));
     }
 }
 
@@ -86,8 +86,8 @@ bool lace_affine_invert(const lace_affine *map, lace_affine *inverse) {
         for (int row = axis + 1; row < map->dims; row++) {
             /* Adding each later row with the pivot's sign makes the pivot large. */
             const double sign = copysign(1, left.matrix[axis][axis] * left.matrix[row][axis]);
-            lace_affine_shear(&left, axis, row, sign);
-            lace_affine_shear(inverse, axis, row, sign);
+            shear(&left, axis, row, sign);
+            shear(inverse, axis, row, sign);
         }
         const double factor = 1 / left.matrix[axis][axis];
         if (!isfinite(factor)) return false;
@@ -96,8 +96,8 @@ bool lace_affine_invert(const lace_affine *map, lace_affine *inverse) {
         for (int row = 0; row < map->dims; row++) {
             if (row == axis) continue;
             const double entry = left.matrix[row][axis];
-            lace_affine_shear(&left, row, axis, -entry);
-            lace_affine_shear(inverse, row, axis, -entry);
+            shear(&left, row, axis, -entry);
+            shear(inverse, row, axis, -entry);
         }
     }
     return true;
@@ -114,7 +114,7 @@ void lace_affine_distort(lace_affine *map, int axes, const lace_distortion *limi
     for (int axis = 0; axis < axes; axis++)
         lace_affine_scale(map, axis, exp(zoom + within(random, limits->stretch)));
     const int sheared = (int)lace_random_below(random, axes);
-    lace_affine_shear(map, sheared, (sheared + 1) % axes, within(random, limits->shear));
+    shear(map, sheared, (sheared + 1) % axes, within(random, limits->shear));
     lace_affine_rotate(map, 0, 1, within(random, limits->rotate) * M_PI / 180);
     for (int axis = 0; axis < axes; axis++)
         lace_affine_shift(map, axis, within(random, limits->shift));

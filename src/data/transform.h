@@ -17,7 +17,6 @@ lace_affine lace_affine_identity(int dims);
 /* Each of these adds a step after those that the map already takes. */
 void lace_affine_shift(lace_affine *map, int axis, double offset);
 void lace_affine_scale(lace_affine *map, int axis, double factor);
-void lace_affine_shear(lace_affine *map, int axis, int by_axis, double factor);
 void lace_affine_rotate(lace_affine *map, int from_axis, int to_axis, double radians);
 /* Turns the first `axes` axes into coordinates of the simplex lattice, whose edges are 1 long. */
 void lace_affine_to_lattice(lace_affine *map, int axes);

@@ -51,6 +51,7 @@ static lace_status find_cloud_format(lace_cloud_reader *reader, const char *name
 }
 
 static lace_status prepare(lace_cloud_reader *reader, const char *format) {
+    LACE_TRY(lace_file_check_rereadable(reader->path));
     LACE_TRY(find_cloud_format(reader, format));
     LACE_NEW(reader->bytes, CHUNK_BYTES);
     if (reader->format == &lace_format_las) return read_las_header(reader);

@@ -119,6 +119,8 @@ static bool is_table_by_elimination(const lace_format *match, lace_span start,
 static lace_status find_format(const char *path, const lace_open_options *options,
                                const lace_format **format) {
     if (options->format) return find_named(options->format, format);
+    if (lace_file_check_rereadable(path) != LACE_OK)
+        return LACE_FAIL(LACE_ERROR_IO, "%s, or name its format with --format", lace_last_error());
     lace_buffer start = {0};
     LACE_TRY(lace_file_peek(path, &start));
     *format = lace_format_match(path, lace_buffer_span(&start), options);

@@ -176,20 +176,12 @@ lace_status lace_model_copy_layers(lace_model *model, const lace_model *source, 
     return LACE_OK;
 }
 
-bool lace_model_reach(const lace_model *model, int64_t *reach, int64_t *alignment) {
+bool lace_model_reach(const lace_model *model, int64_t *reach) {
     const lace_form *last = &lace_model_last(model)->form;
     if (last->reach > INT32_MAX) return false;
     double widest_site = 1;
-    *alignment = 1;
-    for (int axis = 0; axis < last->field.dims; axis++) {
+    for (int axis = 0; axis < last->field.dims; axis++)
         widest_site = fmax(widest_site, last->spacing[axis]);
-        for (int32_t i = 1; i <= model->info.layer_count; i++) {
-            const int64_t spacing =
-                (int64_t)fmin(ceil(model->layers[i].form.spacing[axis]), INT32_MAX);
-            const int64_t step = *alignment;
-            while (*alignment % spacing != 0 && *alignment <= INT32_MAX) *alignment += step;
-        }
-    }
     *reach = (int64_t)ceil(last->reach + fmin(widest_site, INT32_MAX) - 1);
-    return *alignment <= INT32_MAX;
+    return true;
 }

@@ -75,9 +75,8 @@ float *lace_model_values(const lace_model *model);
 /* Copies the tensors of the first `layers` layers, whose types and shapes must agree. */
 lace_status lace_model_copy_layers(lace_model *model, const lace_model *source, int32_t layers);
 
-/* How far, in input sites along any axis, an output row can depend on the input, and the multiple
- * of sites by which the input may be shifted or cut without moving the strided layers' grids.
- * False if a layer looks at the whole sample. */
-bool lace_model_reach(const lace_model *model, int64_t *reach, int64_t *alignment);
+/* How far, in input sites along any axis, an output row can depend on the input. False if a layer
+ * looks at the whole sample. */
+bool lace_model_reach(const lace_model *model, int64_t *reach);
 
 #endif

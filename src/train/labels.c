@@ -1,4 +1,5 @@
 /* Preparing a batch for training: checking its labels and putting them beside its geometry. */
+#include "base/order.h"
 #include "train/learning.h"
 
 #include <stdlib.h>
@@ -64,10 +65,6 @@ static lace_status attach_labels(const lace_learner *learner, lace_feed *feed,
                             sizeof(float), (const void **)&loss->targets);
 }
 
-static int compare_classes(const void *a, const void *b) {
-    return *(const int32_t *)a - *(const int32_t *)b;
-}
-
 /* Index learning: the last layer computes just the classes that are in the batch, and each label
  * becomes a position among those. */
 static lace_status prepare_by_index(const lace_learner *learner, lace_feed *feed,
@@ -77,13 +74,13 @@ static lace_status prepare_by_index(const lace_learner *learner, lace_feed *feed
     LACE_RESERVE(feed->scratch, feed->scratch_capacity, whole->samples + batch->label_rows);
     int32_t *classes = feed->scratch, *positions = classes + count;
     if (count) memcpy(classes, whole->labels, count * sizeof *classes);
-    qsort(classes, count, sizeof *classes, compare_classes);
+    qsort(classes, count, sizeof *classes, lace_order_int32);
     size_t distinct = 0;
     for (size_t i = 0; i < count; i++)
         if (!distinct || classes[i] != classes[distinct - 1]) classes[distinct++] = classes[i];
     for (int64_t i = 0; i < batch->label_rows; i++) {
         const int32_t *found =
-            bsearch(&batch->labels[i], classes, distinct, sizeof *classes, compare_classes);
+            bsearch(&batch->labels[i], classes, distinct, sizeof *classes, lace_order_int32);
         positions[i] = (int32_t)(found - classes);
     }
     lace_pass narrowed = *pass;

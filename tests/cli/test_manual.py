@@ -122,3 +122,19 @@ def test_every_public_function_is_described():
     functions = set(re.findall(r"LACE_API [^(;]*?(lace_\w+)\(", headers))
     assert "lace_version" in functions
     assert functions - words_of("docs/c-api.md") == set()
+
+
+def anchors_of(page):
+    text = re.sub(r"^```.*?^```$", "", page.read_text(), flags=re.M | re.S)
+    headings = re.findall(r"^#+ (.*)", text, re.M)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def test_every_link_within_the_project_leads_somewhere():
+    pattern = r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)"
+    links = [(page, *link) for page in PAGES for link in re.findall(pattern, page.read_text())]
+    assert links
+    for page, path, anchor in links:
+        target = page.parent / path if path else page
+        assert target.exists(), f"{page.name} links to {path}"
+        assert not anchor or anchor in anchors_of(target), f"{page.name} links to {path}#{anchor}"

@@ -129,6 +129,23 @@ def test_predictions_never_replace_what_they_are_made_from(lacenet, tmp_path):
     assert contents(tmp_path) == before
 
 
+def test_a_picture_never_replaces_the_image_it_shows(lacenet, tmp_path):
+    write_pictures(tmp_path, each=1)
+    image = next(tmp_path.rglob("*.png"))
+    before = image.read_bytes()
+    assert "is being read" in lacenet.error("show", image, "--out", image, status=2)
+    assert image.read_bytes() == before
+
+
+def test_a_replaced_file_keeps_its_permissions(lacenet, tmp_path):
+    out = tmp_path / "private.csv"
+    out.touch(0o600)
+    files = [FORMAT_1 / "model.safetensors", FORMAT_1 / "data.safetensors"]
+    result = lacenet.json("predict", *files, "--out", out)
+    assert result["rows"] == len(rows_of(out.read_text())) > 0
+    assert out.stat().st_mode & 0o777 == 0o600
+
+
 def test_two_runs_cannot_share_a_folder(lacenet, call, tmp_path):
     with start(lacenet, *call, tmp_path / "run", *FOR_EVER) as process:
         try:

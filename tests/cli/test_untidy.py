@@ -87,6 +87,23 @@ def test_what_cannot_be_read_is_explained(lacenet, tmp_path, name, text, words):
     assert words in lacenet.error("info", tmp_path / name)
 
 
+def test_a_pipe_is_read_whole_or_refused(lacenet):
+    table = TEXTS["events.csv"] + "5,6,thé\n" * 9000
+    told = lacenet("info", "/dev/stdin", "--format", "csv", "--json", input=table)
+    assert json.loads(told.stdout)["samples"] == 9002
+    refusal = lacenet("info", "/dev/stdin", input=table, status=1).stderr
+    assert "/dev/stdin: a pipe" in refusal and "--format" in refusal
+
+
+def test_a_long_path_does_not_crowd_out_the_cause(lacenet, tmp_path):
+    folder = tmp_path.joinpath(*["long" * 50] * 6)
+    folder.mkdir(parents=True)
+    (folder / "a.xyz").write_text(POINTS + "1 2 three\n")
+    message = lacenet.error("info", folder / "a.xyz")
+    assert str(tmp_path) in message
+    assert message.endswith('a.xyz: line 4: column 3: expected a number, found "three"')
+
+
 def test_a_scan_that_begins_like_gzip(lacenet, tmp_path):
     (tmp_path / "a.bin").write_bytes(b"\x1f\x8b\x08\x41" + bytes(12))
     assert lacenet.json("info", tmp_path / "a.bin")["max"][0] == pytest.approx(8.534, abs=1e-3)

@@ -47,6 +47,7 @@ def test_no_command_shows_the_overview_as_an_error(lacenet):
         ("eval model data --colour", "no flag --colour"),
         ("eval model data --precision fp8", "fp32|tf32|bf16|fp16"),
         ("predict model data --out answers.txt", ".csv or .safetensors"),
+        ("predict model data --json", "--json needs --out"),
         ("show data --out picture.gif", ".png"),
         ("bench layer scan.bin --voxel 0 --channels 4", "positive number"),
     ],

@@ -23,11 +23,11 @@ static bool is_small_field(const lace_field *field, double channels) {
 
 static bool is_small(const lace_model *model) {
     const lace_model_info *info = lace_model_describe(model);
-    int64_t reach = 0, alignment = 0;
+    int64_t reach = 0;
     bool small = info->value_count <= MOST_VALUES && info->layer_count <= MOST_LAYERS &&
                  info->channels <= MOST_CHANNELS && is_small_field(&info->field, info->channels);
     if (small && !info->field.bounded)
-        small = lace_model_reach(model, &reach, &alignment) && reach <= MOST_REACH;
+        small = lace_model_reach(model, &reach) && reach <= MOST_REACH;
     for (int32_t i = 0; small && i < info->layer_count; i++) {
         const lace_layer_info layer = lace_model_layer(model, i);
         small = is_small_field(&layer.field, layer.channels);
