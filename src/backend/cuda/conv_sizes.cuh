@@ -1,8 +1,9 @@
-/* The units that convolutions count in, and small helpers that their kernels share. */
+/* The units that convolutions count in, and their padded rows. */
 #ifndef LACE_BACKEND_CUDA_CONV_SIZES_CUH
 #define LACE_BACKEND_CUDA_CONV_SIZES_CUH
 
 #include "backend/cuda/values.cuh"
+#include "backend/cuda/warp.cuh"
 
 namespace lace_cuda {
 
@@ -11,8 +12,8 @@ constexpr int PIECE_BYTES = ACCESS_BYTES;
 constexpr int LINE_PIECES = 8;
 constexpr int LINE_BYTES = LINE_PIECES * PIECE_BYTES;
 
-constexpr int QUAD =
-    4; /* the neighbouring lanes that hold one row of a matrix instruction's sums */
+/* The neighbouring lanes that hold one row of a matrix instruction's sums. */
+constexpr int QUAD = 4;
 
 template <typename T>
 constexpr int PIECE_VALUES = PIECE_BYTES / sizeof(T);
@@ -49,28 +50,6 @@ __device__ __forceinline__ piece_of<T> load_ragged(const void *matrix, int64_t r
     for (int i = 0; i < piece.width; i++)
         piece[i] = i < channels - column ? static_cast<float>(from[i]) : 0.0F;
     return piece;
-}
-
-__device__ __forceinline__ int lane_index() { return threadIdx.x % WARP; }
-
-/* Through a shuffle, which tells the compiler that all lanes agree. */
-__device__ __forceinline__ int warp_index() {
-    return __shfl_sync(ALL_LANES, static_cast<int>(threadIdx.x / WARP), 0);
-}
-
-/* The sum of `value` over this lane and those before it. */
-__device__ __forceinline__ int32_t warp_running_sum(int32_t value) {
-#pragma unroll
-    for (int step = 1; step < WARP; step *= 2) {
-        const int32_t earlier = __shfl_up_sync(ALL_LANES, value, step);
-        if (lane_index() >= step) value += earlier;
-    }
-    return value;
-}
-
-/* How many of `lanes` come before this one. */
-__device__ __forceinline__ int lanes_before(uint32_t lanes) {
-    return __popc(lanes & ((1U << lane_index()) - 1));
 }
 
 } // namespace lace_cuda

@@ -3,16 +3,9 @@
 #define LACE_BACKEND_CUDA_SCAN_CUH
 
 #include "backend/cuda/geometry_state.cuh"
+#include "backend/cuda/warp.cuh"
 
 namespace lace_cuda {
-
-__device__ __forceinline__ uint32_t sum_to_lane(uint32_t value) {
-    for (int step = 1; step < WARP; step *= 2) {
-        const uint32_t lower = __shfl_up_sync(ALL_LANES, value, step);
-        if (threadIdx.x % WARP >= step) value += lower;
-    }
-    return value;
-}
 
 /* Publishes the block's total, and sums those of the warps and blocks before this warp. Blocks
  * start in order, so those that it waits for are running. */
@@ -62,7 +55,7 @@ __global__ void __launch_bounds__(BLOCK)
     for (int64_t first = begin; first < end; first += WARP) {
         const int64_t i = first + lane;
         const uint32_t weight = i < end ? weigh(i) : 0;
-        const uint32_t through = before + sum_to_lane(weight);
+        const uint32_t through = before + warp_running_sum(weight);
         if (i < end) use(i, static_cast<int32_t>(through - weight), weight);
         before = __shfl_sync(ALL_LANES, through, WARP - 1);
     }
