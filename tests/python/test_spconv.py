@@ -1,4 +1,4 @@
-"""The stand-in against the real spconv's CPU build, and against worked examples."""
+"""The stand-in against the real spconv, whichever build is installed, and against worked examples."""
 
 import copy
 import os
@@ -21,18 +21,21 @@ SHAPE = [17, 24, 21]
 
 
 @pytest.fixture
-def real(monkeypatch):
+def real(device, monkeypatch):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         spconv = pytest.importorskip("spconv.pytorch")
-    if not spconv.ops.CPU_ONLY_BUILD:
-        pytest.skip("needs the CPU build of spconv")
-    # Its backward pass runs on the CPU, but first asks for a CUDA stream, which it never uses.
-    monkeypatch.setattr(spconv.ops, "get_current_stream", lambda: 0)
+    if spconv.ops.CPU_ONLY_BUILD:
+        # Its backward pass runs on the CPU, but first asks for a CUDA stream, which it never uses.
+        monkeypatch.setattr(spconv.ops, "get_current_stream", lambda: 0)
+    elif device != "cuda":
+        pytest.skip("spconv's CUDA build is compared with LACENET_DEVICE=cuda")
     return spconv
 
 
 def assert_agree(module, theirs, mine, keeps_order=False, only=None):
+    if module is not ours and not module.ops.CPU_ONLY_BUILD:
+        theirs.cuda()
     mine.load_state_dict(theirs.state_dict())
     indices = random_sites(2, SHAPE, 0.04)
     given = (torch.randn(len(indices), 4), indices, SHAPE)
@@ -98,6 +101,24 @@ IN_INPUT_ORDER = (
 @pytest.mark.parametrize("name", LAYERS)
 def test_quirks_agree_with_spconv(device, real, name):
     assert_agree(real, LAYERS[name](real), LAYERS[name](ours).to(device), name in IN_INPUT_ORDER)
+
+
+def test_what_only_its_cuda_build_has_agrees_with_spconv(device, real):
+    if real.ops.CPU_ONLY_BUILD:
+        pytest.skip("needs the CUDA build of spconv")
+
+    def averaged(s):
+        return s.SparseSequential(s.SubMConv3d(4, 3, 3), s.SparseAvgPool3d(3, 2, 1))
+
+    theirs, mine = averaged(real), averaged(ours).to(device)
+    assert_agree(real, theirs, mine, only=["output"])  # its gradient is wrong
+    indices = random_sites(2, SHAPE, 0.04).to(device)
+    given = (torch.randn(len(indices), 4, device=device), indices, SHAPE, 2)
+    with torch.no_grad():
+        found = mine.eval()(ours.SparseConvTensor(*given))
+        expected = theirs.eval()(real.SparseConvTensor(*given))
+    assert_near(found.dense(), expected.dense(), 1e-4)
+    assert_near(ours.SparseGlobalMaxPool()(found), real.SparseGlobalMaxPool()(expected), 1e-4)
 
 
 def test_new_weights_are_spconvs(real):
