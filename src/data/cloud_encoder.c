@@ -3,7 +3,7 @@
 #include "data/cloud_features.h"
 
 typedef struct cloud_settings {
-    lace_placement placement;
+    lace_posing posing;
     lace_cloud_features features;
     json_t *labels, *origin;
     lace_label_map map;
@@ -13,15 +13,15 @@ typedef struct cloud_settings {
 } cloud_settings;
 
 static const lace_field_spec cloud_fields[] = {
-    {"voxel", LACE_FIELD_REAL, offsetof(cloud_settings, placement.voxel), .high = 1e12},
-    {"extent", LACE_FIELD_REAL, offsetof(cloud_settings, placement.extent), .high = 1e6},
+    {"voxel", LACE_FIELD_REAL, offsetof(cloud_settings, posing.voxel), .high = 1e12},
+    {"extent", LACE_FIELD_REAL, offsetof(cloud_settings, posing.extent), .high = 1e6},
     {"origin", LACE_FIELD_JSON, offsetof(cloud_settings, origin)},
     {"features", LACE_FIELD_JSON, offsetof(cloud_settings, features.features)},
     {"defaults", LACE_FIELD_JSON, offsetof(cloud_settings, features.defaults)},
     {"height_columns", LACE_FIELD_JSON, offsetof(cloud_settings, features.height_columns)},
     {"labels", LACE_FIELD_JSON, offsetof(cloud_settings, labels)},
     {"numbered_from", LACE_FIELD_INT, offsetof(cloud_settings, map.numbered_from), -1, 0, 1},
-    {"augment", LACE_FIELD_JSON, offsetof(cloud_settings, placement.augment)},
+    {"augment", LACE_FIELD_JSON, offsetof(cloud_settings, posing.augment)},
     {NULL}};
 
 static const lace_field_spec augment_fields[] = {
@@ -47,7 +47,7 @@ static lace_status configure_cloud(lace_encoder *encoder, const lace_raw *exampl
         return LACE_FAIL(LACE_ERROR_DATA,
                          "clouds need \"dims\" 3, or 2 to be seen from above, not %d",
                          encoder->field.dims);
-    LACE_TRY(lace_placement_configure(&settings->placement, augment_fields, encoder));
+    LACE_TRY(lace_posing_configure(&settings->posing, augment_fields, encoder));
     LACE_TRY(read_origin(settings));
     LACE_TRY(lace_cloud_features_configure(&settings->features, &encoder->channels));
     return lace_label_map_read(settings->labels, &settings->map, &encoder->classes);
@@ -99,9 +99,9 @@ static lace_affine choose_pose(const lace_encoder *encoder, const lace_posed_clo
     double radius = 0;
     for (int64_t i = 0; i < cloud->count; i++)
         centre = lace_v3_add(centre, 1.0 / (double)cloud->count, cloud->points[i]);
-    for (int64_t i = 0; i < cloud->count && settings->placement.voxel == 0; i++)
+    for (int64_t i = 0; i < cloud->count && settings->posing.voxel == 0; i++)
         radius = fmax(radius, lace_v3_length(lace_v3_minus(cloud->points[i], centre)));
-    return lace_placement_pose(&settings->placement, encoder, centre, radius, augment);
+    return lace_posing_map(&settings->posing, encoder, centre, radius, augment);
 }
 
 static void apply_pose(double jitter, lace_random *augment, lace_posed_cloud *cloud) {
@@ -124,7 +124,7 @@ static bool in_field(const lace_encoder *encoder, lace_v3 position) {
 
 /* Writes the positions for the device. A bounded field cuts off the points beyond it. */
 static lace_status place(const lace_encoder *encoder, lace_posed_cloud *cloud, double *positions) {
-    const lace_affine on_field = lace_placement_on_field(encoder);
+    const lace_affine on_field = lace_posing_on_field(encoder);
     int64_t kept = 0;
     for (int64_t i = 0; i < cloud->count; i++) {
         const lace_v3 position = lace_map_point(&on_field, cloud->points[i]);
@@ -189,7 +189,7 @@ const lace_label_map *lace_cloud_label_map(const lace_encoder *encoder) {
 
 double lace_cloud_margin(const lace_encoder *encoder, int64_t reach) {
     const cloud_settings *settings = encoder->settings;
-    if (lace_placement_centres(&settings->placement, encoder)) return INFINITY;
+    if (lace_posing_centres(&settings->posing, encoder)) return INFINITY;
     /* A step along each axis of the simplex lattice moves x by 1 + 1/2 + 1/2. One site is added
      * for the width of a site, and one for rounding. */
     const double sites = (double)(reach + 2) * (encoder->simplex ? 2 : 1);

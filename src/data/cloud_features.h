@@ -3,7 +3,7 @@
 #ifndef LACE_DATA_CLOUD_FEATURES_H
 #define LACE_DATA_CLOUD_FEATURES_H
 
-#include "data/placement.h"
+#include "data/posing.h"
 
 enum { LACE_MOST_HEIGHTS = 8 };
 

@@ -19,18 +19,18 @@ typedef enum fit_kind { FIT_RADIUS, FIT_AREA } fit_kind;
 static const char *const fit_names[] = {"radius", "area", NULL};
 
 typedef struct mesh_settings {
-    lace_placement placement;
+    lace_posing posing;
     fit_kind fit;
     json_t *features;
     lace_feature_list list;
 } mesh_settings;
 
 static const lace_field_spec mesh_fields[] = {
-    {"voxel", LACE_FIELD_REAL, offsetof(mesh_settings, placement.voxel), .high = 1e12},
-    {"extent", LACE_FIELD_REAL, offsetof(mesh_settings, placement.extent), .high = 1e6},
+    {"voxel", LACE_FIELD_REAL, offsetof(mesh_settings, posing.voxel), .high = 1e12},
+    {"extent", LACE_FIELD_REAL, offsetof(mesh_settings, posing.extent), .high = 1e6},
     {"fit", LACE_FIELD_CHOICE, offsetof(mesh_settings, fit), .choices = fit_names},
     {"features", LACE_FIELD_JSON, offsetof(mesh_settings, features)},
-    {"augment", LACE_FIELD_JSON, offsetof(mesh_settings, placement.augment)},
+    {"augment", LACE_FIELD_JSON, offsetof(mesh_settings, posing.augment)},
     {NULL}};
 
 static lace_status configure_mesh(lace_encoder *encoder, const lace_raw *example) {
@@ -38,7 +38,7 @@ static lace_status configure_mesh(lace_encoder *encoder, const lace_raw *example
     mesh_settings *settings = encoder->settings;
     if (encoder->field.dims != 3)
         return LACE_FAIL(LACE_ERROR_DATA, "meshes need \"dims\" 3, not %d", encoder->field.dims);
-    LACE_TRY(lace_placement_configure(&settings->placement, NULL, encoder));
+    LACE_TRY(lace_posing_configure(&settings->posing, NULL, encoder));
     LACE_TRY(lace_feature_list_read(settings->features, feature_names, &settings->list));
     for (int32_t i = 0; i < settings->list.count; i++)
         encoder->channels += feature_widths[settings->list.kinds[i]];
@@ -183,7 +183,7 @@ static lace_status slice(voxeliser *work, const polygon *piece, int axis, lace_c
 }
 
 static lace_status voxelise(voxeliser *work, const posed_mesh *mesh, lace_channels features) {
-    const lace_affine on_field = lace_placement_on_field(work->encoder);
+    const lace_affine on_field = lace_posing_on_field(work->encoder);
     const double site_side =
         work->encoder->voxel / lace_v3_length(lace_v3_row(mesh->pose.matrix[0], 0));
     if (!work->encoder->field.bounded && mesh->surface.area > MOST_SITES * site_side * site_side)
@@ -232,8 +232,7 @@ static lace_status encode_mesh(const lace_encoder *encoder, const lace_raw *raw,
     LACE_TRY(lace_surface_make(mesh.shape, scratch, &mesh.surface));
     const double radius =
         settings->fit == FIT_AREA ? mesh.surface.area_radius : mesh.surface.radius;
-    mesh.pose =
-        lace_placement_pose(&settings->placement, encoder, mesh.surface.centre, radius, augment);
+    mesh.pose = lace_posing_map(&settings->posing, encoder, mesh.surface.centre, radius, augment);
     mesh.normal_pose = lace_map_of_normals(&mesh.pose);
 
     lace_channels features = {.stride = encoder->channels};

@@ -2,7 +2,7 @@
 #ifndef LACE_DATA_SURFACE_H
 #define LACE_DATA_SURFACE_H
 
-#include "data/placement.h"
+#include "data/posing.h"
 
 typedef struct lace_facet {
     int32_t corners[3];          /* in the surface's vertices */

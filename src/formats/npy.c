@@ -63,9 +63,9 @@ static bool read_size(lace_span *rest, int64_t *size) {
 static lace_status read_shape(lace_span *rest, int64_t *shape, int32_t *rank) {
     LACE_TRY(expect(rest, "("));
     for (*rank = 0; another(rest, ")"); ++*rank) {
-        if (*rank == LACE_ARRAY_MAX_RANK)
+        if (*rank == LACE_NPY_MAX_RANK)
             return LACE_FAIL(LACE_ERROR_UNSUPPORTED, "the array has more than %d axes",
-                             LACE_ARRAY_MAX_RANK);
+                             LACE_NPY_MAX_RANK);
         if (!read_size(rest, &shape[*rank])) return damaged(*rest);
         lace_span_take(rest, "L"); /* Python 2 */
     }
@@ -103,7 +103,7 @@ static lace_status read_type(lace_span *rest, item_field *field, int64_t *bytes)
 /* Reads '<f4' or, in a structured type, ('name', '<f4') or ('name', '<f4', (3,)). */
 static lace_status read_field(lace_span *rest, npy_header *header) {
     item_field field = {.offset = header->item_bytes, .count = 1};
-    int64_t bytes = 0, shape[LACE_ARRAY_MAX_RANK];
+    int64_t bytes = 0, shape[LACE_NPY_MAX_RANK];
     int32_t rank = 0;
     if (header->structured) {
         LACE_TRY(expect(rest, "("));
@@ -136,7 +136,7 @@ static lace_status read_fields(lace_span *rest, npy_header *header) {
 }
 
 static lace_status read_header(lace_span text, lace_pool *pool, npy_header *header,
-                               lace_array *array) {
+                               lace_npy_array *array) {
     int64_t most_fields = 1;
     for (const char *at = text.begin; at < text.end; at++) most_fields += *at == '(';
     LACE_TAKE(pool, header->fields, most_fields);
@@ -165,7 +165,7 @@ static lace_status read_header(lace_span text, lace_pool *pool, npy_header *head
 }
 
 /* How many items lie before the first row's item number `item`, counted in C order. */
-static int64_t items_before(const lace_array *array, bool fortran_order, int64_t item) {
+static int64_t items_before(const lace_npy_array *array, bool fortran_order, int64_t item) {
     if (!fortran_order) return item;
     int64_t place = 0;
     for (int32_t axis = array->rank - 1; axis > 0; axis--) {
@@ -176,13 +176,13 @@ static int64_t items_before(const lace_array *array, bool fortran_order, int64_t
 }
 
 static lace_status list_columns(const npy_header *header, const char *data, int64_t row_items,
-                                lace_pool *pool, lace_array *array) {
+                                lace_pool *pool, lace_npy_array *array) {
     int64_t count = 0;
     for (int32_t f = 0; f < header->field_count; f++) count += header->fields[f].count;
     if (count == 0) return LACE_OK;
-    if (!lace_multiply(count, row_items, &count) || count > LACE_ARRAY_MAX_COLUMNS)
+    if (!lace_multiply(count, row_items, &count) || count > LACE_NPY_MAX_COLUMNS)
         return LACE_FAIL(LACE_ERROR_UNSUPPORTED, "the array has more than %d values in a row",
-                         LACE_ARRAY_MAX_COLUMNS);
+                         LACE_NPY_MAX_COLUMNS);
     /* Rows would have to be in the file, so only without any is their length unchecked. */
     if (array->rows == 0 && count > MOST_EMPTY_COLUMNS)
         return LACE_FAIL(LACE_ERROR_UNSUPPORTED, "the array has no rows");
@@ -226,8 +226,8 @@ static lace_status find_header(lace_span contents, lace_span *text) {
     return LACE_OK;
 }
 
-lace_status lace_npy_parse(lace_span contents, lace_pool *pool, lace_array *array) {
-    *array = (lace_array){0};
+lace_status lace_npy_parse(lace_span contents, lace_pool *pool, lace_npy_array *array) {
+    *array = (lace_npy_array){0};
     lace_span text;
     npy_header header = {0};
     LACE_TRY(find_header(contents, &text));

@@ -6,22 +6,22 @@
 #include "base/text.h"
 #include "formats/scalar.h"
 
-enum { LACE_ARRAY_MAX_RANK = 8, LACE_ARRAY_MAX_COLUMNS = 1 << 20 };
+enum { LACE_NPY_MAX_RANK = 8, LACE_NPY_MAX_COLUMNS = 1 << 20 };
 
 /* An array seen as a table: the first axis gives the rows (one, for rank 0), and the other axes,
  * in C order, and the numeric fields of a structured type give the columns. */
-typedef struct lace_array {
+typedef struct lace_npy_array {
     int32_t rank;
-    int64_t shape[LACE_ARRAY_MAX_RANK];
+    int64_t shape[LACE_NPY_MAX_RANK];
     int64_t rows;
     int32_t column_count;
     const lace_column *columns;
     const lace_span *names; /* each column's field; NULL unless the type is structured */
-} lace_array;
+} lace_npy_array;
 
 bool lace_npy_recognise(lace_span start);
 /* The array points into `contents`, and into memory taken from `pool`. */
-lace_status lace_npy_parse(lace_span contents, lace_pool *pool, lace_array *array);
+lace_status lace_npy_parse(lace_span contents, lace_pool *pool, lace_npy_array *array);
 
 typedef struct lace_npz_member {
     lace_span name; /* without ".npy" */
@@ -45,6 +45,6 @@ static inline bool lace_numpy_recognise(lace_span start) {
 lace_status lace_npz_parse(lace_span contents, lace_pool *pool, lace_npz *archive);
 /* Matches in any case. NULL if there is none. */
 const lace_npz_member *lace_npz_find(const lace_npz *archive, const char *name);
-lace_status lace_npz_array(const lace_npz_member *member, lace_pool *pool, lace_array *array);
+lace_status lace_npz_array(const lace_npz_member *member, lace_pool *pool, lace_npy_array *array);
 
 #endif

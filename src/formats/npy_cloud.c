@@ -25,7 +25,7 @@ static void bind(array_cloud *cloud, lace_role role, const lace_column *column) 
     cloud->columns[lace_shape_declare_stored(&cloud->builder, role, column->type)] = *column;
 }
 
-static lace_status bind_points(array_cloud *cloud, const lace_array *array) {
+static lace_status bind_points(array_cloud *cloud, const lace_npy_array *array) {
     cloud->points = array->rows;
     if (array->names) {
         for (int32_t c = 0; c < array->column_count; c++)
@@ -46,7 +46,7 @@ static lace_status bind_points(array_cloud *cloud, const lace_array *array) {
     return LACE_OK;
 }
 
-static lace_status check_size(const lace_array *array, int64_t points, int columns) {
+static lace_status check_size(const lace_npy_array *array, int64_t points, int columns) {
     if (array->rows == points && array->column_count >= columns &&
         (columns > 1 || array->column_count == 1))
         return LACE_OK;
@@ -58,7 +58,7 @@ static lace_status check_size(const lace_array *array, int64_t points, int colum
 static lace_status bind_member(array_cloud *cloud, const lace_npz_member *member, lace_role first,
                                int count) {
     if (!member) return LACE_OK;
-    lace_array array;
+    lace_npy_array array;
     LACE_TRY(lace_npz_array(member, cloud->builder.pool, &array));
     if (cloud->points < 0) cloud->points = array.rows;
     LACE_TRY_IN(check_size(&array, cloud->points, count), "array \"%.*s\"",
@@ -81,7 +81,7 @@ static lace_status add_points(array_cloud *cloud) {
     return LACE_OK;
 }
 
-static lace_status add_faces(array_cloud *cloud, const lace_array *faces) {
+static lace_status add_faces(array_cloud *cloud, const lace_npy_array *faces) {
     if (faces->column_count < 3)
         return LACE_FAIL(LACE_ERROR_DATA, "a face needs 3 corners, not %d", faces->column_count);
     for (int64_t face = 0; face < faces->rows; face++) {
@@ -103,7 +103,7 @@ static lace_status bind_archive(array_cloud *cloud, const lace_npz *archive) {
     const lace_npz_member *points = find_any(archive, point_names);
     if (archive->count == 1 || points) {
         if (!points) points = archive->members;
-        lace_array array;
+        lace_npy_array array;
         LACE_TRY(lace_npz_array(points, cloud->builder.pool, &array));
         LACE_TRY_IN(bind_points(cloud, &array), "array \"%.*s\"", LACE_SPAN_ARGS(points->name));
     } else if (!lace_npz_find(archive, "z")) {
@@ -128,21 +128,21 @@ static lace_status read_archive(array_cloud *cloud, lace_span contents) {
     LACE_TRY(add_points(cloud));
     const lace_npz_member *member = find_any(&archive, face_names);
     if (!member) return LACE_OK;
-    lace_array faces;
+    lace_npy_array faces;
     LACE_TRY(lace_npz_array(member, cloud->builder.pool, &faces));
     LACE_TRY_IN(add_faces(cloud, &faces), "array \"%.*s\"", LACE_SPAN_ARGS(member->name));
     return LACE_OK;
 }
 
 static lace_status read_array(array_cloud *cloud, lace_span contents) {
-    lace_array array;
+    lace_npy_array array;
     LACE_TRY(lace_npy_parse(contents, cloud->builder.pool, &array));
     LACE_TRY(bind_points(cloud, &array));
     return add_points(cloud);
 }
 
 static lace_status parse_labels(lace_span contents, lace_pool *pool, lace_shape *shape) {
-    lace_array array;
+    lace_npy_array array;
     int32_t *labels;
     LACE_TRY(lace_npy_parse(contents, pool, &array));
     LACE_TRY(check_size(&array, shape->points, 1));

@@ -169,7 +169,8 @@ static lace_status inflate_member(const lace_npz_member *member, char *unpacked)
     return whole ? LACE_OK : damaged();
 }
 
-static lace_status read_member(const lace_npz_member *member, lace_pool *pool, lace_array *array) {
+static lace_status read_member(const lace_npz_member *member, lace_pool *pool,
+                               lace_npy_array *array) {
     const char *bytes = member->packed.begin;
     if (member->deflated) {
         char *unpacked;
@@ -182,7 +183,7 @@ static lace_status read_member(const lace_npz_member *member, lace_pool *pool, l
     return lace_npy_parse((lace_span){bytes, bytes + member->size}, pool, array);
 }
 
-lace_status lace_npz_array(const lace_npz_member *member, lace_pool *pool, lace_array *array) {
+lace_status lace_npz_array(const lace_npz_member *member, lace_pool *pool, lace_npy_array *array) {
     LACE_TRY_IN(read_member(member, pool, array), "array \"%.*s\"", LACE_SPAN_ARGS(member->name));
     return LACE_OK;
 }

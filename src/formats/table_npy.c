@@ -9,7 +9,7 @@
 
 typedef struct named_array {
     lace_span name;
-    lace_array array;
+    lace_npy_array array;
 } named_array;
 
 typedef struct array_table {
@@ -83,15 +83,15 @@ static lace_status gather_columns(array_table *t) {
             largest->array.rows * largest->array.column_count)
             largest = at;
     }
-    if (columns < 1 || columns > LACE_ARRAY_MAX_COLUMNS)
+    if (columns < 1 || columns > LACE_NPY_MAX_COLUMNS)
         return LACE_FAIL(LACE_ERROR_DATA, "an event has %lld values, not from 1 to %d",
-                         (long long)columns, LACE_ARRAY_MAX_COLUMNS);
+                         (long long)columns, LACE_NPY_MAX_COLUMNS);
     t->rows = largest->array.rows;
     warn_of_channels_last(t, largest);
     LACE_TAKE(&t->pool, t->columns, columns);
     LACE_TAKE(&t->pool, t->header, columns);
     for (const named_array *at = t->arrays; at < t->arrays + t->array_count; at++) {
-        const lace_array *array = &at->array;
+        const lace_npy_array *array = &at->array;
         if (array->rank == 0 && at != largest) continue;
         if (array->rows != t->rows)
             return LACE_FAIL(LACE_ERROR_DATA, "%.*s has %lld rows, but %.*s has %lld",
@@ -105,7 +105,7 @@ static lace_status gather_columns(array_table *t) {
     return LACE_OK;
 }
 
-static const lace_array *find_array(const array_table *t, const char *name) {
+static const lace_npy_array *find_array(const array_table *t, const char *name) {
     for (int32_t i = 0; i < t->array_count; i++)
         if (lace_span_is(t->arrays[i].name, name)) return &t->arrays[i].array;
     return NULL;
@@ -113,7 +113,7 @@ static const lace_array *find_array(const array_table *t, const char *name) {
 
 /* Beside an array of several columns, y holds the labels, or the targets if it cannot. */
 static void adopt_y(array_table *t) {
-    const lace_array *y = find_array(t, "y");
+    const lace_npy_array *y = find_array(t, "y");
     if (!y || y->column_count == 0 || t->options.label_column || t->options.target_columns) return;
     bool beside_many = false;
     for (int32_t i = 0; i < t->array_count; i++)

@@ -72,10 +72,10 @@ static const lace_field_spec fields[] = {
 
 static lace_status resolve(lace_layer *layer, const lace_resolving *resolving) {
     (void)resolving;
-    lace_layer_add_vector(layer, "weight", LACE_ROLE_CHANNEL, 1);
-    lace_layer_add_vector(layer, "bias", LACE_ROLE_CHANNEL, 0);
-    lace_layer_add_vector(layer, "running_mean", LACE_ROLE_FIXED, 0);
-    lace_layer_add_vector(layer, "running_var", LACE_ROLE_FIXED, 1);
+    lace_layer_add_vector(layer, "weight", LACE_PARAMETER_CHANNEL, 1);
+    lace_layer_add_vector(layer, "bias", LACE_PARAMETER_CHANNEL, 0);
+    lace_layer_add_vector(layer, "running_mean", LACE_PARAMETER_FIXED, 0);
+    lace_layer_add_vector(layer, "running_var", LACE_PARAMETER_FIXED, 1);
     if (layer->frozen) layer->traits |= LACE_IGNORES_ACTIVITY;
     return LACE_OK;
 }
@@ -99,8 +99,8 @@ const lace_layer_type lace_batch_norm_layer = {
 
 static lace_status resolve_scale(lace_layer *layer, const lace_resolving *resolving) {
     (void)resolving;
-    lace_layer_add_vector(layer, "weight", LACE_ROLE_FIXED, 1);
-    lace_layer_add_vector(layer, "bias", LACE_ROLE_FIXED, 0);
+    lace_layer_add_vector(layer, "weight", LACE_PARAMETER_FIXED, 1);
+    lace_layer_add_vector(layer, "bias", LACE_PARAMETER_FIXED, 0);
     layer->frozen = true;
     layer->constant_bytes = layer->form.channels * (int64_t)sizeof(float);
     layer->constants = lace_alloc(layer->constant_bytes, 1);

@@ -1,5 +1,6 @@
 #include "layers/filtered.h"
 
+#include "backend/dropout.h"
 #include "layers/steps.h"
 
 enum { WEIGHT, BIAS };
@@ -32,14 +33,14 @@ lace_status lace_filtered_resolve(lace_layer *layer, int32_t taps) {
     layer->l1 = settings->l1;
     layer->l2 = settings->l2;
     layer->parameters[layer->parameter_count++] =
-        taps ? (lace_parameter){"weight", LACE_ROLE_FILTER, 3, {taps, in / groups, out}}
-             : (lace_parameter){"weight", LACE_ROLE_FILTER, 2, {in, out}};
-    if (settings->bias) lace_layer_add_vector(layer, "bias", LACE_ROLE_BIAS, 0);
+        taps ? (lace_parameter){"weight", LACE_PARAMETER_FILTER, 3, {taps, in / groups, out}}
+             : (lace_parameter){"weight", LACE_PARAMETER_FILTER, 2, {in, out}};
+    if (settings->bias) lace_layer_add_vector(layer, "bias", LACE_PARAMETER_BIAS, 0);
     return LACE_OK;
 }
 
 int32_t lace_layer_kept_channels(const lace_layer *layer) {
-    return (int32_t)fmax(round(layer->form.channels * (1 - layer->dropout)), 1);
+    return lace_dropout_kept(layer->form.channels, layer->dropout);
 }
 
 lace_status lace_filtered_filter(const lace_layer *layer, const lace_run *run,

@@ -1,6 +1,7 @@
 #include "layers/layer.h"
 
-void lace_layer_add_vector(lace_layer *layer, const char *name, lace_role role, float initial) {
+void lace_layer_add_vector(lace_layer *layer, const char *name, lace_parameter_role role,
+                           float initial) {
     layer->parameters[layer->parameter_count++] =
         (lace_parameter){name, role, 1, {layer->form.channels}, initial};
 }

@@ -21,17 +21,17 @@ typedef struct lace_form {
     double reach;                  /* how far a site's value looks, in input sites */
 } lace_form;
 
-typedef enum lace_role {
-    LACE_ROLE_FILTER,  /* [..., in, out]: drawn at random, decayed, cut by batchwise dropout */
-    LACE_ROLE_BIAS,    /* [out], added to a filter's output */
-    LACE_ROLE_CHANNEL, /* [out], learnt */
-    LACE_ROLE_OFFSETS, /* [nodes, in]: the offsets of a class tree */
-    LACE_ROLE_FIXED    /* never touched by the optimiser */
-} lace_role;
+typedef enum lace_parameter_role {
+    LACE_PARAMETER_FILTER,  /* [..., in, out]: drawn at random, decayed, cut by batchwise dropout */
+    LACE_PARAMETER_BIAS,    /* [out], added to a filter's output */
+    LACE_PARAMETER_CHANNEL, /* [out], learnt */
+    LACE_PARAMETER_OFFSETS, /* [nodes, in]: the offsets of a class tree */
+    LACE_PARAMETER_FIXED    /* never touched by the optimiser */
+} lace_parameter_role;
 
 typedef struct lace_parameter {
     const char *name;
-    lace_role role;
+    lace_parameter_role role;
     int32_t rank;
     int64_t shape[3];
     float initial;  /* of all its values, unless they are drawn */
@@ -140,7 +140,8 @@ struct lace_layer_type {
 lace_status lace_layer_type_find(const char *name, const lace_layer_type **type);
 
 /* Adds a parameter of one value for each output channel. */
-void lace_layer_add_vector(lace_layer *layer, const char *name, lace_role role, float initial);
+void lace_layer_add_vector(lace_layer *layer, const char *name, lace_parameter_role role,
+                           float initial);
 /* A parameter's values, and in training its gradient, on the run's device. */
 float *lace_layer_weights(const lace_layer *layer, const lace_run *run, int32_t parameter);
 float *lace_layer_gradients(const lace_layer *layer, const lace_run *run, int32_t parameter);

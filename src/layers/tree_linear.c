@@ -120,10 +120,10 @@ static lace_status resolve(lace_layer *layer, const lace_resolving *resolving) {
     LACE_TRY_IN(arrange(tree, layer->constants), "\"parents\"");
 
     layer->parameters[layer->parameter_count++] =
-        (lace_parameter){"weight", LACE_ROLE_OFFSETS, 2, {tree->nodes, layer->form.channels}};
+        (lace_parameter){"weight", LACE_PARAMETER_OFFSETS, 2, {tree->nodes, layer->form.channels}};
     layer->form.channels = tree->leaves;
     layer->l2 = tree->decay / 2;
-    if (tree->bias) lace_layer_add_vector(layer, "bias", LACE_ROLE_BIAS, 0);
+    if (tree->bias) lace_layer_add_vector(layer, "bias", LACE_PARAMETER_BIAS, 0);
     return LACE_OK;
 }
 

@@ -9,7 +9,7 @@ typedef struct fusing {
 
 static bool learns(const lace_layer *layer) {
     for (int32_t i = 0; !layer->frozen && i < layer->parameter_count; i++)
-        if (layer->parameters[i].role != LACE_ROLE_FIXED) return true;
+        if (layer->parameters[i].role != LACE_PARAMETER_FIXED) return true;
     return false;
 }
 

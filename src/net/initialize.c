@@ -39,8 +39,9 @@ static void initialize_filter(const lace_model *model, const lace_layer *layer,
     float *values = model->values + weight->offset;
     const int64_t out = layer->form.channels;
     /* In a class tree the leaves start as a linear layer would, and the other nodes at zero. */
-    const int64_t fan_in =
-        weight->role == LACE_ROLE_OFFSETS ? weight->shape[1] : lace_parameter_count(weight) / out;
+    const int64_t fan_in = weight->role == LACE_PARAMETER_OFFSETS
+                               ? weight->shape[1]
+                               : lace_parameter_count(weight) / out;
     const double spread = layer->overlap / pooling_after(model, layer);
     for (int64_t i = 0; i < fan_in * out; i++)
         values[i] = (float)draw(model->initialization, (double)fan_in, (double)out, spread, random);
@@ -48,8 +49,8 @@ static void initialize_filter(const lace_model *model, const lace_layer *layer,
     /* The diagonal of TMVA's matrix, whose columns are channel by channel, then tap by tap. */
     const int64_t taps = weight->rank == 3 ? weight->shape[0] : 1, in = fan_in / taps;
     for (int64_t i = 0; i < LACE_MIN(fan_in, out); i++)
-        values[weight->role == LACE_ROLE_OFFSETS ? i * fan_in + i
-                                                 : (i % taps * in + i / taps) * out + i] = 1;
+        values[weight->role == LACE_PARAMETER_OFFSETS ? i * fan_in + i
+                                                      : (i % taps * in + i / taps) * out + i] = 1;
 }
 
 void lace_model_initialize(lace_model *model, uint64_t seed) {
@@ -60,7 +61,8 @@ void lace_model_initialize(lace_model *model, uint64_t seed) {
             const int64_t count = lace_parameter_count(parameter);
             for (int64_t i = 0; i < count; i++)
                 model->values[parameter->offset + i] = parameter->initial;
-            if (parameter->role == LACE_ROLE_FILTER || parameter->role == LACE_ROLE_OFFSETS)
+            if (parameter->role == LACE_PARAMETER_FILTER ||
+                parameter->role == LACE_PARAMETER_OFFSETS)
                 initialize_filter(model, layer, parameter, &random);
         }
     }

@@ -127,7 +127,7 @@ lace_layer_info lace_model_layer(const lace_model *model, int32_t layer) {
     for (int axis = 0; axis < at->form.field.dims; axis++)
         info.on_input_sites &= at->form.spacing[axis] == 1;
     for (int32_t i = 0; i < at->parameter_count; i++)
-        if (at->parameters[i].role != LACE_ROLE_FIXED)
+        if (at->parameters[i].role != LACE_PARAMETER_FIXED)
             info.parameters += lace_parameter_count(&at->parameters[i]);
     return info;
 }

@@ -179,7 +179,7 @@ static lace_status resolve_layer(lace_layer *layer, const lace_resolving *resolv
     }
     if (layer->type->resolve) LACE_TRY(layer->type->resolve(layer, resolving));
     if (layer->activation == LACE_PRELU)
-        lace_layer_add_vector(layer, "slope", LACE_ROLE_CHANNEL, 0.25F);
+        lace_layer_add_vector(layer, "slope", LACE_PARAMETER_CHANNEL, 0.25F);
     return LACE_OK;
 }
 

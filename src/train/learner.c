@@ -82,7 +82,7 @@ static lace_update_part describe_part(const lace_learner *learner, const lace_ru
                              .planes = 1,
                              .rows = lace_all_channels(1),
                              .columns = run->placements[layer->index].channels};
-    if (parameter->role == LACE_ROLE_FILTER) {
+    if (parameter->role == LACE_PARAMETER_FILTER) {
         const lace_filter *filter = &run->filters[layer->index];
         part.planes = filter->taps;
         part.rows =
@@ -90,7 +90,7 @@ static lace_update_part describe_part(const lace_learner *learner, const lace_ru
         part.l1 = (float)(layer->l1 < 0 ? settings->l1 : layer->l1);
         part.l2 = (float)(layer->l2 < 0 ? settings->l2 : layer->l2);
         part.weight_decay = (float)settings->weight_decay;
-    } else if (parameter->role == LACE_ROLE_OFFSETS) {
+    } else if (parameter->role == LACE_PARAMETER_OFFSETS) {
         part.rows = lace_all_channels((int32_t)parameter->shape[0]);
         part.columns = lace_all_channels((int32_t)parameter->shape[1]);
         part.l2 = (float)layer->l2;
@@ -106,7 +106,7 @@ static int32_t list_parts(lace_learner *learner, const lace_feed *feed, const la
     for (const lace_layer *layer = feed->wanted; layer > learner->engine->model->layers; layer--)
         for (int32_t i = layer->parameter_count - 1; i >= 0; i--) {
             if (!feed->stages[layer->index].head || layer->frozen ||
-                layer->parameters[i].role == LACE_ROLE_FIXED)
+                layer->parameters[i].role == LACE_PARAMETER_FIXED)
                 continue;
             learner->part_layers[count] = layer;
             learner->parts[count++] = describe_part(learner, run, layer, &layer->parameters[i]);

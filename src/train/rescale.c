@@ -52,9 +52,9 @@ static lace_status apply(const rescaling *all, const lace_layer *layer) {
     if (layer->traits & LACE_PASSES_SCALE) all->factors[layer->index] = below;
     for (int32_t i = 0; can_rescale(layer) && i < layer->parameter_count; i++) {
         const lace_parameter *parameter = &layer->parameters[i];
-        if (parameter->role == LACE_ROLE_CHANNEL) continue;
+        if (parameter->role == LACE_PARAMETER_CHANNEL) continue;
         const double factor =
-            all->factors[layer->index] / (parameter->role == LACE_ROLE_BIAS ? 1 : below);
+            all->factors[layer->index] / (parameter->role == LACE_PARAMETER_BIAS ? 1 : below);
         LACE_TRY(multiply(learner->engine, learner->engine->weights, parameter, factor));
         LACE_TRY(multiply(learner->engine, learner->first, parameter, factor));
     }

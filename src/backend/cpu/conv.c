@@ -76,7 +76,7 @@ static void multiply_rows_outer(const lace_panels *weights, const float *row, co
 
 /* Writes y's background row, and has the sweep start from it. `terms` is [taps + 1, channels]. */
 static void ground_forward(const lace_device *device, const lace_conv *conv, float *terms,
-                           lace_sweep *sweep) {
+                           lace_conv_sweep *sweep) {
     const int32_t channels = conv->y.channels, taps = conv->map->taps;
     const bool zero = has_zero_background(conv->x);
     float *result = terms + (int64_t)taps * channels;
@@ -99,9 +99,9 @@ static void ground_forward(const lace_device *device, const lace_conv *conv, flo
 
 lace_status lace_cpu_conv_forward(lace_device *device, const lace_conv *conv) {
     const lace_packed packed = lace_packed_of(device, conv->filter);
-    lace_sweep sweep = {flow_of(conv, &packed.forward), .start = packed.bias,
-                        .residual = conv->residual.data, .activation = conv->activation,
-                        .y = conv->y};
+    lace_conv_sweep sweep = {flow_of(conv, &packed.forward), .start = packed.bias,
+                             .residual = conv->residual.data, .activation = conv->activation,
+                             .y = conv->y};
     float *terms = NULL;
     if (has_ground(conv)) {
         LACE_TRY(take_zeros(device, (conv->map->taps + INT64_C(1)) * conv->y.channels, &terms));
@@ -188,9 +188,9 @@ static lace_status ground_backward(lace_device *device, const lace_conv *conv,
 static lace_status input_gradient(lace_device *device, const lace_conv *conv,
                                   const lace_packed *packed, const lace_gradients *gradients) {
     const lace_conv reverse = {conv->map, !conv->transposed, .x = gradients->dy};
-    const lace_sweep sweep = {flow_of(&reverse, &packed->backward),
-                              .residual = gradients->accumulate ? gradients->dx.data : NULL,
-                              .y = gradients->dx};
+    const lace_conv_sweep sweep = {flow_of(&reverse, &packed->backward),
+                                   .residual = gradients->accumulate ? gradients->dx.data : NULL,
+                                   .y = gradients->dx};
     return lace_cpu_sweep(device, &sweep);
 }
 

@@ -30,16 +30,16 @@ static inline int64_t lace_flow_cycles(const lace_flow *flow) {
 }
 
 /* y = activation(start + the flow's products + residual), a block of rows at a time. */
-typedef struct lace_sweep {
+typedef struct lace_conv_sweep {
     lace_flow flow;
     const float *start;  /* a padded vector, or NULL for zeros */
     const float *shifts; /* NULL, or [taps, channels] padded: added unless the tap is ABSENT */
     const float *residual;
     lace_activation activation;
     lace_matrix y;
-} lace_sweep;
+} lace_conv_sweep;
 
-lace_status lace_cpu_sweep(lace_device *device, const lace_sweep *sweep);
+lace_status lace_cpu_sweep(lace_device *device, const lace_conv_sweep *sweep);
 
 /* Sets `gradient` to that of the flow's weights. Unless it is NULL, sets `seen` [taps, channels]
  * to the sums of dy over the rows for which each tap is not ABSENT. */

@@ -14,7 +14,7 @@ enum {
 };
 
 typedef struct sweeping {
-    const lace_sweep *sweep;
+    const lace_conv_sweep *sweep;
     const lace_row_kernels *kernels;
     void (*multiply)(const lace_product *product);
     lace_patches patches;
@@ -34,7 +34,7 @@ static void shift_outside(const lace_product *product, lace_pairs outside) {
 
 static void multiply_taps(const sweeping *job, const lace_walk *walk, int64_t end, int64_t channel,
                           lace_product *product) {
-    const lace_sweep *sweep = job->sweep;
+    const lace_conv_sweep *sweep = job->sweep;
     const lace_panels *weights = product->weights;
     for (product->slot = 0; product->slot < weights->taps; product->slot++) {
         const int32_t tap = lace_panel_slot(weights, product->slot);
@@ -49,7 +49,7 @@ static void multiply_taps(const sweeping *job, const lace_walk *walk, int64_t en
 
 static void sweep_block(const sweeping *job, int64_t begin, int32_t group, int32_t first,
                         lace_lookahead *ahead, int worker) {
-    const lace_sweep *sweep = job->sweep;
+    const lace_conv_sweep *sweep = job->sweep;
     const lace_panels *weights = sweep->flow.weights;
     const int64_t end = LACE_MIN(begin + job->block_rows, sweep->flow.rows);
     const int64_t channel = (int64_t)group * weights->columns + first;
@@ -89,7 +89,7 @@ static void sweep_block(const sweeping *job, int64_t begin, int32_t group, int32
 
 /* Each block fetches its share of what the next rows read, and of what the next block writes. */
 static lace_lookahead look_ahead(const sweeping *job, int64_t block) {
-    const lace_sweep *sweep = job->sweep;
+    const lace_conv_sweep *sweep = job->sweep;
     const lace_engine *engine = sweep->flow.weights->engine;
     const int64_t across = (int64_t)job->slices * sweep->flow.weights->groups;
     const double share = 1.0 / (double)job->blocks;
@@ -144,7 +144,7 @@ static int64_t cut_blocks(sweeping *job, int threads) {
     return lace_divide_up(rows, job->block_rows) * across;
 }
 
-lace_status lace_cpu_sweep(lace_device *device, const lace_sweep *sweep) {
+lace_status lace_cpu_sweep(lace_device *device, const lace_conv_sweep *sweep) {
     const lace_flow *flow = &sweep->flow;
     if (flow->rows == 0 || sweep->y.channels == 0) return LACE_OK;
     const int threads = lace_cpu_threads(device, lace_flow_cycles(flow));

@@ -1,39 +1,38 @@
 /* What the encoders of clouds and meshes share: a shape's size, place and pose in the field, and
  * the list of its features. */
-#ifndef LACE_DATA_PLACEMENT_H
-#define LACE_DATA_PLACEMENT_H
+#ifndef LACE_DATA_POSING_H
+#define LACE_DATA_POSING_H
 
 #include "data/encoder.h"
 #include "data/transform.h"
 #include "data/vector3.h"
 
 /* Members are named as their keys. */
-typedef struct lace_placement {
+typedef struct lace_posing {
     double voxel;  /* the side of a site in the file's units; or */
     double extent; /* the sites across a shape, whatever its size in the file */
     json_t *augment;
     /* From `augment`. */
     lace_distortion distortion;
     bool tumble; /* turned any way at all */
-} lace_placement;
+} lace_posing;
 
 /* Checks the settings and sets the encoder's `voxel`. `own_fields` are the encoder's further keys
  * of "augment", read into its settings; the table may be NULL. */
-lace_status lace_placement_configure(lace_placement *placement, const lace_field_spec *own_fields,
-                                     lace_encoder *encoder);
+lace_status lace_posing_configure(lace_posing *posing, const lace_field_spec *own_fields,
+                                  lace_encoder *encoder);
 
 /* Whether shapes are moved to the middle of the field, and not left where their file puts them. */
-static inline bool lace_placement_centres(const lace_placement *placement,
-                                          const lace_encoder *encoder) {
-    return encoder->field.bounded || placement->voxel == 0;
+static inline bool lace_posing_centres(const lace_posing *posing, const lace_encoder *encoder) {
+    return encoder->field.bounded || posing->voxel == 0;
 }
 
 /* Maps the file's coordinates to the posed shape's, in which a site's side is the encoder's
  * `voxel`. A shape fitted to an extent has radius 1. `augment` may be NULL. */
-lace_affine lace_placement_pose(const lace_placement *placement, const lace_encoder *encoder,
-                                lace_v3 centre, double radius, lace_random *augment);
+lace_affine lace_posing_map(const lace_posing *posing, const lace_encoder *encoder, lace_v3 centre,
+                            double radius, lace_random *augment);
 /* Maps posed coordinates to those whose site is floor(position / voxel). */
-lace_affine lace_placement_on_field(const lace_encoder *encoder);
+lace_affine lace_posing_on_field(const lace_encoder *encoder);
 
 static inline lace_v3 lace_map_point(const lace_affine *map, lace_v3 point) {
     lace_v3 image = point;

@@ -1,33 +1,33 @@
-#include "data/placement.h"
+#include "data/posing.h"
 
 static const lace_field_spec tumble_fields[] = {
-    {"tumble", LACE_FIELD_BOOL, offsetof(lace_placement, tumble)}, {NULL}};
+    {"tumble", LACE_FIELD_BOOL, offsetof(lace_posing, tumble)}, {NULL}};
 
-static lace_status read_augment(lace_placement *placement, const lace_field_spec *own_fields,
+static lace_status read_augment(lace_posing *posing, const lace_field_spec *own_fields,
                                 void *settings) {
     const lace_field_spec *tables[] = {lace_distortion_fields, tumble_fields, own_fields};
-    const json_t *augment = placement->augment;
+    const json_t *augment = posing->augment;
     LACE_TRY(lace_fields_check_keys(tables, LACE_COUNT_OF(tables), augment));
-    LACE_TRY(lace_fields_read(lace_distortion_fields, augment, 3, &placement->distortion));
-    LACE_TRY(lace_fields_read(tumble_fields, augment, 3, placement));
+    LACE_TRY(lace_fields_read(lace_distortion_fields, augment, 3, &posing->distortion));
+    LACE_TRY(lace_fields_read(tumble_fields, augment, 3, posing));
     return lace_fields_read(own_fields, augment, 3, settings);
 }
 
-lace_status lace_placement_configure(lace_placement *placement, const lace_field_spec *own_fields,
-                                     lace_encoder *encoder) {
+lace_status lace_posing_configure(lace_posing *posing, const lace_field_spec *own_fields,
+                                  lace_encoder *encoder) {
     const lace_field *field = &encoder->field;
-    LACE_TRY_IN(read_augment(placement, own_fields, encoder->settings), "augment");
-    if (placement->voxel > 0 && placement->extent > 0)
+    LACE_TRY_IN(read_augment(posing, own_fields, encoder->settings), "augment");
+    if (posing->voxel > 0 && posing->extent > 0)
         return LACE_FAIL(LACE_ERROR_DATA, "give \"voxel\" or \"extent\", not both");
-    if (placement->voxel == 0 && placement->extent == 0) {
+    if (posing->voxel == 0 && posing->extent == 0) {
         if (!field->bounded)
             return LACE_FAIL(LACE_ERROR_DATA,
                              "a network without a \"size\" needs \"voxel\", the side of a site in "
                              "the file's units, or \"extent\", the sites across a shape");
         /* Half a site is spared on each side, so that rounding loses nothing. */
-        placement->extent = fmax(lace_field_room(field, field->dims, encoder->simplex) - 1, 0.1);
+        posing->extent = fmax(lace_field_room(field, field->dims, encoder->simplex) - 1, 0.1);
     }
-    encoder->voxel = placement->voxel > 0 ? placement->voxel : 2 / placement->extent;
+    encoder->voxel = posing->voxel > 0 ? posing->voxel : 2 / posing->extent;
     return LACE_OK;
 }
 
@@ -46,24 +46,24 @@ static void scale(lace_affine *map, double factor) {
     for (int axis = 0; axis < 3; axis++) lace_affine_scale(map, axis, factor);
 }
 
-lace_affine lace_placement_pose(const lace_placement *placement, const lace_encoder *encoder,
-                                lace_v3 centre, double radius, lace_random *augment) {
-    const bool centres = lace_placement_centres(placement, encoder);
+lace_affine lace_posing_map(const lace_posing *posing, const lace_encoder *encoder, lace_v3 centre,
+                            double radius, lace_random *augment) {
+    const bool centres = lace_posing_centres(posing, encoder);
     lace_affine map = lace_affine_identity(3);
     if (!centres && !augment) return map;
     shift(&map, centre, -1);
-    if (placement->voxel == 0 && isnormal(radius)) scale(&map, 1 / radius);
+    if (posing->voxel == 0 && isnormal(radius)) scale(&map, 1 / radius);
     if (augment) {
-        lace_distortion limits = placement->distortion;
+        lace_distortion limits = posing->distortion;
         limits.shift *= encoder->voxel;
-        if (placement->tumble) tumble(&map, augment);
+        if (posing->tumble) tumble(&map, augment);
         lace_affine_distort(&map, 3, &limits, augment);
     }
     if (!centres) shift(&map, centre, 1);
     return map;
 }
 
-lace_affine lace_placement_on_field(const lace_encoder *encoder) {
+lace_affine lace_posing_on_field(const lace_encoder *encoder) {
     lace_affine map = lace_affine_identity(3), middle = map;
     if (encoder->simplex) lace_affine_to_lattice(&map, encoder->field.dims);
     lace_affine_to_middle(&middle, &encoder->field, encoder->simplex);
