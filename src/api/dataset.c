@@ -75,6 +75,21 @@ lace_status lace_dataset_batcher(const lace_dataset *dataset, int threads, lace_
                                dataset->labelled ? classes : NULL, threads, batcher);
 }
 
+static const char *how_to_label(lace_raw_kind kind, bool per_sample) {
+    if (kind == LACE_RAW_EVENT)
+        return "; name their column with --label, or the targets with --target";
+    if (kind == LACE_RAW_CLOUD && !per_sample)
+        return "; points need a value named \"label\" (in text, by a first line of names) or a "
+               "label file beside them";
+    return "";
+}
+
+lace_status lace_dataset_fail_all_ignored(const lace_dataset *dataset) {
+    return LACE_FAIL(LACE_ERROR_DATA, "%s: every label is one to ignore%s", dataset->source->path,
+                     dataset->encoder->classes.count ? ", as the network's \"labels\" lack its id"
+                                                     : "");
+}
+
 lace_status lace_dataset_use_labels(lace_dataset *dataset) {
     const lace_source *source = dataset->source;
     const lace_model_info *info = lace_model_describe(dataset->model);
@@ -82,9 +97,7 @@ lace_status lace_dataset_use_labels(lace_dataset *dataset) {
     if (source->count == 0) return LACE_FAIL(LACE_ERROR_DATA, "%s: has no samples", source->path);
     if (source->labelling == LACE_UNLABELLED)
         return LACE_FAIL(LACE_ERROR_DATA, "%s: has no labels%s", source->path,
-                         source->kind == LACE_RAW_EVENT
-                             ? "; name their column with --label, or the targets with --target"
-                             : "");
+                         how_to_label(source->kind, info->per_sample));
     if (per_row == info->per_sample)
         return LACE_FAIL(LACE_ERROR_DATA,
                          "%s: has a label for each %s, but the network answers for each %s",

@@ -29,6 +29,9 @@ void lace_dataset_free(lace_dataset *dataset);
 lace_status lace_dataset_batcher(const lace_dataset *dataset, int threads, lace_batcher **batcher);
 /* Has batchers match the labels to the model's classes. Fails unless they fit it. */
 lace_status lace_dataset_use_labels(lace_dataset *dataset);
+/* The failure of a pass in which no label counted. */
+lace_status lace_dataset_fail_all_ignored(const lace_dataset *dataset);
+
 /* The file that holds a sample. */
 const char *lace_dataset_file(const lace_dataset *dataset, int64_t sample);
 

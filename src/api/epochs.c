@@ -308,9 +308,7 @@ lace_status lace_training_epoch(lace_training *training) {
                                            take_step, training);
     if (status == LACE_OK) status = catch_up(training);
     LACE_TRY(status == LACE_ERROR_DIVERGED ? explain_divergence(training) : status);
-    if (training->sums.items == 0)
-        return LACE_FAIL(LACE_ERROR_DATA, "%s: every label is one to ignore",
-                         training->train.source->path);
+    if (training->sums.items == 0) return lace_dataset_fail_all_ignored(&training->train);
     json_t *figures = json_object();
     status = close_epoch(training, figures);
     json_decref(figures);

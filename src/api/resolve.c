@@ -58,7 +58,9 @@ static lace_status resolve_input(resolution *work, const lace_model *sketched) {
     if (!input) LACE_TRY(lace_put_object(work->network, "input", &input));
     LACE_TRY(lace_table_name_columns(work->source, input));
     LACE_TRY(lace_input_resolve_labels(input, work->source));
-    LACE_TRY(lace_encoder_create(input, &info->field, info->simplex, work->source, &work->encoder));
+    LACE_TRY_IN(
+        lace_encoder_create(input, &info->field, info->simplex, work->source, &work->encoder),
+        "%s, on %s", work->name, lace_raw_kind_name(work->source->kind));
     LACE_TRY(
         lace_input_resolve_scale(input, work->encoder, work->source, work->job->compute.threads));
     work->facts.channels = work->encoder->channels;

@@ -32,8 +32,7 @@ static lace_status evaluate(evaluation *work, const lace_run_options *run,
     LACE_TRY(lace_sweep_open(&work->sweep));
     LACE_TRY(lace_scores_gather(&work->scores, &work->sweep,
                                 options.top_k ? options.top_k : LACE_DEFAULT_TOP_K));
-    if (work->scores.items == 0)
-        return LACE_FAIL(LACE_ERROR_DATA, "%s: every label is one to ignore", options.data);
+    if (work->scores.items == 0) return lace_dataset_fail_all_ignored(&work->data);
     return lace_scores_write(&work->scores, job->result);
 }
 

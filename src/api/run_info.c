@@ -116,6 +116,7 @@ static lace_status describe_data(lace_job *job, const char *path) {
 
 /* Whether each whole line is two names, neither of them a number. */
 static bool lists_pairs(const lace_buffer *start) {
+    if (memchr(start->data, 0, (size_t)start->size)) return false;
     lace_lines lines = lace_lines_of(start->data, start->size);
     int pairs = 0;
     for (lace_span line, word; lace_lines_next(&lines, &line);) {

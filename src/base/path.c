@@ -66,8 +66,13 @@ lace_status lace_folder_make(const char *path) {
 }
 
 static int is_wanted(const struct dirent *entry) {
-    static const char *const system_files[] = {"Thumbs.db", "desktop.ini", "__MACOSX",
-                                               "lost+found"};
+    static const char *const system_files[] = {"Thumbs.db",
+                                               "desktop.ini",
+                                               "__MACOSX",
+                                               "lost+found",
+                                               "@eaDir",
+                                               "$RECYCLE.BIN",
+                                               "System Volume Information"};
     for (int i = 0; i < LACE_COUNT_OF(system_files); i++)
         if (strcasecmp(entry->d_name, system_files[i]) == 0) return 0;
     return entry->d_name[0] != '.';

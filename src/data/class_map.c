@@ -26,7 +26,11 @@ static int32_t class_named(const lace_names *classes, const char *name) {
 }
 
 static lace_status fail_missing(const char *name) {
-    return LACE_FAIL(LACE_ERROR_DATA, "the class \"%s\" is not one of the network's", name);
+    const bool combining = strpbrk(name, "\xCC\xCD"); /* these begin UTF-8's separate accents */
+    return LACE_FAIL(LACE_ERROR_DATA, "the class \"%s\" is not one of the network's%s", name,
+                     combining ? "; its accents are stored apart from their letters, as macOS "
+                                 "may do, so it only looks like a name that has them joined"
+                               : "");
 }
 
 lace_status lace_class_map_make(const lace_names *data_classes, const lace_names *network_classes,

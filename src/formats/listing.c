@@ -121,12 +121,20 @@ static bool is_packed_copy(const lace_names *names, const char *name) {
     return name[plain] && lace_names_find(names, name, plain) >= 0;
 }
 
+/* The arrays beside a scene's coordinates are its colours, labels and the like. */
+static bool is_part_of_scene(const lace_names *names, const char *name) {
+    static const char scene[] = "coord.npy";
+    return lace_path_has_suffix(name, ".npy") && !lace_path_has_suffix(name, scene) &&
+           lace_names_find(names, scene, strlen(scene)) >= 0;
+}
+
 static lace_status add_folder(const folder_walk *walk, const char *path,
                               const open_folder *folder) {
     lace_names names = {0};
     lace_status status = lace_folder_list(path, &names);
     for (int32_t i = 0; i < names.count && status == LACE_OK; i++) {
-        if (is_packed_copy(&names, names.items[i])) continue;
+        if (is_packed_copy(&names, names.items[i]) || is_part_of_scene(&names, names.items[i]))
+            continue;
         char *entry = lace_path_join(path, names.items[i]);
         status = entry ? add_entry(walk, entry, folder) : LACE_ERROR_MEMORY;
         lace_free(entry);
@@ -180,14 +188,21 @@ static const char *extension(const char *path) {
     return dot ? dot : "";
 }
 
-/* Strays go quietly, unless one is named like the data: then it may be a damaged sample. */
+static bool is_named_like(const char *path, const lace_listed_file *typical) {
+    static const char *const unread_pictures[] = {".bmp", ".gif", ".tif",  ".tiff", ".webp",
+                                                  ".ppm", ".pgm", ".heic", ".avif", NULL};
+    if (typical->format->kind == LACE_RAW_IMAGE && has_any_suffix(path, unread_pictures))
+        return true;
+    return strcmp(extension(path), extension(typical->path)) == 0;
+}
+
+/* Strays go quietly, unless one is named like the data: then it may have been meant as a sample. */
 static void keep_those_like(lace_listing *listing, lace_listed_file typical,
                             const lace_warnings *warnings) {
-    const char *suffix = extension(typical.path);
     for (int64_t i = 0; i < listing->count; i++) {
         lace_listed_file *file = &listing->files[i];
         file->sure = belongs_with(file, &typical);
-        const bool alike = typical.format->parse && strcmp(extension(file->path), suffix) == 0;
+        const bool alike = typical.format->parse && is_named_like(file->path, &typical);
         if (!file->sure) file->format = alike ? typical.format : NULL;
     }
     lace_listing_sweep(listing, warnings, NULL);

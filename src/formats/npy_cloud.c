@@ -6,8 +6,11 @@
 
 enum { MOST_UNNAMED_COLUMNS = 16 };
 
-static const lace_sidecar label_places[] = {
-    {"points.npy", "", "labels.npy"}, {".npy", "", "_labels.npy"}, {".npy", "", "_label.npy"}};
+static const lace_sidecar label_places[] = {{"points.npy", "", "labels.npy"},
+                                            {".npy", "", "_labels.npy"},
+                                            {".npy", "", "_label.npy"},
+                                            {"coord.npy", "", "segment.npy"},
+                                            {"coord.npy", "", "segment20.npy"}};
 
 static const char *const point_names[] = {"points", "xyz", "vertices", "coords", "coord",
                                           "pos",    "pts", "arr_0",    NULL};
@@ -153,12 +156,55 @@ static lace_status parse_labels(lace_span contents, lace_pool *pool, lace_shape 
     return LACE_OK;
 }
 
+static lace_status parse_floats(lace_span contents, lace_pool *pool, int64_t points, int width,
+                                float **values) {
+    lace_npy_array array;
+    LACE_TRY(lace_npy_parse(contents, pool, &array));
+    LACE_TRY(check_size(&array, points, width));
+    LACE_TAKE(pool, *values, points * width);
+    for (int64_t i = 0; i < points * width; i++)
+        (*values)[i] = (float)lace_column_at(&array.columns[i % width], i / width);
+    return LACE_OK;
+}
+
+static lace_status parse_colors(lace_span contents, lace_pool *pool, lace_shape *shape) {
+    float *colors;
+    LACE_TRY(parse_floats(contents, pool, shape->points, 3, &colors));
+    lace_colors_to_unit(colors, 3 * shape->points);
+    shape->colors = colors;
+    return LACE_OK;
+}
+
+static lace_status parse_normals(lace_span contents, lace_pool *pool, lace_shape *shape) {
+    return parse_floats(contents, pool, shape->points, 3, (float **)&shape->normals);
+}
+
+static lace_status parse_strength(lace_span contents, lace_pool *pool, lace_shape *shape) {
+    return parse_floats(contents, pool, shape->points, 1, (float **)&shape->intensity);
+}
+
+/* Pointcept keeps each scene in a folder, with a file for each array. */
+static lace_status read_scene(const char *path, lace_pool *pool, lace_shape *shape) {
+    static const struct {
+        const char *file;
+        lace_sidecar_parser *parse;
+    } parts[] = {{"color.npy", parse_colors},
+                 {"normal.npy", parse_normals},
+                 {"strength.npy", parse_strength}};
+    for (int i = 0; i < LACE_COUNT_OF(parts); i++) {
+        const lace_sidecar place = {"coord.npy", "", parts[i].file};
+        LACE_TRY(lace_sidecar_read(path, &place, 1, parts[i].parse, pool, shape));
+    }
+    return LACE_OK;
+}
+
 static lace_status parse_arrays(const char *path, lace_span contents, lace_pool *scratch,
                                 lace_raw *raw) {
     array_cloud cloud = {.points = -1, .builder = {scratch}};
     const bool zipped = lace_span_starts_with(contents, "PK");
     LACE_TRY(zipped ? read_archive(&cloud, contents) : read_array(&cloud, contents));
     lace_shape_finish(&cloud.builder, raw);
+    LACE_TRY(read_scene(path, scratch, &raw->shape));
     return lace_sidecar_read(path, label_places, LACE_COUNT_OF(label_places), parse_labels, scratch,
                              &raw->shape);
 }

@@ -156,14 +156,18 @@ static void divide(float *values, int64_t count, double full) {
     for (int64_t i = 0; i < count; i++) values[i] /= (float)full;
 }
 
+void lace_colors_to_unit(float *colors, int64_t count) {
+    divide(colors, count, likely_full_color(colors, count));
+}
+
 void lace_shape_finish(lace_shape_builder *builder, lace_raw *raw) {
     const int64_t points = builder->points;
     if (builder->intensity && builder->full_intensity > 0)
         divide(builder->intensity, points, builder->full_intensity);
-    if (builder->colors)
-        divide(builder->colors, 3 * points,
-               builder->full_color > 0 ? builder->full_color
-                                       : likely_full_color(builder->colors, 3 * points));
+    if (builder->colors && builder->full_color > 0)
+        divide(builder->colors, 3 * points, builder->full_color);
+    else if (builder->colors)
+        lace_colors_to_unit(builder->colors, 3 * points);
     raw->kind = builder->faces > 0 ? LACE_RAW_MESH : LACE_RAW_CLOUD;
     raw->shape = (lace_shape){.points = points,
                               .xyz = builder->xyz,

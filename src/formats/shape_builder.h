@@ -38,8 +38,7 @@ static inline int32_t lace_label_of(double value) {
 typedef struct lace_shape_builder {
     lace_pool *pool;
     bool has[LACE_ROLE_COUNT];
-    /* The values that stand for 1. At 0, intensity is kept as it is and colours are taken to run
-     * to 1, 255 or 65535, whichever first holds them all. */
+    /* The values that stand for 1. At 0, intensity is kept as it is and the colours tell. */
     double full_intensity, full_color;
 
     int64_t points, point_capacity;
@@ -68,6 +67,9 @@ void lace_shape_end_face(lace_shape_builder *builder);
 
 /* Sets the sample's shape and its kind: a mesh if it has faces, else a cloud. */
 void lace_shape_finish(lace_shape_builder *builder, lace_raw *raw);
+
+/* Divides by 1, 255 or 65535, whichever first holds them all. */
+void lace_colors_to_unit(float *colors, int64_t count);
 
 /* Gives the roles of columns without names, judging by the first point: x, y and z, then an
  * intensity if there are 4 or 5, or a normal or a colour if there are 6. */

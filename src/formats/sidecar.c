@@ -29,20 +29,20 @@ static lace_status look(const char *cloud_path, const lace_sidecar *place, lace_
     return LACE_OK;
 }
 
-static lace_status parse_file(const char *path, lace_label_parser *parse, lace_pool *pool,
+static lace_status parse_file(const char *path, lace_sidecar_parser *parse, lace_pool *pool,
                               lace_shape *shape) {
     lace_buffer contents = {0};
     lace_status status = lace_file_read(path, &contents);
     if (status == LACE_OK) {
         status = parse(lace_buffer_span(&contents), pool, shape);
-        if (status != LACE_OK) lace_error_prefix("its labels, %s", path);
+        if (status != LACE_OK) lace_error_prefix("its companion %s", path);
     }
     lace_buffer_free(&contents);
     return status;
 }
 
 lace_status lace_sidecar_read(const char *cloud_path, const lace_sidecar *places, int place_count,
-                              lace_label_parser *parse, lace_pool *pool, lace_shape *shape) {
+                              lace_sidecar_parser *parse, lace_pool *pool, lace_shape *shape) {
     lace_buffer path = {0};
     lace_status status = LACE_OK;
     for (int i = 0; i < place_count && status == LACE_OK && path.size == 0; i++)

@@ -1,4 +1,4 @@
-/* Label files that accompany a cloud. */
+/* Files that accompany a cloud, with its labels or other values of its points. */
 #ifndef LACE_FORMATS_SIDECAR_H
 #define LACE_FORMATS_SIDECAR_H
 
@@ -13,11 +13,11 @@ typedef struct lace_sidecar {
     const char *suffix; /* follows the name */
 } lace_sidecar;
 
-/* Sets the shape's labels from a label file's contents. */
-typedef lace_status lace_label_parser(lace_span contents, lace_pool *pool, lace_shape *shape);
+/* Sets one of the shape's arrays from a file's contents. */
+typedef lace_status lace_sidecar_parser(lace_span contents, lace_pool *pool, lace_shape *shape);
 
 /* Parses the first of the places that has a file, compressed or not. None is no error. */
 lace_status lace_sidecar_read(const char *cloud_path, const lace_sidecar *places, int place_count,
-                              lace_label_parser *parse, lace_pool *pool, lace_shape *shape);
+                              lace_sidecar_parser *parse, lace_pool *pool, lace_shape *shape);
 
 #endif

@@ -135,6 +135,30 @@ def test_every_point_is_written_in_order(lacenet, model, tmp_path):
     assert (records[:, 16] == classes).all()
 
 
+def test_scenes_with_a_file_for_each_array(lacenet, tmp_path):
+    random = np.random.default_rng(0)
+    for scene in ("train/a", "train/b", "val/c"):
+        folder, labels = tmp_path / "data" / scene, random.integers(0, 2, 200)
+        folder.mkdir(parents=True)
+        arrays = {"coord": random.uniform(0, 99, (200, 3)), "normal": np.ones((200, 3))}
+        arrays.update(color=np.outer(labels, [255, 0, 0]).astype("u1"), strength=np.ones(200))
+        for name, array in {**arrays, "segment": labels, "instance": labels}.items():
+            np.save(folder / f"{name}.npy", array)
+    info = lacenet.json("info", tmp_path / "data")
+    assert info["samples"] == 1
+    assert info["attributes"] == ["intensity", "colors", "normals", "labels"]
+    network = {
+        **NETWORK,
+        "input": {"voxel": 1, "features": ["color"]},
+        "layers": [{"type": "linear", "activation": "softmax"}],
+        "train": {"optimizer": "adam", "lr": 0.3, "epochs": 20},
+    }
+    model = train(lacenet, tmp_path, network, tmp_path / "data")
+    assert lacenet.json("eval", model, tmp_path / "data")["accuracy"] == 1
+    np.save(folder / "color.npy", np.ones((199, 3)))
+    assert "color.npy: expected 200 rows of 3" in lacenet.error("info", folder / "coord.npy")
+
+
 def test_laz_without_laszip_says_what_to_install(lacenet, tmp_path):
     environment = {**os.environ, "LACENET_LASZIP": str(tmp_path / "absent.so")}
     done = lacenet("info", DATA / "format3.laz", status=1, env=environment)

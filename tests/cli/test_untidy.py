@@ -149,6 +149,16 @@ def test_names_stay_text_and_strays_do_no_harm(lacenet, tmp_path):
     assert sorted(entry.get("Name") for entry in classes) == sorted(NAMES)
 
 
+def test_pictures_that_cannot_be_read_are_not_lost_in_silence(lacenet, tmp_path):
+    for name in ("cat/1.png", "cat/2.tif", "dog/1.png", "dog/@eaDir/1.png/thumbnail.png"):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        Image.new("L", (2, 2)).save(tmp_path / name)
+    done = lacenet("info", tmp_path, "--json")
+    assert json.loads(done.stdout)["classes"] == ["cat", "dog"]
+    assert "2.tif is left out" in done.stderr
+    assert "convert it to PNG" in lacenet.error("info", tmp_path / "cat/2.tif")
+
+
 def test_a_weights_file_saved_on_windows(lacenet, tmp_path):
     path = WeightsFile((1, 1, 2), names=["é<1", "b"]).dense(1).write(tmp_path / "a.xml")
     clean = lacenet.json("info", path)
