@@ -1,4 +1,4 @@
-"""The stand-in against the real spconv, whichever build is installed, and against worked examples."""
+"""The stand-in against whichever build of spconv is installed, and against worked examples."""
 
 import copy
 import os
