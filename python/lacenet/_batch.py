@@ -112,7 +112,7 @@ class Batch:
         return f"<lacenet.Batch of {self.samples} samples, features {self.features.shape}>"
 
     def save(self, path: _c.PathLike) -> None:
-        """Writes a sparse batch file. Points become the coordinates of their sites."""
+        """Writes a sparse batch file, whole or not at all. Points become their sites."""
         batch = self._checked()
         for name, values in (("targets", batch.targets), ("weights", batch.weights)):
             if values is not None and len(values) != batch.samples:

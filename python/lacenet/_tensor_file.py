@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lacenet._c import Json, PathLike
+from lacenet._whole_file import writing
 
 TYPES = {"F32": np.dtype("<f4"), "I32": np.dtype("<i4")}
 NAMES = {dtype: name for name, dtype in TYPES.items()}
@@ -25,7 +26,7 @@ def write(path: PathLike, tensors: Mapping[str, NDArray[Any]], metadata: dict[st
         offset += tensor.nbytes
     text = json.dumps(header).encode()
     text += b" " * (-len(text) % LENGTH_BYTES)
-    with open(path, "wb") as file:
+    with writing(path) as file:
         file.write(len(text).to_bytes(LENGTH_BYTES, "little") + text)
         for tensor in tensors.values():
             file.write(np.ascontiguousarray(tensor).ravel().data)

@@ -1,6 +1,7 @@
 """Reading files, voxelising, and class trees."""
 
 import pickle
+import resource
 
 import numpy as np
 import pytest
@@ -43,6 +44,26 @@ def test_strokes_tables_and_sites_are_read(tmp_path):
         data.batch()
     with pytest.raises(lacenet.ArgumentError, match="holds 3 samples"):
         lacenet.read(tmp_path / "lines.safetensors")
+
+
+def test_a_batch_file_is_replaced_whole_or_not_at_all(tmp_path):
+    file, link = tmp_path / "lines.safetensors", tmp_path / "link.safetensors"
+    lines(3).save(file)
+    file.chmod(0o600)
+    link.symlink_to(file)
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    with pytest.raises(lacenet.FileError, match=r"link\.safetensors: cannot write: File too large"):
+        resource.setrlimit(resource.RLIMIT_FSIZE, (1000, limits[1]))
+        try:
+            lines(100).save(link)
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert len(lacenet.Data(file)) == 3 and set(tmp_path.iterdir()) == {file, link}
+
+    lines(100).save(link)
+    assert len(lacenet.Data(file)) == 100 and file.stat().st_mode & 0o777 == 0o600
+    with pytest.raises(lacenet.FileError, match="missing/a: cannot write: No such file"):
+        lines(3).save(tmp_path / "missing/a")
 
 
 def test_a_folder_gives_the_batches_that_a_run_would_see(tmp_path, device):
