@@ -41,7 +41,8 @@ foreach(package OpenMP Threads ZLIB LibLZMA EXPAT PNG JPEG)
 endforeach()
 
 # The static library also serves the tests, which reach inside it.
-file(GLOB sources CONFIGURE_DEPENDS src/*/*.c src/backend/ref/*.c)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.c)
+list(FILTER sources EXCLUDE REGEX /src/backend/cpu/)
 add_library(lacenet_static STATIC ${sources})
 set_target_properties(lacenet_static PROPERTIES OUTPUT_NAME lacenet)
 target_include_directories(lacenet_static PUBLIC include PRIVATE src)

@@ -6,7 +6,7 @@
 #include "base/parallel.h"
 #include "base/pool.h"
 #include "base/random.h"
-#include "formats/safetensors.h"
+#include "formats/containers/safetensors.h"
 #include "net/engine.h"
 
 #include <math.h>

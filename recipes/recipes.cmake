@@ -1,4 +1,4 @@
-# Compiles each recipes/NAME.json into the library, as the table that src/api/recipes.h declares.
+# Compiles each recipes/NAME.json into the library, as the table that src/commands/recipes.h declares.
 file(GLOB recipe_files CONFIGURE_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/*.json)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${recipe_files})
 
@@ -11,7 +11,7 @@ foreach(recipe_file ${recipe_files})
 endforeach()
 
 file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/recipes.c @ONLY CONTENT [[
-#include "api/recipes.h"
+#include "commands/recipes.h"
 
 const lace_recipe lace_recipes[] = {
 @recipe_entries@    {0}};

@@ -31,7 +31,7 @@ compile() {
 
 rm -rf "$build/objects"
 mapfile -t base < <(grep -L -e jansson -e 'base/fields.h' src/base/*.c)
-compile NEON src/backend/cpu/simd/*.c src/backend/{.,ref,cpu}/*.c "${base[@]}" \
+compile NEON src/backend/cpu/simd/*.c src/backend/{.,ref,cpu,cpu/maps,cpu/conv}/*.c "${base[@]}" \
     tests/backend/*.c tests/support/testing.c
 compile GENERIC src/backend/cpu/simd/*.c
 aarch64-linux-gnu-gcc -fopenmp -o "$build/test_backend" "$build"/objects/*/*.o \

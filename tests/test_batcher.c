@@ -2,7 +2,7 @@
 #include "support/samples.h"
 
 #include "data/class_map.h"
-#include "formats/safetensors.h"
+#include "formats/containers/safetensors.h"
 
 #define assert_items(array, type, ...)                                                             \
     assert_memory_equal((array), ((type[]){__VA_ARGS__}), sizeof((type[]){__VA_ARGS__}))

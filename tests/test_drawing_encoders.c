@@ -1,8 +1,8 @@
 /* The encoders of strokes and images, and the maps that they share. */
 #include "support/samples.h"
 
-#include "data/signature.h"
-#include "data/transform.h"
+#include "data/encoders/signature.h"
+#include "data/encoders/transform.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -2,7 +2,7 @@
  * precision. Set LACENET_TEST_LONG for the cases at full size, which need 32 GB of memory. */
 #include "support/networks.h"
 
-#include "formats/open.h"
+#include "datasets/open.h"
 #include "net/execution.h"
 #include "train/learner.h"
 

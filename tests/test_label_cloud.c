@@ -1,9 +1,9 @@
 #include "support/testing.h"
 
-#include "api/label_cloud.h"
 #include "base/file.h"
 #include "base/path.h"
 #include "base/random.h"
+#include "commands/label_cloud.h"
 
 #include <math.h>
 

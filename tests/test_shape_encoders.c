@@ -1,7 +1,7 @@
 #include "support/testing.h"
 
 #include "data/batcher.h"
-#include "data/vector3.h"
+#include "data/encoders/vector3.h"
 
 enum { SIDE = 24, RINGS = 24, BALL_POINTS = (RINGS + 1) * 2 * RINGS };
 

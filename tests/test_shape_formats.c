@@ -3,8 +3,8 @@
 #include "support/testing.h"
 
 #include "base/random.h"
-#include "formats/open.h"
-#include "formats/shape_formats.h"
+#include "datasets/open.h"
+#include "formats/clouds/shape_formats.h"
 
 static lace_pool pool;
 

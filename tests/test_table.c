@@ -1,5 +1,5 @@
 /* Delimited text as people save it. */
-#include "formats/open.h"
+#include "datasets/open.h"
 #include "support/testing.h"
 
 static const char by_name[] = "{\"encoder\": \"table\", \"variables\": [\"pt\", \"hit[0]\", "

@@ -1,6 +1,6 @@
 /* Writing a network's JSON call by call. */
-#include "api/required.h"
 #include "base/fields.h"
+#include "base/required.h"
 #include "lacenet/model.h"
 
 #include <math.h>

@@ -1,8 +1,8 @@
 /* The public reader: a data set's samples as arrays, and as a network's batches. */
 #include "lacenet/data.h"
 
-#include "api/required.h"
-#include "api/resolve.h"
+#include "base/required.h"
+#include "commands/resolve.h"
 
 #include <string.h>
 

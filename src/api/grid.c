@@ -1,7 +1,7 @@
 /* The public queues and grids. */
 #include "api/grid.h"
 
-#include "api/required.h"
+#include "base/required.h"
 #include "geometry/window.h"
 
 #include <pthread.h>

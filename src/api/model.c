@@ -1,6 +1,6 @@
 /* The public functions that make, save and read models. */
-#include "api/required.h"
-#include "formats/model_file.h"
+#include "base/required.h"
+#include "formats/models/model_file.h"
 #include "train/settings.h"
 
 #include <string.h>

@@ -1,6 +1,6 @@
 /* The public single operations. */
 #include "api/grid.h"
-#include "api/required.h"
+#include "base/required.h"
 #include "layers/layer.h"
 
 /* A caller's operation, checked and in the back end's terms. */

@@ -1,5 +1,5 @@
 /* The public sessions and trainers: an engine and one feed each. */
-#include "api/required.h"
+#include "base/required.h"
 #include "train/learner.h"
 
 #include <string.h>

@@ -1,5 +1,5 @@
 /* The sites of a batch, without a network. */
-#include "api/required.h"
+#include "base/required.h"
 #include "lacenet/data.h"
 #include "net/engine.h"
 

@@ -2,7 +2,7 @@
 #ifndef LACE_DATA_BATCHER_H
 #define LACE_DATA_BATCHER_H
 
-#include "data/encoder.h"
+#include "data/encoders/encoder.h"
 #include "lacenet/session.h"
 
 /* Makes the encoder that `input` names, or without a name the one for the source's kind.

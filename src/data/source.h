@@ -1,4 +1,4 @@
-/* A collection of raw samples. The formats make them: see formats/open.h. */
+/* A collection of raw samples. The formats make them: see datasets/open.h. */
 #ifndef LACE_DATA_SOURCE_H
 #define LACE_DATA_SOURCE_H
 

@@ -1,4 +1,4 @@
-/* What a data format provides. Each has a file of its own and a line in formats/open.c. */
+/* What a data format provides. Each has a file of its own and a line in datasets/open.c. */
 #ifndef LACE_FORMATS_FORMAT_H
 #define LACE_FORMATS_FORMAT_H
 

@@ -3,7 +3,7 @@
 #include "formats/format.h"
 
 #include "backend/sites.h"
-#include "formats/safetensors.h"
+#include "formats/containers/safetensors.h"
 
 #include <math.h>
 #include <string.h>

@@ -2,7 +2,7 @@
 #ifndef LACE_TRAIN_LEARNER_H
 #define LACE_TRAIN_LEARNER_H
 
-#include "train/exchange.h"
+#include "train/distributed/exchange.h"
 #include "train/settings.h"
 
 typedef struct lace_learner lace_learner;

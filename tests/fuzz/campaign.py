@@ -14,14 +14,14 @@ from seeds import BESIDE, write_seeds
 SOURCES = Path(__file__).resolve().parents[2] / "src"
 # The files whose quoted words make up a target's dictionary, besides those named after it.
 VOCABULARIES = {
-    "formats/shape_builder.c": "ply pcd xyz npy",
+    "formats/clouds/shape_builder.c": "ply pcd xyz npy",
     "formats/table*.c": "csv npy-table",
-    "formats/npy.c": "npy-table",
-    "formats/safetensors.c": "sparse model checkpoint",
-    "api/resume.c": "checkpoint",
+    "formats/containers/npy.c": "npy-table",
+    "formats/containers/safetensors.c": "sparse model checkpoint",
+    "commands/resume.c": "checkpoint",
     "formats/tmva_*.c": "tmva booking",
-    "formats/open.c": "any",
-    "formats/listing.c": "folder",
+    "datasets/open.c": "any",
+    "datasets/listing.c": "folder",
     "net/*.c": "network model",
     "layers/*.c": "network model",
     "train/settings.c": "network",

@@ -1,12 +1,12 @@
 /* Targets for networks and weights: a small model that is accepted must also run and be saved. */
 #include "fuzz/fuzz.h"
 
-#include "api/resolve.h"
-#include "api/run_folder.h"
-#include "formats/cnn2015.h"
-#include "formats/model_file.h"
-#include "formats/open.h"
-#include "formats/tmva.h"
+#include "commands/resolve.h"
+#include "commands/run_folder.h"
+#include "datasets/open.h"
+#include "formats/models/cnn2015.h"
+#include "formats/models/model_file.h"
+#include "formats/tmva/tmva.h"
 
 #include <limits.h>
 #include <stdio.h>

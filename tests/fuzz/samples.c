@@ -3,8 +3,8 @@
 
 #include "base/path.h"
 #include "data/batcher.h"
-#include "formats/cloud_writer.h"
-#include "formats/open.h"
+#include "datasets/open.h"
+#include "formats/clouds/cloud_writer.h"
 
 #include <limits.h>
 #include <stdio.h>

@@ -5,7 +5,7 @@
 #include "support/testing.h"
 
 #include "data/batcher.h"
-#include "formats/open.h"
+#include "datasets/open.h"
 
 /* What these give stays valid until the next call of the same function. */
 

@@ -1,6 +1,6 @@
 /* Chooses an instruction set, and assembles its table. */
-#include "backend/cpu/conv.h"
-#include "backend/cpu/sites.h"
+#include "backend/cpu/conv/conv.h"
+#include "backend/cpu/maps/sites.h"
 
 #include <pthread.h>
 #include <stdlib.h>

@@ -1,5 +1,6 @@
 # The CPU back end. The files of simd/ are compiled once for each instruction set.
-file(GLOB cpu_sources CONFIGURE_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/*.c)
+file(GLOB cpu_sources CONFIGURE_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/*.c
+  ${CMAKE_CURRENT_LIST_DIR}/maps/*.c ${CMAKE_CURRENT_LIST_DIR}/conv/*.c)
 file(GLOB simd_sources CONFIGURE_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/simd/*.c)
 target_sources(lacenet_static PRIVATE ${cpu_sources})
 

@@ -3,7 +3,7 @@
 #define LACE_BACKEND_CPU_ENGINE_H
 
 #include "backend/cpu/lookahead.h"
-#include "backend/cpu/map.h"
+#include "backend/cpu/maps/map.h"
 
 typedef struct lace_engine lace_engine;
 

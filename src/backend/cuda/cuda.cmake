@@ -31,7 +31,7 @@ foreach(code ${LACE_CUDA_CODE})
   list(APPEND cuda_flags -gencode=arch=${architecture},code=${code})
 endforeach()
 
-file(GLOB cuda_sources CONFIGURE_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/*.cu)
+file(GLOB_RECURSE cuda_sources CONFIGURE_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/*.cu)
 target_sources(lacenet_static PRIVATE ${cuda_sources})
 target_compile_options(lacenet_static PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:${cuda_flags}>")
 target_compile_definitions(lacenet_static PUBLIC LACE_WITH_CUDA)

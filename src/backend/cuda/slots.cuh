@@ -2,7 +2,7 @@
 #ifndef LACE_BACKEND_CUDA_SLOTS_CUH
 #define LACE_BACKEND_CUDA_SLOTS_CUH
 
-#include "backend/cuda/queue.cuh"
+#include "backend/cuda/runtime/queue.cuh"
 
 namespace lace_cuda {
 

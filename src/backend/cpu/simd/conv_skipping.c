@@ -2,7 +2,7 @@
  * registers and takes a row of weights for each value that is not zero. That needs a load for every
  * product, so the weights are cut into pieces that stay in the first cache. The terms come in the
  * same order as in conv_product.c. */
-#include "backend/cpu/arrays.h"
+#include "backend/cpu/maps/arrays.h"
 #include "backend/cpu/pass.h"
 #include "backend/cpu/simd/products.h"
 

@@ -1,7 +1,7 @@
 /* Pools between full sets whose windows all lie inside the field. Each tap is then a fixed distance
  * from its window's corner, and with a stride of 1 a whole line of windows is one run of floats,
  * however few the channels. A maximum's `choice` is the tap that gave it. */
-#include "backend/cpu/map.h"
+#include "backend/cpu/maps/map.h"
 #include "backend/cpu/simd/slots.h"
 #include "backend/cpu/simd/spans.h"
 

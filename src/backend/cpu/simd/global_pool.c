@@ -1,7 +1,7 @@
 /* Pools over each sample's sites. A maximum's `choice` is the row of x that gave it, or -1. */
+#include "backend/cpu/maps/sites.h"
 #include "backend/cpu/simd/slots.h"
 #include "backend/cpu/simd/spans.h"
-#include "backend/cpu/sites.h"
 
 typedef struct members {
     int64_t first, count;

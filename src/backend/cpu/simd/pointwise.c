@@ -1,7 +1,7 @@
 /* Kernels that work on each row by itself: activations, sums and dropout. */
+#include "backend/cpu/maps/sites.h"
 #include "backend/cpu/simd/slots.h"
 #include "backend/cpu/simd/spans.h"
-#include "backend/cpu/sites.h"
 #include "backend/dropout.h"
 
 enum { EXP_COST = 4, DRAW_COST = 8 }; /* in moves of a float */

@@ -1,5 +1,5 @@
 /* Pools over the windows of a map. A maximum's `choice` is the row of x that gave it, or -1. */
-#include "backend/cpu/map.h"
+#include "backend/cpu/maps/map.h"
 #include "backend/cpu/simd/slots.h"
 #include "backend/cpu/simd/spans.h"
 

@@ -1,0 +1,148 @@
+/* Packing filters. */
+#include "backend/cuda/conv/conv_filter.cuh"
+
+#include "backend/cuda/conv/conv_ptx.cuh"
+#include "backend/cuda/slots.cuh"
+
+namespace lace_cuda {
+namespace {
+
+/* A block packs this many columns by this many pieces, so that it reads and writes whole sectors
+ * in either direction. */
+constexpr int BLOCK_COLUMNS = 8;
+constexpr int BLOCK_PIECES = BLOCK / BLOCK_COLUMNS;
+
+constexpr int BATCH_FILTERS = 18; /* as many as a kernel's 4 KB of parameters hold */
+
+struct pack_job {
+    lace_filter filter;
+    packed_filter packed;
+};
+
+struct pack_batch {
+    pack_job jobs[BATCH_FILTERS];
+    uint32_t block_ends[2 * BATCH_FILTERS]; /* of each filter's two directions */
+};
+
+packed_weights shape_weights(const lace_device *device, const lace_filter *filter, int32_t channels,
+                             int32_t columns) {
+    packed_weights weights = {};
+    weights.taps = filter->taps;
+    weights.columns = columns;
+    weights.padded_columns = divide_up(columns, COLUMN_PADDING) * COLUMN_PADDING;
+    weights.row_pieces = row_pieces(device, channels);
+    weights.group_channels = channels / filter->groups;
+    weights.group_columns = LACE_MAX(columns / filter->groups, 1);
+    weights.piece_values = piece_values(device);
+    weights.pieces = 1;
+    for (int32_t band = 0; band < columns; band += BAND_COLUMNS) {
+        const int32_t last = LACE_MIN(band + BAND_COLUMNS, columns) - 1;
+        const int32_t first_channel = band / weights.group_columns * weights.group_channels;
+        const int32_t end_channel = (last / weights.group_columns + 1) * weights.group_channels;
+        const int32_t pieces =
+            divide_up(end_channel, weights.piece_values) - first_channel / weights.piece_values;
+        weights.pieces = LACE_MAX(weights.pieces, pieces);
+    }
+    return weights;
+}
+
+packed_filter shape_filter(const lace_device *device, const lace_filter *filter) {
+    const int32_t in = filter->in.count;
+    const int32_t out = filter->out.count;
+    return {nullptr, shape_weights(device, filter, in, out),
+            shape_weights(device, filter, out, filter->input_gradient ? in : 0)};
+}
+
+size_t bias_bytes(const packed_filter &packed) {
+    return packed.forward.padded_columns * sizeof(float);
+}
+
+size_t weight_bytes(const packed_weights &weights) {
+    return size_t{PIECE_BYTES} * weights.padded_columns * weights.taps * weights.pieces;
+}
+
+uint32_t blocks_for(const packed_weights &weights) {
+    return weights.padded_columns / BLOCK_COLUMNS *
+           divide_up(weights.taps * weights.pieces, BLOCK_PIECES);
+}
+
+template <typename T>
+__device__ piece_of<T> read_piece(const lace_filter &filter, const packed_weights &weights,
+                                  bool backward, int32_t column, int32_t tap, int32_t piece) {
+    auto values = piece_of<T>::filled(0.0F);
+    if (column >= weights.columns) return values;
+    const int32_t group = column / weights.group_columns;
+    const int32_t group_first = group * weights.group_channels;
+    const int32_t first = (weights.first_piece(column) + piece) * values.width;
+    const float scale = backward ? 1.0F : lace_filter_scale(&filter, column);
+#pragma unroll
+    for (int i = 0; i < values.width; i++) {
+        const int32_t within = first + i - group_first;
+        if (within < 0 || within >= weights.group_channels) continue;
+        const int32_t in = backward ? column - group * weights.group_columns : within;
+        values[i] = scale * lace_filter_weight(&filter, tap, in, backward ? first + i : column);
+    }
+    return values;
+}
+
+template <typename T>
+__global__ void pack_kernel(const __grid_constant__ pack_batch batch, bool tf32) {
+    await_previous_kernel();
+    int direction = 0;
+    while (blockIdx.x >= batch.block_ends[direction]) direction++;
+    const uint32_t block = blockIdx.x - (direction ? batch.block_ends[direction - 1] : 0);
+    const pack_job &job = batch.jobs[direction / 2];
+    const bool backward = direction % 2;
+    const packed_weights &weights = backward ? job.packed.backward : job.packed.forward;
+
+    const uint32_t across = weights.padded_columns / BLOCK_COLUMNS;
+    const int32_t column = block % across * BLOCK_COLUMNS + threadIdx.x % BLOCK_COLUMNS;
+    const int32_t place = block / across * BLOCK_PIECES + threadIdx.x / BLOCK_COLUMNS;
+    const int32_t places = weights.taps * weights.pieces;
+    if (place >= places) return;
+    piece_of<T> piece = read_piece<T>(job.filter, weights, backward, column, place / weights.pieces,
+                                      place % weights.pieces);
+    if (tf32)
+        for (float &value : piece.values)
+            value = __uint_as_float(round_to_tf32(__float_as_uint(value)));
+    piece.store(weights.data, int64_t{place} * weights.padded_columns + packed_column<T>(column));
+    if (!backward && place == 0)
+        job.packed.bias[column] =
+            column < weights.columns ? lace_filter_bias(&job.filter, column) : 0.0F;
+}
+
+} // namespace
+
+packed_filter packed_filter_of(const lace_device *device, const lace_filter *filter) {
+    packed_filter packed = shape_filter(device, filter);
+    packed.bias = static_cast<float *>(filter->packed);
+    packed.forward.data = static_cast<char *>(filter->packed) + bias_bytes(packed);
+    packed.backward.data = packed.forward.data + weight_bytes(packed.forward);
+    return packed;
+}
+
+size_t filter_bytes(const lace_device *device, const lace_filter *filter) {
+    const packed_filter packed = shape_filter(device, filter);
+    return bias_bytes(packed) + weight_bytes(packed.forward) + weight_bytes(packed.backward);
+}
+
+lace_status filters_pack(lace_device *device, const lace_filter *filters, int32_t count) {
+    static_assert(sizeof(pack_batch) < 4096);
+    for (int32_t first = 0; first < count; first += BATCH_FILTERS) {
+        pack_batch batch = {};
+        uint32_t blocks = 0;
+        for (int32_t i = 0; i < LACE_MIN(count - first, BATCH_FILTERS); i++) {
+            const packed_filter packed = packed_filter_of(device, &filters[first + i]);
+            batch.jobs[i] = {filters[first + i], packed};
+            batch.block_ends[2 * i] = blocks += blocks_for(packed.forward);
+            batch.block_ends[2 * i + 1] = blocks += blocks_for(packed.backward);
+        }
+        LACE_TRY(with_dtype(device->dtype, [&](auto value) {
+            return launch(device, pack_kernel<decltype(value)>, {blocks}, batch,
+                          device->precision == LACE_PRECISION_TF32);
+        }));
+    }
+    return LACE_OK;
+}
+
+} // namespace lace_cuda

@@ -1,0 +1,55 @@
+/* How a filter is packed. */
+#ifndef LACE_BACKEND_CUDA_CONV_CONV_FILTER_CUH
+#define LACE_BACKEND_CUDA_CONV_CONV_FILTER_CUH
+
+#include "backend/cuda/conv/conv_sizes.cuh"
+
+namespace lace_cuda {
+
+constexpr int BAND_COLUMNS = 64;
+constexpr int COLUMN_PADDING = 32;
+
+/* The weights of one direction, from the channels that are read to the columns that are made:
+ * [taps, pieces, padded_columns] pieces, the columns placed by packed_column.
+ *
+ * Groups need no kernels of their own. Each band of BAND_COLUMNS columns reads only the `pieces`
+ * that hold its groups' channels, and its weights between different groups are zero. */
+struct packed_weights {
+    char *data;
+    int32_t taps;
+    int32_t columns, padded_columns;
+    int32_t pieces, row_pieces; /* of a row: those that a band reads, and all */
+    int32_t group_channels, group_columns;
+    int32_t piece_values;
+
+    __host__ __device__ bool banded() const { return pieces < row_pieces; }
+
+    /* The first piece that a column's band reads. */
+    __host__ __device__ int32_t first_piece(int32_t column) const {
+        if (!banded()) return 0;
+        const int32_t group = column / BAND_COLUMNS * BAND_COLUMNS / group_columns;
+        return LACE_MIN(group * group_channels / piece_values, row_pieces - pieces);
+    }
+};
+
+/* Tensor cores leave each lane two neighbouring columns in every eight. Placing the weights like
+ * this makes those one whole piece of the output, which the lane can store at once. */
+template <typename T>
+__device__ int32_t packed_column(int32_t column) {
+    constexpr int VALUES = PIECE_VALUES<T>;
+    const int32_t value = column % VALUES;
+    const int32_t lane = column / VALUES % QUAD;
+    return column - column % (QUAD * VALUES) + (value / 2 * QUAD + lane) * 2 + value % 2;
+}
+
+struct packed_filter {
+    float *bias;             /* [forward.padded_columns] */
+    packed_weights forward;  /* from inputs to outputs */
+    packed_weights backward; /* from outputs to inputs; no columns without `input_gradient` */
+};
+
+packed_filter packed_filter_of(const lace_device *device, const lace_filter *filter);
+
+} // namespace lace_cuda
+
+#endif

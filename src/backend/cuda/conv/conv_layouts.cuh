@@ -1,0 +1,59 @@
+/* What convolutions derive from a map, where it is large enough to repay the work. */
+#ifndef LACE_BACKEND_CUDA_CONV_CONV_LAYOUTS_CUH
+#define LACE_BACKEND_CUDA_CONV_CONV_LAYOUTS_CUH
+
+#include "backend/cuda/conv/conv_sizes.cuh"
+#include "backend/cuda/maps/map.cuh"
+
+namespace lace_cuda {
+
+/* The heights of tiles of output rows. */
+constexpr int SHORT_TILE = 128;
+constexpr int TALL_TILE = 256;
+static_assert(TABLE_ROWS % TALL_TILE == 0);
+
+/* A tile, and the bundles of taps that any of its rows use: at least one. */
+struct alignas(8) tile_work {
+    int32_t tile;
+    uint32_t bundles;
+};
+
+/* A table with its rows sorted by the taps that they use, so that a tile can skip most taps. */
+struct row_order {
+    const int32_t *rows; /* the row at each position, padded as the table is; NULL if not built */
+    tap_table table;     /* by position. Only the bundles of each tall tile are written */
+    int32_t bundle_taps; /* the neighbouring taps that share a bit of a mask: 1 up to MASK_TAPS */
+    /* The tiles, in an order that gives blocks even shares when it is dealt back and forth. */
+    const tile_work *short_tiles, *tall_tiles;
+};
+
+struct alignas(8) row_pair {
+    int32_t fine, coarse;
+};
+
+/* Each tap's pairs of rows, by rising coarse row. */
+struct pair_lists {
+    const row_pair *pairs; /* [lists, capacity]; NULL if not built */
+    const int32_t *counts; /* [lists] */
+    int64_t capacity;
+    /* Under a symmetric window, tap `taps - 1 - t` has no list: it is tap t's, each pair swapped.
+     */
+    int32_t lists;
+};
+
+struct conv_layouts {
+    row_order reads;
+    row_order readers; /* never built for a symmetric window, where `reads` serves */
+    pair_lists pairs;
+};
+
+/* `widest` is the map's. */
+lace_status row_order_build(lace_device *device, const tap_table &table, const lace_window &window,
+                            int32_t widest, row_order *order);
+
+lace_status pair_lists_build(lace_device *device, const tap_table &reads, bool symmetric,
+                             pair_lists *lists);
+
+} // namespace lace_cuda
+
+#endif

@@ -1,0 +1,278 @@
+/* The weight gradient's kernel. A block sums one tile of one part.
+ *
+ * In shared memory a pair's record is its ROWS values of x and then its COLUMNS values of dz. The
+ * first line of every record forms one panel, the second the next, and so on.
+ *
+ * A Tile has the sizes of an outer_shape and a warp's share of the sums: FRAGMENTS of 16 rows by
+ * WARP_COLUMNS, from `first_row` and `first_column`, over the `split`-th of SPLITS shares of each
+ * step's pairs. `start` and `finish` add a stage to the sums; the next loads are issued between. */
+#ifndef LACE_BACKEND_CUDA_CONV_CONV_OUTER_KERNEL_CUH
+#define LACE_BACKEND_CUDA_CONV_CONV_OUTER_KERNEL_CUH
+
+#include "backend/cuda/conv/conv_math.cuh"
+#include "backend/cuda/conv/conv_outer.cuh"
+
+namespace lace_cuda {
+
+constexpr int OUTER_WARPS = BLOCK / WARP;
+
+template <typename T, int TILE_ROWS, int TILE_COLUMNS>
+struct outer_shape {
+    using stored = T;
+    static constexpr int ROWS = TILE_ROWS;
+    static constexpr int COLUMNS = TILE_COLUMNS;
+    static constexpr int X_PIECES = ROWS / PIECE_VALUES<T>;
+    static constexpr int PANELS = (ROWS + COLUMNS) * sizeof(T) / LINE_BYTES;
+    static constexpr bool SMALL = ROWS <= 64;
+    static constexpr int PAIRS = SMALL ? 128 / PANELS : 64; /* in a step */
+    static constexpr int BLOCKS = SMALL ? 3 : COLUMNS <= 128 ? 2 : 1;
+    static constexpr int STAGES = BLOCKS == 2 ? 3 : 4;
+    static constexpr uint32_t PANEL_BYTES = PAIRS * LINE_BYTES;
+    static constexpr uint32_t STAGE_BYTES = PANELS * PANEL_BYTES;
+
+    /* Where a piece of a pair's record lies in a stage. */
+    __device__ static uint32_t place(uint32_t pair, uint32_t piece) {
+        return piece / LINE_PIECES * PANEL_BYTES + swizzled(pair, piece % LINE_PIECES);
+    }
+};
+
+/* A block's share of the pairs: steps `part`, `part + parts` and so on of one tap. */
+struct outer_share {
+    int32_t tap, part, parts;
+};
+
+__device__ __forceinline__ int32_t list_of(const outer_product &task, int32_t tap) {
+    return tap < task.lists.lists ? tap : task.shape.taps - 1 - tap;
+}
+
+/* Without lists all taps are alike. */
+__device__ inline outer_share share_evenly(const outer_product &task, const weight_parts &out,
+                                           int32_t part) {
+    const int32_t parts = out.parts / task.shape.taps;
+    if (blockIdx.x == 0)
+        for (int32_t tap = threadIdx.x; tap <= task.shape.taps; tap += BLOCK)
+            out.first_part[tap] = tap * parts;
+    return {part / parts, part % parts, parts};
+}
+
+/* The lists' lengths are known only here. Each warp finds the fewest steps a part can be held to,
+ * which gives each tap its parts. Parts that are left over get a share of none. */
+__device__ inline outer_share share_by_length(const outer_product &task, const weight_parts &out,
+                                              int32_t part, int step_pairs) {
+    const int32_t taps = task.shape.taps;
+    const auto parts_of = [&](int32_t tap, int32_t steps) {
+        return tap < taps
+                   ? divide_up(divide_up(task.lists.counts[list_of(task, tap)], step_pairs), steps)
+                   : 0;
+    };
+    int32_t steps = divide_up(task.positions, step_pairs);
+    for (int32_t too_few = 0; steps - too_few > 1;) {
+        const int32_t middle = (too_few + steps) / 2;
+        uint32_t needed = 0;
+#pragma unroll 1
+        for (int32_t tap = lane_index(); tap < taps; tap += WARP) needed += parts_of(tap, middle);
+        if (__reduce_add_sync(ALL_LANES, needed) <= static_cast<uint32_t>(out.parts))
+            steps = middle;
+        else
+            too_few = middle;
+    }
+    outer_share share = {};
+    for (int32_t first = 0, dealt = 0; first <= taps; first += WARP) {
+        const int32_t tap = first + lane_index();
+        const int32_t parts = parts_of(tap, steps);
+        const int32_t start = dealt + warp_running_sum(parts) - parts;
+        if (grid_thread() < WARP && tap <= taps) out.first_part[tap] = start;
+        const uint32_t owner = __ballot_sync(ALL_LANES, start <= part && part < start + parts);
+        if (owner) {
+            const int lane = __ffs(owner) - 1;
+            share = {first + lane, part - __shfl_sync(ALL_LANES, start, lane),
+                     __shfl_sync(ALL_LANES, parts, lane)};
+        }
+        dealt = __shfl_sync(ALL_LANES, start + parts, WARP - 1);
+    }
+    return share;
+}
+
+template <typename Tile>
+class outer_block {
+    static constexpr int AHEAD = Tile::STAGES - 1;
+    static constexpr int VALUES = PIECE_VALUES<typename Tile::stored>;
+    static constexpr int PASS_PAIRS = BLOCK / LINE_PIECES;
+    static constexpr int COUNT = Tile::WARP_COLUMNS / MMA_COLUMNS * MMA_SUMS;
+
+  public:
+    static constexpr size_t SHARED_BYTES =
+        Tile::STAGES * (Tile::STAGE_BYTES + Tile::PAIRS * sizeof(row_pair));
+
+    __device__ outer_block(const outer_product &task, outer_share share, int32_t first_row,
+                           int32_t first_column)
+        : task(task), share(share), first_row(first_row), first_column(first_column),
+          warp(warp_index()), list(task.lists.pairs ? list_of(task, share.tap) : share.tap),
+          count(task.lists.pairs ? task.lists.counts[list] : task.positions),
+          steps(divide_up(LACE_MAX(divide_up(count, Tile::PAIRS) - share.part, 0), share.parts)),
+          x_piece(task.shape.first_piece(first_column) + first_row / VALUES) {}
+
+    /* A step's pairs are fetched AHEAD steps before its rows, and those AHEAD before their use. */
+    __device__ void sum() {
+#pragma unroll 1
+        for (int32_t step = -2 * AHEAD; step < 0; step++) {
+            await_step();
+            load_ahead(step);
+        }
+#pragma unroll 1
+        for (int32_t step = 0; step < steps; step++) {
+            await_step();
+            const uint32_t stage = step % Tile::STAGES * Tile::STAGE_BYTES;
+            Tile::start(sums, stage, warp);
+            load_ahead(step);
+            Tile::finish(sums, stage, warp);
+        }
+    }
+
+    /* `to` is the part's [rows, columns]. */
+    __device__ void store(float *to, int32_t rows, int32_t columns) {
+        const auto put = [&](int row, int column, float2 values) {
+            if (first_row + row < rows && first_column + column < columns)
+                *reinterpret_cast<float2 *>(to + int64_t{first_row + row} * columns + first_column +
+                                            column) = values;
+        };
+        if constexpr (Tile::SPLITS == 1) return for_sums(put);
+        constexpr int ACROSS = Tile::COLUMNS / 2;
+        constexpr int PITCH = ACROSS + QUAD; /* spreads a warp's rows over the banks */
+        auto *splits = reinterpret_cast<float2(*)[Tile::ROWS][PITCH]>(shared_memory());
+        __syncthreads();
+        for_sums([&](int row, int column, float2 values) {
+            splits[Tile::split(warp)][row][column / 2] = values;
+        });
+        __syncthreads();
+        for (int i = threadIdx.x; i < Tile::ROWS * ACROSS; i += BLOCK) {
+            float2 total = {};
+            for (int split = 0; split < Tile::SPLITS; split++) {
+                total.x += splits[split][i / ACROSS][i % ACROSS].x;
+                total.y += splits[split][i / ACROSS][i % ACROSS].y;
+            }
+            put(i / ACROSS, i % ACROSS * 2, total);
+        }
+    }
+
+  private:
+    /* Calls `visit` with the place in the tile of each two sums that this lane holds. */
+    template <typename Visit>
+    __device__ void for_sums(Visit visit) const {
+        const int row = Tile::first_row(warp) + lane_index() / QUAD;
+        const int column = Tile::first_column(warp) + lane_index() % QUAD * 2;
+#pragma unroll
+        for (int f = 0; f < Tile::FRAGMENTS; f++)
+#pragma unroll
+            for (int i = 0; i < COUNT; i += 2)
+                visit(row + f * MMA_ROWS + i / 2 % 2 * (MMA_ROWS / 2),
+                      column + i / MMA_SUMS * MMA_COLUMNS, float2{sums[f][i], sums[f][i + 1]});
+    }
+
+    __device__ static row_pair *pairs_of(uint32_t step) {
+        return reinterpret_cast<row_pair *>(shared_memory() + Tile::STAGES * Tile::STAGE_BYTES) +
+               step % Tile::STAGES * Tile::PAIRS;
+    }
+
+    __device__ static void await_step() {
+        await_copies<AHEAD - 1>();
+        Tile::publish();
+        __syncthreads();
+    }
+
+    __device__ void load_ahead(int32_t step) {
+        if (step + AHEAD >= 0 && step + AHEAD < steps) {
+            if (task.from.background >= 0)
+                gather<true>(step + AHEAD);
+            else
+                gather<false>(step + AHEAD);
+        }
+        if (step + 2 * AHEAD < steps && threadIdx.x < Tile::PAIRS) fetch_pair(step + 2 * AHEAD);
+        commit_copies();
+    }
+
+    __device__ void fetch_pair(int32_t step) const {
+        row_pair *pair = pairs_of(step) + threadIdx.x;
+        const int32_t position = (share.part + step * share.parts) * Tile::PAIRS + threadIdx.x;
+        const tap_table &table = task.from.table;
+        if (position >= count) {
+            *pair = {LACE_TAP_OUTSIDE, LACE_TAP_OUTSIDE};
+        } else if (task.lists.pairs) {
+            copy_value(pair, task.lists.pairs + list * task.lists.capacity + position);
+        } else {
+            pair->coarse = position;
+            if (task.from.kind == link_kind::TABLE)
+                copy_value(&pair->fine, table.entries + share.tap * table.pitch + position);
+            else
+                pair->fine = task.from.computed_read(share.tap, position);
+        }
+    }
+
+    /* Eight threads share a line, each with one piece. */
+    template <bool GROUND>
+    __device__ void gather(uint32_t step) const {
+        const uint32_t stage =
+            shared_address(shared_memory()) + step % Tile::STAGES * Tile::STAGE_BYTES;
+        const uint32_t line = threadIdx.x / LINE_PIECES;
+        const uint32_t within = threadIdx.x % LINE_PIECES;
+        const bool x_is_coarse = task.transposed != (list != share.tap);
+#pragma unroll
+        for (int first = 0; first < Tile::PAIRS; first += PASS_PAIRS) {
+            row_pair pair = pairs_of(step)[first + line];
+            if (GROUND && pair.fine == LACE_TAP_ABSENT) pair.fine = task.from.background;
+#pragma unroll
+            for (int panel = 0; panel < Tile::PANELS; panel++) {
+                const int32_t piece = panel * LINE_PIECES + within;
+                const bool of_x = piece < Tile::X_PIECES;
+                const int32_t row = of_x == x_is_coarse ? pair.coarse : pair.fine;
+                const padded_rows matrix = of_x ? task.x : task.dz;
+                const int32_t offset =
+                    (piece + (of_x ? x_piece : first_column / VALUES - Tile::X_PIECES)) *
+                    PIECE_BYTES;
+                copy_piece<GROUND>(stage + Tile::place(line, piece) + first * LINE_BYTES,
+                                   matrix.data + offset + int64_t{row} * matrix.pitch,
+                                   pair.fine >= 0 && offset < matrix.pitch);
+            }
+        }
+    }
+
+    const outer_product &task;
+    const outer_share share;
+    const int32_t first_row, first_column;
+    const int warp;
+    const int32_t list, count, steps, x_piece;
+    float sums[Tile::FRAGMENTS][COUNT] = {};
+};
+
+template <typename Tile>
+__global__ void __launch_bounds__(BLOCK, Tile::BLOCKS)
+    outer_function(const __grid_constant__ outer_product task,
+                   const __grid_constant__ weight_parts out) {
+    if constexpr (Tile::COMPILED) {
+        const uint32_t across = divide_up(out.columns, Tile::COLUMNS);
+        const uint32_t tiles = across * divide_up(out.rows, Tile::ROWS);
+        const int32_t part = blockIdx.x / tiles;
+        const uint32_t tile = blockIdx.x % tiles;
+        await_previous_kernel();
+        const outer_share share = task.lists.pairs ? share_by_length(task, out, part, Tile::PAIRS)
+                                                   : share_evenly(task, out, part);
+        if (!share.parts) return;
+        outer_block<Tile> block(task, share, tile / across * Tile::ROWS,
+                                tile % across * Tile::COLUMNS);
+        block.sum();
+        block.store(out.values + int64_t{part} * out.rows * out.columns, out.rows, out.columns);
+    }
+}
+
+template <typename... Tiles>
+outer_kernels outer_kernels_of() {
+    static const outer_kernel kernels[] = {
+        {outer_function<Tiles>, Tiles::ROWS, Tiles::COLUMNS, Tiles::PAIRS, Tiles::BLOCKS,
+         step_cycles(Tiles::ROWS, Tiles::COLUMNS, Tiles::SUMS_PER_CYCLE),
+         outer_block<Tiles>::SHARED_BYTES}...};
+    return {kernels, sizeof...(Tiles)};
+}
+
+} // namespace lace_cuda
+
+#endif

@@ -1,0 +1,106 @@
+/* A convolution's forward and backward passes, put together from the kernels beside this file.
+ * docs/cuda-convolution.md explains how they work. */
+#include "backend/cuda/conv/conv_product.cuh"
+#include "backend/cuda/conv/conv_totals.cuh"
+#include "backend/cuda/slots.cuh"
+
+namespace lace_cuda {
+namespace {
+
+bool is_ground(const lace_conv *conv) { return conv->map && conv->map->window.ground; }
+
+/* What each coarse row reads, or which rows read each fine one. Without a map, x's rows. */
+links links_of(const lace_conv *conv, bool by_fine) {
+    links made = {link_kind::SAME_ROW};
+    made.background = LACE_TAP_ABSENT;
+    made.first_tap_sum = -1;
+    if (!conv->map) {
+        made.table.rows = static_cast<int32_t>(conv->x.rows);
+        return made;
+    }
+    const map_storage &storage = storage_of(conv->map);
+    const link_kind dense = by_fine ? link_kind::DENSE_READERS : link_kind::DENSE_READS;
+    made.kind = storage.dense ? dense : link_kind::TABLE;
+    made.table = by_fine ? storage.readers : storage.reads;
+    made.shape = storage.shape;
+    if (is_ground(conv) && !by_fine) made.background = static_cast<int32_t>(conv->map->fine->count);
+    return made;
+}
+
+/* A product that makes the fine rows or the coarse ones, in sorted order if the map has one. */
+product product_onto(const lace_conv *conv, bool fine) {
+    product task = {links_of(conv, fine)};
+    if (!conv->map) return task;
+    const conv_layouts &layouts = *storage_of(conv->map).conv;
+    task.mirrored = fine && layouts.reads.rows && lace_window_is_symmetric(&conv->map->window);
+    task.order = fine && !task.mirrored ? layouts.readers : layouts.reads;
+    if (task.order.rows) task.from.table = task.order.table;
+    return task;
+}
+
+lace_status weight_gradient_parts(lace_device *device, const lace_conv *conv, int64_t dz_rows,
+                                  padded_rows dz, gradient_totals *totals) {
+    outer_product task = {links_of(conv, false)};
+    if (conv->map) task.lists = storage_of(conv->map).conv->pairs;
+    task.transposed = conv->transposed;
+    task.positions = static_cast<int32_t>(conv->transposed ? conv->x.rows : dz_rows);
+    task.dz = dz;
+    task.shape = totals->shape;
+    LACE_TRY(pad_rows(device, conv->x, &task.x));
+    LACE_TRY(run_outer_product(device, task, &totals->weights));
+    release_rows(device, conv->x, task.x);
+    return LACE_OK;
+}
+
+/* The background's gradient is one more row of the same product: at each tap it reads the sum of
+ * the rows of dz that read the background there. Those sums follow dz's own rows. */
+lace_status input_gradient(lace_device *device, const lace_conv *conv,
+                           const lace_gradients *gradients, padded_rows dz) {
+    product task = product_onto(conv, !conv->transposed);
+    if (is_ground(conv)) task.from.first_tap_sum = static_cast<int32_t>(gradients->dy.rows);
+    task.x = dz;
+    task.weights = packed_filter_of(device, conv->filter).backward;
+    task.residual = gradients->accumulate ? gradients->dx.data : nullptr;
+    task.y = gradients->dx;
+    return run_product(device, task);
+}
+
+} // namespace
+
+lace_status conv_forward(lace_device *device, const lace_conv *conv) {
+    const packed_filter packed = packed_filter_of(device, conv->filter);
+    product task = product_onto(conv, conv->transposed);
+    task.weights = packed.forward;
+    task.bias = conv->filter->bias || conv->filter->norm.scale ? packed.bias : nullptr;
+    task.residual = conv->residual.data;
+    task.activation = conv->activation;
+    task.y = conv->y;
+    LACE_TRY(pad_rows(device, conv->x, &task.x));
+    LACE_TRY(run_product(device, task));
+    release_rows(device, conv->x, task.x);
+    return LACE_OK;
+}
+
+lace_status conv_backward(lace_device *device, const lace_conv *conv,
+                          const lace_gradients *gradients) {
+    const lace_matrix dy = gradients->dy;
+    const bool tap_sums = is_ground(conv) && gradients->dx.data;
+    const int32_t planes = tap_sums ? 1 + conv->filter->taps : gradients->bias != nullptr;
+    gradient_totals totals = {packed_filter_of(device, conv->filter).forward};
+    totals.weight = gradients->weight;
+    totals.bias = gradients->bias;
+    padded_rows dz;
+    LACE_TRY(
+        prepare_gradient(device, conv, dy, links_of(conv, false), planes, &dz, &totals.columns));
+    if (tap_sums) totals.tap_sums = {dz.data + dy.rows * dz.pitch, dz.pitch};
+    if (gradients->weight) LACE_TRY(weight_gradient_parts(device, conv, dy.rows, dz, &totals));
+    LACE_TRY(add_totals(device, totals));
+    lace_pool_give(&device->memory, totals.weights.first_part);
+    lace_pool_give(&device->memory, totals.weights.values);
+    lace_pool_give(&device->memory, totals.columns.values);
+    if (gradients->dx.data) LACE_TRY(input_gradient(device, conv, gradients, dz));
+    release_rows(device, dy, dz);
+    return LACE_OK;
+}
+
+} // namespace lace_cuda

@@ -1,0 +1,143 @@
+/* The instructions of capability 8.0 that convolutions are built from. Shared memory is named by
+ * 32-bit addresses. */
+#ifndef LACE_BACKEND_CUDA_CONV_CONV_PTX_CUH
+#define LACE_BACKEND_CUDA_CONV_CONV_PTX_CUH
+
+#include "backend/cuda/primitives/values.cuh"
+
+#include <type_traits>
+
+namespace lace_cuda {
+
+/* The block's dynamic shared memory, aligned as swizzled tiles must be. */
+__device__ __forceinline__ char *shared_memory() {
+    extern __shared__ __align__(1024) char tile_memory[];
+    return tile_memory;
+}
+
+__device__ __forceinline__ uint32_t shared_address(const void *pointer) {
+    return static_cast<uint32_t>(__cvta_generic_to_shared(pointer));
+}
+
+/* Starts to copy 16 bytes, or to write zeros without reading `from`. A copy that is CACHED stays
+ * in L1, which matters where many read one address: a single slice of L2 would serve them all. */
+template <bool CACHED = false>
+__device__ __forceinline__ void copy_piece(uint32_t to, const void *from, bool present) {
+    if constexpr (CACHED)
+        asm volatile("{.reg .pred p; setp.eq.u32 p, %2, 0;"
+                     "cp.async.ca.shared.global [%0], [%1], 16, p;}" ::"r"(to),
+                     "l"(from), "r"(uint32_t{present}));
+    else
+        asm volatile("{.reg .pred p; setp.eq.u32 p, %2, 0;"
+                     "cp.async.cg.shared.global [%0], [%1], 16, p;}" ::"r"(to),
+                     "l"(from), "r"(uint32_t{present}));
+}
+
+/* Hopper only: has the copy engine copy whole pieces, and the barrier's phase wait for them. This
+ * thread must have yet to arrive there. */
+__device__ __forceinline__ void copy_bulk([[maybe_unused]] uint32_t to,
+                                          [[maybe_unused]] const void *from,
+                                          [[maybe_unused]] uint32_t bytes,
+                                          [[maybe_unused]] uint32_t barrier) {
+#if __CUDA_ARCH__ == 900
+    asm volatile("mbarrier.expect_tx.shared.b64 [%3], %2;"
+                 "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes"
+                 " [%0], [%1], %2, [%3];" ::"r"(to),
+                 "l"(from), "r"(bytes), "r"(barrier)
+                 : "memory");
+#endif
+}
+
+/* Starts to copy one value of 4 or 8 bytes to shared memory. */
+template <typename T>
+__device__ __forceinline__ void copy_value(T *to, const T *from) {
+    asm volatile("cp.async.ca.shared.global [%0], [%1], %2;" ::"r"(shared_address(to)), "l"(from),
+                 "n"(sizeof(T))
+                 : "memory");
+}
+
+/* Makes a group of the copies that this thread has started since its last group. */
+__device__ __forceinline__ void commit_copies() { asm volatile("cp.async.commit_group;"); }
+
+__device__ __forceinline__ void await_all_copies() {
+    asm volatile("cp.async.wait_all;" ::: "memory");
+}
+
+/* Waits for all but this thread's latest PENDING groups. */
+template <int PENDING>
+__device__ __forceinline__ void await_copies() {
+    asm volatile("cp.async.wait_group %0;" ::"n"(PENDING) : "memory");
+}
+
+__device__ __forceinline__ void barrier_init(uint32_t barrier, int arrivals) {
+    asm volatile("mbarrier.init.shared.b64 [%0], %1;" ::"r"(barrier), "r"(arrivals) : "memory");
+}
+
+__device__ __forceinline__ void barrier_arrive(uint32_t barrier) {
+    asm volatile("{.reg .b64 state; mbarrier.arrive.shared.b64 state, [%0];}" ::"r"(barrier)
+                 : "memory");
+}
+
+/* Arrives once all the copies that this thread has started are done. */
+__device__ __forceinline__ void barrier_arrive_after_copies(uint32_t barrier) {
+    asm volatile("cp.async.mbarrier.arrive.shared.b64 [%0];" ::"r"(barrier) : "memory");
+    barrier_arrive(barrier);
+}
+
+/* Waits until the phase of this parity is over. A new barrier has just ended an odd one. */
+__device__ __forceinline__ void barrier_await(uint32_t barrier, uint32_t parity) {
+    for (uint32_t over = 0; !over;)
+        asm volatile("{.reg .pred p;"
+#if __CUDA_ARCH__ >= 900
+                     "mbarrier.try_wait.parity.shared.b64 p, [%1], %2;"
+#else
+                     "mbarrier.test_wait.parity.shared.b64 p, [%1], %2;"
+#endif
+                     "selp.u32 %0, 1, 0, p;}"
+                     : "=r"(over)
+                     : "r"(barrier), "r"(parity)
+                     : "memory");
+}
+
+/* Loads four matrices of 8 rows of 16 bytes. Lane l names row l % 8 of matrix l / 8. */
+template <bool TRANSPOSED>
+__device__ __forceinline__ void load_matrices(uint32_t (&to)[4], uint32_t row) {
+    if constexpr (TRANSPOSED)
+        asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0,%1,%2,%3}, [%4];"
+                     : "=r"(to[0]), "=r"(to[1]), "=r"(to[2]), "=r"(to[3])
+                     : "r"(row));
+    else
+        asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0,%1,%2,%3}, [%4];"
+                     : "=r"(to[0]), "=r"(to[1]), "=r"(to[2]), "=r"(to[3])
+                     : "r"(row));
+}
+
+/* c += a b, for 16 by 8 sums over 32 bytes of T. Floats are cut to tf32. */
+template <typename T>
+__device__ __forceinline__ void mma(float *c, const uint32_t *a, const uint32_t *b) {
+    if constexpr (std::is_same_v<T, __half>)
+        asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 "
+            "{%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
+            : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
+            : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));
+    else if constexpr (std::is_same_v<T, __nv_bfloat16>)
+        asm("mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 "
+            "{%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
+            : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
+            : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));
+    else
+        asm("mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 "
+            "{%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
+            : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
+            : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));
+}
+
+__device__ __forceinline__ uint32_t round_to_tf32(uint32_t bits) {
+    uint32_t rounded;
+    asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(rounded) : "f"(__uint_as_float(bits)));
+    return rounded;
+}
+
+} // namespace lace_cuda
+
+#endif

@@ -1,0 +1,168 @@
+#include "backend/cuda/conv/conv_rows.cuh"
+
+namespace lace_cuda {
+namespace {
+
+constexpr int BATCH = 4; /* the rows that a thread has in flight */
+
+bool is_ragged(const lace_device *device, lace_matrix matrix) {
+    return matrix.channels != row_pieces(device, matrix.channels) * piece_values(device);
+}
+
+template <typename T>
+__global__ void pad_kernel(lace_matrix matrix, padded_rows padded) {
+    await_previous_kernel();
+    const int32_t pieces = padded.pitch / PIECE_BYTES;
+    for (int64_t i = grid_thread(); i < matrix.rows * pieces; i += grid_threads())
+        load_ragged<T>(matrix.data, i / pieces, matrix.channels, i % pieces * PIECE_VALUES<T>)
+            .store(padded.data, i);
+}
+
+/* A block takes one run of rows, for one plane and blockDim.x pieces. */
+struct gradient_pass {
+    lace_matrix dy;
+    const void *y;
+    lace_activation activation;
+    links reads;
+    padded_rows dz;
+    bool writes; /* dz differs from dy */
+    column_parts sums;
+    int32_t run_rows;
+
+    template <typename T, bool RAGGED>
+    __device__ piece_of<T> load(const void *matrix, int64_t row, int32_t piece) const {
+        if (RAGGED) return load_ragged<T>(matrix, row, dy.channels, piece * PIECE_VALUES<T>);
+        return piece_of<T>::load(matrix, row * (dz.pitch / PIECE_BYTES) + piece);
+    }
+
+    /* Bit i says whether a plane counts the i-th row of a batch. */
+    __device__ uint32_t counted(int32_t plane, const int32_t (&rows)[BATCH]) const {
+        if (plane == 0) return (1U << BATCH) - 1;
+        uint32_t bits = 0;
+        if (reads.kind == link_kind::TABLE) {
+#pragma unroll
+            for (int i = 0; i < BATCH; i++)
+                bits |= uint32_t{reads.table.at(plane - 1, rows[i]) == LACE_TAP_ABSENT} << i;
+        } else {
+#pragma unroll 1
+            for (int i = 0; i < BATCH; i++) {
+                const int32_t entry = reads.computed_read(plane - 1, rows[0] + i * blockDim.y);
+                bits |= uint32_t{entry == LACE_TAP_ABSENT} << i;
+            }
+        }
+        return bits;
+    }
+
+    /* This thread's share of the sum. A batch's rows past the end repeat its first, unused. */
+    template <typename T, bool RAGGED>
+    __device__ piece_of<T> sum(int32_t plane, int32_t run, int32_t piece) const {
+        int64_t first = int64_t{run} * run_rows;
+        const int64_t end = LACE_MIN(first + run_rows, dy.rows);
+        /* Between full site sets only the background row reads the background. */
+        if (plane > 0 && reads.kind != link_kind::TABLE && reads.shape.beyond != LACE_TAP_ABSENT)
+            first = LACE_MAX(first, int64_t{reads.table.rows});
+        auto total = piece_of<T>::filled(0.0F);
+        for (first += threadIdx.y; first < end; first += BATCH * blockDim.y) {
+            piece_of<T> gradients[BATCH];
+            piece_of<T> outputs[BATCH];
+            int32_t rows[BATCH];
+#pragma unroll
+            for (int i = 0; i < BATCH; i++) {
+                rows[i] = static_cast<int32_t>(first + i * blockDim.y < end ? first + i * blockDim.y
+                                                                            : first);
+                gradients[i] = load<T, RAGGED>(dy.data, rows[i], piece);
+                outputs[i] = load<T, RAGGED>(y, rows[i], piece);
+            }
+            const uint32_t counts = counted(plane, rows);
+#pragma unroll
+            for (int i = 0; i < BATCH; i++) {
+                if (first + i * blockDim.y >= end || !(counts >> i & 1)) continue;
+                apply_slope(activation, outputs[i], outputs[i], gradients[i]);
+                total += gradients[i];
+                if (plane == 0 && writes)
+                    gradients[i].store(dz.data + int64_t{rows[i]} * dz.pitch, piece);
+            }
+        }
+        return total;
+    }
+};
+
+template <typename T, bool RAGGED>
+__global__ void gradient_kernel(const __grid_constant__ gradient_pass pass) {
+    constexpr int VALUES = PIECE_VALUES<T>;
+    __shared__ float shares[BLOCK * VALUES];
+    await_previous_kernel();
+    const int32_t plane = blockIdx.x / pass.sums.runs;
+    const int32_t piece = blockIdx.y * blockDim.x + threadIdx.x;
+    const uint32_t thread = threadIdx.y * blockDim.x + threadIdx.x;
+    if (piece * VALUES < pass.sums.columns) {
+        const piece_of<T> share = pass.sum<T, RAGGED>(plane, blockIdx.x % pass.sums.runs, piece);
+        for (int v = 0; v < VALUES; v++) shares[thread * VALUES + v] = share[v];
+    }
+    __syncthreads();
+    const uint32_t width = blockDim.x * VALUES;
+    const int32_t column = blockIdx.y * width + thread;
+    if (!pass.sums.values || thread >= width || column >= pass.sums.columns) return;
+    float total = 0.0F;
+#pragma unroll 8
+    for (uint32_t y = 0; y < blockDim.y; y++) total += shares[y * width + thread];
+    pass.sums.values[int64_t{blockIdx.x} * pass.sums.columns + column] = total;
+}
+
+lace_status take_rows(lace_device *device, int64_t rows, int32_t channels, padded_rows *padded) {
+    padded->pitch = row_pieces(device, channels) * PIECE_BYTES;
+    LACE_TAKE(&device->memory, padded->data, rows * padded->pitch);
+    return LACE_OK;
+}
+
+} // namespace
+
+lace_status pad_rows(lace_device *device, lace_matrix matrix, padded_rows *padded) {
+    const int32_t pieces = row_pieces(device, matrix.channels);
+    *padded = {static_cast<char *>(matrix.data), pieces * PIECE_BYTES};
+    if (!is_ragged(device, matrix)) return LACE_OK;
+    LACE_TRY(take_rows(device, matrix.rows, matrix.channels, padded));
+    return with_dtype(device->dtype, [&](auto value) {
+        return launch(device, pad_kernel<decltype(value)>,
+                      spread_over(device, matrix.rows * pieces), matrix, *padded);
+    });
+}
+
+void release_rows(lace_device *device, lace_matrix matrix, padded_rows padded) {
+    if (padded.data != matrix.data) lace_pool_give(&device->memory, padded.data);
+}
+
+lace_status prepare_gradient(lace_device *device, const lace_conv *conv, lace_matrix dy,
+                             const links &reads, int32_t planes, padded_rows *dz,
+                             column_parts *sums) {
+    constexpr int RUNS_PER_PROCESSOR = 3;
+    const int32_t pieces = row_pieces(device, dy.channels);
+    const bool ragged = is_ragged(device, dy);
+    const bool activated = conv->activation != LACE_IDENTITY;
+    *dz = {static_cast<char *>(dy.data), pieces * PIECE_BYTES};
+    *sums = {nullptr, planes, 1, pieces * piece_values(device)};
+    if (ragged || planes > 1)
+        LACE_TRY(take_rows(device, dy.rows + LACE_MAX(planes - 1, 0), dy.channels, dz));
+    const bool writes = activated || dz->data != dy.data;
+    if (!writes && planes == 0) return LACE_OK;
+
+    const int32_t slices = divide_up(pieces, WARP);
+    const int32_t across = divide_up(pieces, slices);
+    const int32_t down = BLOCK / across;
+    const auto rows = static_cast<int32_t>(dy.rows);
+    const int32_t most_runs = RUNS_PER_PROCESSOR * queue_of(device).processors;
+    sums->runs = LACE_MAX(LACE_MIN(divide_up(rows, down * BATCH), most_runs), 1);
+    if (planes > 0)
+        LACE_TAKE(&device->memory, sums->values, int64_t{planes} * sums->runs * sums->columns);
+    const gradient_pass pass = {
+        dy,    activated ? conv->y.data : dy.data, conv->activation, reads, *dz, writes,
+        *sums, divide_up(rows, sums->runs)};
+    const launch_shape shape = {dim3(LACE_MAX(planes, 1) * sums->runs, slices), dim3(across, down)};
+    return with_dtype(device->dtype, [&](auto value) {
+        using T = decltype(value);
+        return launch(device, ragged ? gradient_kernel<T, true> : gradient_kernel<T, false>, shape,
+                      pass);
+    });
+}
+
+} // namespace lace_cuda

@@ -1,0 +1,168 @@
+#include "backend/cuda/maps/candidates.cuh"
+#include "backend/cuda/primitives/scan.cuh"
+#include "backend/cuda/slots.cuh"
+
+namespace lace_cuda {
+namespace {
+
+constexpr int64_t MOST_ROWS = INT32_MAX - 1;
+
+int64_t bitmap_cells(const key_layout &layout) {
+    return int64_t{layout.samples} << layout.sample_shift;
+}
+
+/* Leaves the bitmap clear for its next use. */
+lace_status read_bitmap(lace_device *device, const candidates &found, int32_t *host_count) {
+    uint32_t *bitmap = found.bitmap;
+    uint64_t *keys = found.made->keys;
+    int32_t *count = found.made->pending;
+    return scan(
+        device, lace_divide_up(bitmap_cells(found.layout), WORD_BITS),
+        [=] __device__(int64_t word) { return static_cast<uint32_t>(__popc(bitmap[word])); },
+        [=] __device__(int64_t word, int32_t row, uint32_t marked) {
+            if (!marked) return;
+            for (uint32_t bits = bitmap[word]; bits; bits &= bits - 1)
+                keys[row++] = word * WORD_BITS + __ffs(static_cast<int>(bits)) - 1;
+            bitmap[word] = 0;
+        },
+        [=] __device__(int32_t total) { *count = *host_count = total; });
+}
+
+/* Whether place i of the sorted list is the first to hold a site. */
+__device__ bool starts_site(const candidates &found, int64_t i) {
+    if (found.sites) {
+        const site where = found.sites[found.list.values[i]];
+        return where.sample < found.layout.samples &&
+               (i == 0 || compare(found.sites[found.list.values[i - 1]], where) != 0);
+    }
+    const uint64_t key = found.list.keys[i];
+    const bool repeats = i > 0 && found.list.keys[i - 1] == key;
+    return !repeats && key >> found.layout.sample_shift < found.layout.samples;
+}
+
+/* `first` and `site_of_row` may be NULL. */
+lace_status read_list(lace_device *device, const candidates &found, int32_t *first,
+                      int32_t *site_of_row, int32_t *host_count) {
+    uint64_t *keys = found.made->keys;
+    site *sites = found.made->sites;
+    int32_t *count = found.made->pending;
+    const site *unsorted = found.sites;
+    const sort_buffers list = found.list;
+    const auto slots = static_cast<int32_t>(found.slots);
+    return scan(
+        device, slots, [=] __device__(int64_t i) { return uint32_t{starts_site(found, i)}; },
+        [=] __device__(int64_t i, int32_t row, uint32_t starts) {
+            if (site_of_row) site_of_row[list.values[i]] = starts ? row : row - 1;
+            if (!starts) return;
+            if (first) first[row] = static_cast<int32_t>(i);
+            if (sites)
+                sites[row] = unsorted[list.values[i]];
+            else
+                keys[row] = list.keys[i];
+        },
+        [=] __device__(int32_t total) {
+            *count = *host_count = total;
+            if (first) first[total] = slots;
+        });
+}
+
+/* One pass of a sort by whole sites. Axis -1 is the sample. */
+lace_status sort_by_axis(lace_device *device, candidates *found, int axis) {
+    const key_layout layout = found->layout;
+    const int bits =
+        axis < 0 ? layout.bits - layout.sample_shift : __builtin_popcount(layout.mask[axis]);
+    if (bits == 0) return LACE_OK;
+    const site *sites = found->sites;
+    const sort_buffers list = found->list;
+    const uint32_t low = axis < 0 ? 0 : layout.bounds.low[axis];
+    LACE_TRY(for_each(device, found->slots, [=] __device__(int64_t i) {
+        const site &where = sites[list.values[i]];
+        list.keys[i] = static_cast<uint32_t>(axis < 0 ? where.sample : where.at[axis]) - low;
+    }));
+    return sort_pairs(device, static_cast<int32_t>(found->slots), bits, &found->list);
+}
+
+lace_status take_site_set(lace_device *device, const key_layout &layout, int64_t rows,
+                          site_set **made) {
+    site_set *set;
+    LACE_TAKE(&device->host, set, 1);
+    *set = {layout};
+    set->count = static_cast<int32_t>(rows);
+    if (layout.fits())
+        LACE_TAKE(&device->memory, set->keys, rows);
+    else
+        LACE_TAKE(&device->memory, set->sites, rows);
+    LACE_TAKE(&device->memory, set->pending, 1);
+    *made = set;
+    return LACE_OK;
+}
+
+} // namespace
+
+bool suits_bitmap(const key_layout &layout, int64_t slots) {
+    constexpr int64_t CELLS_READ_AT_NO_COST = 1 << 24;
+    constexpr int64_t CELLS_WORTH_A_SORTED_SLOT = 2048;
+    if (layout.sample_shift > BITMAP_BITS) return false;
+    const int64_t cells = bitmap_cells(layout);
+    return cells <= int64_t{1} << BITMAP_BITS &&
+           (cells - CELLS_READ_AT_NO_COST) / CELLS_WORTH_A_SORTED_SLOT <= slots;
+}
+
+int64_t most_sites(const key_layout &layout, int64_t slots) {
+    int64_t volume = layout.samples;
+    for (int axis = 0; axis < AXES; axis++)
+        if (!lace_multiply(volume, layout.bounds.extent(axis), &volume)) return slots;
+    return LACE_MIN(volume, slots);
+}
+
+lace_status candidates_begin(lace_device *device, const key_layout &layout, int64_t slots,
+                             bool in_bitmap, candidates *found) {
+    if (!in_bitmap && slots > MOST_ROWS)
+        return LACE_FAIL(LACE_ERROR_UNSUPPORTED,
+                         "a layer may reach %lld sites, and the GPU sorts at most %lld; use a "
+                         "smaller batch or kernel",
+                         static_cast<long long>(slots), static_cast<long long>(MOST_ROWS));
+    geometry_state *state;
+    LACE_TRY(geometry_state_of(device, &state));
+    *found = {layout, slots};
+    LACE_TRY(take_site_set(device, layout, most_sites(layout, slots), &found->made));
+    if (in_bitmap) {
+        found->bitmap = state->bitmap;
+        return LACE_OK;
+    }
+    if (!layout.fits()) LACE_TAKE(&device->memory, found->sites, slots);
+    return sort_buffers_take(device, slots, &found->list);
+}
+
+lace_status candidates_sort(lace_device *device, candidates *found) {
+    if (found->bitmap) return LACE_OK;
+    if (found->layout.fits())
+        return sort_pairs(device, static_cast<int32_t>(found->slots), found->layout.bits,
+                          &found->list);
+    for (int axis = AXES - 1; axis >= -1; axis--) LACE_TRY(sort_by_axis(device, found, axis));
+    return LACE_OK;
+}
+
+lace_status candidates_finish(lace_device *device, const candidates &found, lace_sites *sites,
+                              lace_merge *merge) {
+    int32_t *first = nullptr;
+    int32_t *site_of_row = nullptr;
+    sort_buffers scratch = found.list;
+    if (merge) {
+        LACE_TAKE(&device->memory, first, int64_t{found.made->count} + 1);
+        LACE_TAKE(&device->memory, site_of_row, found.slots);
+        *merge = {found.slots, site_of_row, first, found.list.values};
+        scratch.values = nullptr;
+    }
+    int32_t *host_count;
+    sites->full = false;
+    sites->own = found.made;
+    LACE_TRY(count_later(device, sites, &host_count));
+    if (found.bitmap) return read_bitmap(device, found, host_count);
+    LACE_TRY(read_list(device, found, first, site_of_row, host_count));
+    sort_buffers_give(device, scratch);
+    lace_pool_give(&device->memory, found.sites);
+    return LACE_OK;
+}
+
+} // namespace lace_cuda

@@ -1,0 +1,49 @@
+/* How a kernel map is stored. */
+#ifndef LACE_BACKEND_CUDA_MAPS_MAP_CUH
+#define LACE_BACKEND_CUDA_MAPS_MAP_CUH
+
+#include "backend/cuda/maps/window.cuh"
+
+namespace lace_cuda {
+
+constexpr int MASK_TAPS = 32;   /* the most taps that masks are kept for */
+constexpr int TABLE_ROWS = 256; /* tables are padded to a multiple of this many rows */
+
+/* For each tap and row of one site set: a row of the other, LACE_TAP_ABSENT or _OUTSIDE.
+ * The padding is at least one row, all ABSENT, so it serves a background row too. */
+struct tap_table {
+    int32_t *entries; /* NULL if the table was not built */
+    int64_t pitch;    /* from one tap's entries to the next's */
+    uint32_t *masks;  /* for each row, bit t says that tap t reads a row; NULL above MASK_TAPS */
+    int32_t rows;     /* without the padding */
+    int32_t taps;
+
+    __device__ int32_t at(int32_t tap, int64_t row) const { return entries[tap * pitch + row]; }
+};
+
+/* What `lace_map.own` points to, on the host. */
+struct map_storage {
+    window shape;
+    bool dense; /* both site sets are full: the tables have only sizes, and `shape` computes rows */
+    tap_table reads; /* by coarse row: the fine rows that it reads */
+    /* By fine row: the coarse rows that read it. Built for LACE_USE_TRANSPOSE or _BACKWARD.
+     * A symmetric window's is `reads` with the taps reversed: a negative pitch, and no masks.
+     * With regions its taps are not the window's: see window_axis::readers. */
+    tap_table readers;
+    struct conv_layouts *conv; /* what conv_layouts_build made */
+};
+
+inline map_storage &storage_of(const lace_map *map) {
+    return *static_cast<map_storage *>(map->own);
+}
+
+/* Fills the table of a submanifold window, for a set with keys and a table with masks. */
+lace_status fill_by_key_steps(lace_device *device, const lace_window &window,
+                              const struct site_set &sites, const tap_table &table);
+
+/* The last step of map_build, for a map with LACE_USE_CONV or LACE_USE_TRANSPOSE. */
+lace_status conv_layouts_build(lace_device *device, lace_map *map);
+
+} // namespace lace_cuda
+
+#endif

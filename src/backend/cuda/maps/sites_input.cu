@@ -1,0 +1,126 @@
+/* From the caller's points or coordinates to a site set. */
+#include "backend/cuda/maps/candidates.cuh"
+#include "backend/cuda/maps/geometry_state.cuh"
+#include "backend/cuda/slots.cuh"
+
+namespace lace_cuda {
+namespace {
+
+__device__ __forceinline__ site read_site(const int32_t *coords, int32_t dims, int64_t row) {
+    const int32_t *from = coords + row * (1 + dims);
+    site where = {from[0]};
+#pragma unroll
+    for (int axis = 0; axis < AXES; axis++)
+        if (axis >= AXES - dims) where.at[axis] = from[1 + dims - AXES + axis];
+    return where;
+}
+
+__host__ __device__ survey nothing_surveyed() {
+    survey found = {{}, -1};
+    for (int axis = 0; axis < AXES; axis++) {
+        found.bounds.low[axis] = INT32_MAX;
+        found.bounds.high[axis] = INT32_MIN;
+    }
+    return found;
+}
+
+__host__ __device__ void include(survey &whole, const survey &part) {
+    for (int axis = 0; axis < AXES; axis++) {
+        whole.bounds.low[axis] = LACE_MIN(whole.bounds.low[axis], part.bounds.low[axis]);
+        whole.bounds.high[axis] = LACE_MAX(whole.bounds.high[axis], part.bounds.high[axis]);
+    }
+    whole.order = LACE_MAX(whole.order, part.order);
+}
+
+__global__ void __launch_bounds__(BLOCK)
+    survey_kernel(const int32_t *coords, int64_t rows, int32_t dims, survey *results) {
+    await_previous_kernel();
+    survey found = nothing_surveyed();
+#pragma unroll 4
+    for (int64_t row = grid_thread(); row < rows; row += grid_threads()) {
+        const site where = read_site(coords, dims, row);
+        const site before = read_site(coords, dims, LACE_MAX(row - 1, 0));
+        survey one = {{}, row > 0 ? compare(before, where) : -1};
+        for (int axis = 0; axis < AXES; axis++)
+            one.bounds.low[axis] = one.bounds.high[axis] = where.at[axis];
+        include(found, one);
+    }
+    for (int axis = 0; axis < AXES; axis++) {
+        found.bounds.low[axis] = __reduce_min_sync(ALL_LANES, found.bounds.low[axis]);
+        found.bounds.high[axis] = __reduce_max_sync(ALL_LANES, found.bounds.high[axis]);
+    }
+    found.order = __reduce_max_sync(ALL_LANES, found.order);
+    __shared__ survey by_warp[BLOCK / WARP];
+    if (threadIdx.x % WARP == 0) by_warp[threadIdx.x / WARP] = found;
+    __syncthreads();
+    if (threadIdx.x != 0) return;
+    for (const survey &part : by_warp) include(found, part);
+    results[blockIdx.x] = found;
+}
+
+/* Waits, and is worth it: the box says how many bits to sort, and rows in order need no sort. */
+lace_status survey_coords(lace_device *device, const int32_t *coords, int64_t rows, int32_t dims,
+                          survey *found) {
+    constexpr int ROWS_PER_THREAD = 4;
+    *found = {};
+    if (rows == 0) return LACE_OK;
+    geometry_state *state;
+    LACE_TRY(geometry_state_of(device, &state));
+    survey *results = state->results->surveys;
+    const auto blocks = static_cast<unsigned>(
+        LACE_MIN(lace_divide_up(rows, ROWS_PER_THREAD * BLOCK), SURVEY_BLOCKS));
+    LACE_TRY(launch(device, survey_kernel, {blocks}, coords, rows, dims, results));
+    LACE_TRY(wait(device));
+    *found = nothing_surveyed();
+    for (unsigned block = 0; block < blocks; block++) include(*found, results[block]);
+    return LACE_OK;
+}
+
+/* Rows that rise are the sites already, so their count is known without a wait. */
+lace_status adopt_coords(lace_device *device, const int32_t *coords, int64_t rows,
+                         const key_layout &layout, lace_sites *sites, lace_merge *merge) {
+    const int32_t dims = sites->field.dims;
+    site_set *made;
+    int32_t *numbers;
+    LACE_TAKE(&device->host, made, 1);
+    *made = {layout};
+    made->count = static_cast<int32_t>(rows);
+    LACE_TAKE(&device->memory, made->keys, rows);
+    LACE_TAKE(&device->memory, numbers, rows + 1);
+    *sites = {sites->field, sites->samples, rows, false, made};
+    if (merge) *merge = {rows, numbers, numbers, numbers};
+    uint64_t *keys = made->keys;
+    return for_each(device, rows + 1, [=] __device__(int64_t row) {
+        numbers[row] = static_cast<int32_t>(row);
+        if (row < rows) keys[row] = layout.key_of(read_site(coords, dims, row));
+    });
+}
+
+} // namespace
+
+lace_status voxelize(lace_device *device, const double *points, int64_t rows, int32_t dims,
+                     double voxel, int32_t *coords) {
+    return for_each(device, rows * (1 + dims), [=] __device__(int64_t i) {
+        const bool is_sample = i % (1 + dims) == 0;
+        coords[i] = __double2int_rd(is_sample ? points[i] : points[i] / voxel);
+    });
+}
+
+lace_status sites_from_coords(lace_device *device, const int32_t *coords, int64_t rows,
+                              lace_sites *sites, lace_merge *merge) {
+    const int32_t dims = sites->field.dims;
+    survey input;
+    LACE_TRY(survey_coords(device, coords, rows, dims, &input));
+    const key_layout layout = key_layout_for(input.bounds, sites->samples);
+    if (input.order < 0 && layout.fits())
+        return adopt_coords(device, coords, rows, layout, sites, merge);
+    candidates found;
+    LACE_TRY(candidates_begin(device, layout, rows, false, &found));
+    LACE_TRY(for_each(device, rows, [=] __device__(int64_t row) {
+        found.put(row, read_site(coords, dims, row));
+    }));
+    if (input.order > 0) LACE_TRY(candidates_sort(device, &found));
+    return candidates_finish(device, found, sites, merge);
+}
+
+} // namespace lace_cuda

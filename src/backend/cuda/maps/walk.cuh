@@ -1,0 +1,72 @@
+/* Visiting the taps of a window, and the rows that a map joins. */
+#ifndef LACE_BACKEND_CUDA_MAPS_WALK_CUH
+#define LACE_BACKEND_CUDA_MAPS_WALK_CUH
+
+#include "backend/cuda/maps/map.cuh"
+
+namespace lace_cuda {
+
+enum direction { TO_FINE, TO_COARSE };
+
+/* One loop for each axis, so that the outer axes' arithmetic is done once for a whole column. */
+template <direction WAY, int AXIS, typename Visit>
+__device__ __forceinline__ void walk_axis(const window &shape, const site &from, site to,
+                                          int32_t sum_left, bool inside, Visit &visit) {
+    if constexpr (AXIS == AXES) {
+        visit(to, inside);
+    } else {
+        const window_axis &axis = shape.axes[AXIS];
+        const box &field = WAY == TO_FINE ? shape.fine : shape.coarse;
+        const bool by_region = WAY == TO_COARSE && axis.regions;
+        const int32_t count = by_region ? axis.readers : min(axis.kernel, sum_left);
+#pragma unroll 1
+        for (int32_t k = 0; k < count; k++) {
+            const int64_t at =
+                WAY == TO_FINE ? axis.fine_at(from.at[AXIS], k) : axis.coarse_at(from.at[AXIS], k);
+            const bool held = field.holds(AXIS, at);
+            int32_t spent = k;
+            if (by_region) spent = held ? from.at[AXIS] - axis.regions[at].x : 0;
+            to.at[AXIS] = static_cast<int32_t>(at);
+            walk_axis<WAY, AXIS + 1>(shape, from, to, sum_left - spent,
+                                     inside & held & (spent < sum_left), visit);
+        }
+    }
+}
+
+/* Calls visit(site, inside) for each tap in order: with the fine site that a coarse one reads, or
+ * the coarse site that reads a fine one. The site means nothing unless it is inside its field. */
+template <direction WAY, typename Visit>
+__device__ __forceinline__ void walk(const window &shape, const site &from, Visit visit) {
+    walk_axis<WAY, 0>(shape, from, from, shape.sum_limit, true, visit);
+}
+
+/* What a tap that is not inside the field reads. */
+template <direction WAY>
+__device__ __forceinline__ int32_t entry_beyond(const window &shape) {
+    return WAY == TO_FINE ? shape.beyond : LACE_TAP_ABSENT;
+}
+
+/* Calls visit(entry) with each of a row's entries, whether or not the map has tables. */
+template <direction WAY, typename Visit>
+__device__ __forceinline__ void for_each_entry(const map_storage &map, int32_t row, Visit visit) {
+    if (map.dense) {
+        const box &from = WAY == TO_FINE ? map.shape.coarse : map.shape.fine;
+        const box &to = WAY == TO_FINE ? map.shape.fine : map.shape.coarse;
+        walk<WAY>(map.shape, from.site_at(row), [&](const site &where, bool inside) {
+            visit(inside ? to.row_of(where) : entry_beyond<WAY>(map.shape));
+        });
+        return;
+    }
+    const tap_table &table = WAY == TO_FINE ? map.reads : map.readers;
+    int32_t entry = table.at(0, row);
+#pragma unroll 1
+    for (int32_t tap = 1; tap <= table.taps; tap++) {
+        const int32_t next = tap < table.taps ? table.at(tap, row) : 0; /* loads during the visit */
+        visit(entry);
+        entry = next;
+    }
+}
+
+} // namespace lace_cuda
+
+#endif

@@ -1,0 +1,180 @@
+/* Pools over windows, and the gradients of all pools. Backward, each row of x gathers from the rows
+ * of y that read it, so nothing is added atomically. */
+#include "backend/cuda/maps/site_set.cuh"
+#include "backend/cuda/maps/walk.cuh"
+#include "backend/cuda/ops/pool.cuh"
+#include "backend/cuda/primitives/reduce.cuh"
+#include "backend/cuda/slots.cuh"
+
+namespace lace_cuda {
+namespace {
+
+template <typename Pack>
+__global__ void __launch_bounds__(BLOCK)
+    pool_windows_kernel(lace_pooling pooling, map_storage map, int32_t background) {
+    await_previous_kernel();
+    const int64_t packs = pooling.y.channels / Pack::width;
+    for (int64_t i = grid_thread(); i < pooling.y.rows * packs; i += grid_threads()) {
+        const auto row = static_cast<int32_t>(i / packs);
+        const int64_t column = i - row * packs;
+        reducer<Pack> pool;
+        const auto take = [&](int32_t entry) {
+            const int32_t read = entry == LACE_TAP_ABSENT ? background : entry;
+            if (read >= 0)
+                pool.take(pooling.reduction, Pack::load(pooling.x.data, read * packs + column),
+                          read);
+        };
+        if (row < map.reads.rows) for_each_entry<TO_FINE>(map, row, take);
+        if (pool.count == 0) take(LACE_TAP_ABSENT);
+        if (pooling.reduction == LACE_REDUCE_AVG && pool.count > 1)
+            pool.result *= 1.0F / static_cast<float>(pool.count);
+        pool.result.store(pooling.y.data, i);
+        if (pooling.choice)
+            reinterpret_cast<choices<Pack::width> *>(pooling.choice)[i] = pool.chosen;
+    }
+}
+
+/* How much of the gradient of a row of y goes to each site that it read, and to the background. */
+struct shares {
+    float site, background;
+};
+
+lace_status share_windows(lace_device *device, const lace_pooling &pooling, shares *out) {
+    const map_storage map = storage_of(pooling.map);
+    const bool grounded = background_of(pooling.x, pooling.map->fine) != NO_ROW;
+    return for_each(device, pooling.y.rows, [=] __device__(int64_t row) {
+        float sites = 0.0F;
+        float absent = 0.0F;
+        if (row < map.reads.rows)
+            for_each_entry<TO_FINE>(map, static_cast<int32_t>(row), [&](int32_t entry) {
+                sites += entry >= 0;
+                absent += grounded && entry == LACE_TAP_ABSENT;
+            });
+        out[row] = sites > 0.0F ? shares{1.0F / (sites + absent), absent / (sites + absent)}
+                                : shares{0.0F, 1.0F};
+    });
+}
+
+lace_status share_samples(lace_device *device, const lace_pooling &pooling, shares *out) {
+    const int32_t samples = pooling.sites->samples;
+    const bool averages = pooling.reduction == LACE_REDUCE_AVG;
+    int32_t *starts;
+    LACE_TRY(sample_starts(device, pooling.sites, &starts));
+    LACE_TRY(for_each(device, pooling.y.rows, [=] __device__(int64_t row) {
+        const int32_t sites = row < samples ? starts[row + 1] - starts[row] : 0;
+        out[row] = sites > 0 ? shares{averages ? 1.0F / static_cast<float>(sites) : 1.0F, 0.0F}
+                             : shares{0.0F, 1.0F};
+    }));
+    lace_pool_give(&device->memory, starts);
+    return LACE_OK;
+}
+
+struct pool_gradient {
+    lace_gradients gradients;
+    const int32_t *choice; /* for a maximum */
+    const shares *share;   /* for the others */
+    int32_t sites;         /* of x, and so its background row if it has one */
+
+    /* Adds what pack i of y, in row `reader`, gives to `row` of x. */
+    template <typename Pack>
+    __device__ __forceinline__ void collect(int64_t reader, int64_t i, int32_t row,
+                                            Pack &sum) const {
+        const Pack dy = Pack::load(gradients.dy.data, i);
+        if (share) {
+            const float factor = row < sites ? share[reader].site : share[reader].background;
+            for (int k = 0; k < Pack::width; k++) sum[k] += factor != 0.0F ? factor * dy[k] : 0.0F;
+        } else {
+            const auto chosen = reinterpret_cast<const choices<Pack::width> *>(choice)[i];
+            for (int k = 0; k < Pack::width; k++) sum[k] += chosen.rows[k] == row ? dy[k] : 0.0F;
+        }
+    }
+};
+
+template <typename Visit>
+__device__ __forceinline__ void for_each_reader(const map_storage &map, int32_t row, Visit visit) {
+    for_each_entry<TO_COARSE>(map, row, [&](int32_t reader) {
+        if (reader >= 0) visit(reader);
+    });
+}
+
+template <typename Visit>
+__device__ __forceinline__ void for_each_reader(const site_set &set, int32_t row, Visit visit) {
+    visit(set.at(row).sample);
+}
+
+template <typename Pack, typename Readers>
+__global__ void __launch_bounds__(BLOCK) site_gradients_kernel(pool_gradient job, Readers readers) {
+    await_previous_kernel();
+    const int64_t packs = job.gradients.dx.channels / Pack::width;
+    for (int64_t i = grid_thread(); i < job.sites * packs; i += grid_threads()) {
+        const auto row = static_cast<int32_t>(i / packs);
+        const int64_t column = i - row * packs;
+        Pack sum = {};
+        for_each_reader(readers, row, [&](int32_t reader) {
+            job.collect(reader, reader * packs + column, row, sum);
+        });
+        sum.deliver(job.gradients.dx.data, i, job.gradients.accumulate);
+    }
+}
+
+template <typename Pack>
+lace_status background_gradient(lace_device *device, const pool_gradient &job) {
+    const lace_dtype dtype = device->dtype;
+    const lace_matrix dx = job.gradients.dx;
+    return column_sums<Pack, 1>(
+        device, job.gradients.dy.rows, dx.channels,
+        [=] __device__(int32_t) {
+            return
+                [=](int64_t row, int64_t i, Pack *sums) { job.collect(row, i, job.sites, *sums); };
+        },
+        [=] __device__(int32_t channel, const double *sums) {
+            deliver_value(dtype, dx.data, int64_t{job.sites} * dx.channels + channel,
+                          static_cast<float>(*sums), job.gradients.accumulate);
+        });
+}
+
+template <typename Pack>
+lace_status pool_gradients(lace_device *device, const lace_pooling &pooling,
+                           const pool_gradient &job) {
+    const int64_t packs = pooling.x.channels / Pack::width;
+    const launch_shape shape = spread_over(device, job.sites * packs);
+    if (pooling.map)
+        LACE_TRY(launch(device, site_gradients_kernel<Pack, map_storage>, shape, job,
+                        storage_of(pooling.map)));
+    else
+        LACE_TRY(launch(device, site_gradients_kernel<Pack, site_set>, shape, job,
+                        site_set_of(pooling.sites)));
+    return pooling.x.rows > job.sites ? background_gradient<Pack>(device, job) : LACE_OK;
+}
+
+} // namespace
+
+lace_status pool_forward(lace_device *device, const lace_pooling *pooling) {
+    if (!pooling->map) return pool_samples(device, *pooling);
+    const lace_matrix y = pooling->y;
+    return with_pack(device->dtype, y.channels, [&](auto kind) {
+        return launch(device, pool_windows_kernel<decltype(kind)>,
+                      spread_over(device, y.rows * y.channels / kind.width), *pooling,
+                      storage_of(pooling->map), background_of(pooling->x, pooling->map->fine));
+    });
+}
+
+lace_status pool_backward(lace_device *device, const lace_pooling *pooling,
+                          const lace_gradients *gradients) {
+    if (!gradients->dx.data) return LACE_OK;
+    shares *share = nullptr;
+    if (pooling->reduction != LACE_REDUCE_MAX) {
+        LACE_TAKE(&device->memory, share, pooling->y.rows);
+        LACE_TRY((pooling->map ? share_windows : share_samples)(device, *pooling, share));
+    }
+    const lace_sites *sites = pooling->map ? pooling->map->fine : pooling->sites;
+    const pool_gradient job = {*gradients, pooling->choice, share,
+                               static_cast<int32_t>(sites->count)};
+    LACE_TRY(with_pack(device->dtype, pooling->x.channels, [&](auto kind) {
+        return pool_gradients<decltype(kind)>(device, *pooling, job);
+    }));
+    lace_pool_give(&device->memory, share);
+    return LACE_OK;
+}
+
+} // namespace lace_cuda

@@ -1,0 +1,156 @@
+/* Telling what a name stands for, and describing data and hierarchies. */
+#include "base/file.h"
+#include "base/path.h"
+#include "commands/blueprint.h"
+#include "commands/describe.h"
+#include "datasets/dataset.h"
+#include "datasets/open.h"
+#include "formats/clouds/cloud_writer.h"
+
+#include <math.h>
+#include <string.h>
+
+static lace_status put_hierarchy(json_t *result, const lace_tree *tree) {
+    LACE_TRY(lace_put_count(result, "nodes", lace_tree_node_count(tree)));
+    LACE_TRY(lace_put_count(result, "leaves", lace_tree_leaf_count(tree, 0)));
+    return lace_put_count(result, "depth", lace_tree_height(tree, 0));
+}
+
+static lace_status describe_hierarchy(lace_job *job, const char *path) {
+    lace_tree *tree = NULL;
+    LACE_TRY(lace_put_text(job->result, "kind", "hierarchy"));
+    LACE_TRY(lace_tree_load(path, job->run.keep_first_parent, &tree));
+    const lace_status status = put_hierarchy(job->result, tree);
+    lace_tree_free(tree);
+    return status;
+}
+
+static lace_status put_corner(json_t *result, const char *key, const double *corner) {
+    json_t *list = NULL;
+    LACE_TRY(lace_put_array(result, key, &list));
+    for (int axis = 0; axis < 3; axis++)
+        LACE_TRY(lace_json_append(list, lace_figure(corner[axis])));
+    return LACE_OK;
+}
+
+static lace_status put_attributes(json_t *result, const lace_shape *shape) {
+    const struct {
+        const char *name;
+        const void *values;
+    } attributes[] = {{"intensity", shape->intensity},
+                      {"colors", shape->colors},
+                      {"normals", shape->normals},
+                      {"returns", shape->returns},
+                      {"labels", shape->labels}};
+    json_t *names = NULL;
+    LACE_TRY(lace_put_array(result, "attributes", &names));
+    for (int i = 0; i < LACE_COUNT_OF(attributes); i++)
+        if (attributes[i].values)
+            LACE_TRY(lace_json_append(names, json_string(attributes[i].name)));
+    return LACE_OK;
+}
+
+static lace_status put_shape(json_t *result, const lace_shape *shape) {
+    lace_cloud_summary cloud = {.low = {NAN, NAN, NAN}, .high = {NAN, NAN, NAN}};
+    lace_cloud_summary_add(&cloud, shape);
+    LACE_TRY(lace_put_count(result, "points", shape->points));
+    LACE_TRY(lace_put_count(result, "faces", shape->faces));
+    LACE_TRY(lace_put_count(result, "triangles", shape->triangle_count));
+    LACE_TRY(lace_put_count(result, "not_finite", cloud.points - cloud.finite));
+    LACE_TRY(put_corner(result, "min", cloud.low));
+    LACE_TRY(put_corner(result, "max", cloud.high));
+    return put_attributes(result, shape);
+}
+
+/* What the first sample shows of them all, or of itself if it is the only one. */
+static lace_status put_example(json_t *result, const lace_raw *raw, bool alone) {
+    switch (raw->kind) {
+    case LACE_RAW_SITES:
+        LACE_TRY(lace_put_count(result, "dims", raw->sites.dims));
+        return lace_put_count(result, "channels", raw->sites.channels);
+    case LACE_RAW_IMAGE:
+        if (raw->image.frames > 1) LACE_TRY(lace_put_count(result, "frames", raw->image.frames));
+        LACE_TRY(lace_put_count(result, "height", raw->image.height));
+        LACE_TRY(lace_put_count(result, "width", raw->image.width));
+        return lace_put_count(result, "channels", raw->image.channels);
+    case LACE_RAW_EVENT: return lace_put_count(result, "variables", raw->event.value_count);
+    case LACE_RAW_STROKES:
+        return alone ? lace_put_count(result, "strokes", raw->strokes.count) : LACE_OK;
+    case LACE_RAW_MESH:
+    case LACE_RAW_CLOUD: return alone ? put_shape(result, &raw->shape) : LACE_OK;
+    }
+    return LACE_OK;
+}
+
+static lace_status put_source(json_t *result, const lace_source *source, lace_pool *scratch) {
+    static const char *const labellings[] = {[LACE_UNLABELLED] = "none",
+                                             [LACE_LABEL_PER_SAMPLE] = "per sample",
+                                             [LACE_LABEL_PER_ROW] = "per row",
+                                             [LACE_TARGETS_PER_SAMPLE] = "targets"};
+    LACE_TRY(lace_put_text(result, "kind", lace_raw_kind_name(source->kind)));
+    LACE_TRY(lace_put_text(result, "format", source->format));
+    LACE_TRY(lace_put_count(result, "samples", source->count));
+    LACE_TRY(lace_put_text(result, "labels", labellings[source->labelling]));
+    if (source->count > 0) {
+        lace_raw raw = {.kind = source->kind};
+        LACE_TRY(source->get(source, 0, scratch, &raw));
+        LACE_TRY(put_example(result, &raw, source->count == 1));
+    }
+    if (source->tree) LACE_TRY(put_hierarchy(result, source->tree));
+    json_t *names = NULL;
+    if (source->classes.count) LACE_TRY(lace_put_array(result, "classes", &names));
+    for (int32_t i = 0; i < source->classes.count; i++)
+        LACE_TRY(lace_json_append(names, lace_any_text(source->classes.items[i])));
+    return LACE_OK;
+}
+
+static lace_status describe_data(lace_job *job, const char *path) {
+    lace_dataset data = {0};
+    lace_pool scratch = {0};
+    lace_status status = lace_dataset_open(job, path, NULL, false, &data);
+    if (status == LACE_OK) status = put_source(job->result, data.source, &scratch);
+    lace_pool_free(&scratch);
+    lace_dataset_free(&data);
+    return status;
+}
+
+/* Whether each whole line is two names, neither of them a number. */
+static bool lists_pairs(const lace_buffer *start) {
+    if (memchr(start->data, 0, (size_t)start->size)) return false;
+    lace_lines lines = lace_lines_of(start->data, start->size);
+    int pairs = 0;
+    for (lace_span line, word; lace_lines_next(&lines, &line);) {
+        if (start->size == LACE_RECOGNITION_BYTES && lines.rest.begin == lines.rest.end) break;
+        if (lace_span_starts_with(line, "#")) continue;
+        int names = 0;
+        for (double number; lace_span_word(&line, ",;", &word); names++)
+            if (lace_span_double(word, &number)) return false;
+        if (names != 0 && names != 2) return false;
+        pairs += names == 2;
+    }
+    return pairs > 0;
+}
+
+static bool is_hierarchy(const char *path, const char *format) {
+    if (format) return !strcmp(format, "hierarchy");
+    if (lace_path_has_suffix(path, ".tree")) return true;
+    lace_buffer start = {0};
+    const bool pairs =
+        lace_file_peek(path, &start) == LACE_OK && start.size > 0 && lists_pairs(&start);
+    lace_buffer_free(&start);
+    return pairs;
+}
+
+static lace_status describe(lace_job *job, const char *path) {
+    if (!path) return lace_describe_recipes(job);
+    if (!job->run.format && (!lace_path_exists(path) || lace_blueprint_recognise(path)))
+        return lace_describe_network(job, path);
+    return (is_hierarchy(path, job->run.format) ? describe_hierarchy : describe_data)(job, path);
+}
+
+lace_status lace_run_info(const lace_run_options *run, const char *path, char **result) {
+    lace_job job = {0};
+    lace_status status = lace_job_begin(&job, run);
+    if (status == LACE_OK) status = describe(&job, path);
+    return lace_job_end(&job, status, result);
+}

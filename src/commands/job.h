@@ -1,0 +1,33 @@
+/* What every run has: the caller's options, a way to talk to the caller, and a JSON result. */
+#ifndef LACE_COMMANDS_JOB_H
+#define LACE_COMMANDS_JOB_H
+
+#include "base/buffer.h"
+#include "lacenet/run.h"
+#include "report/figures.h"
+
+#include <stdatomic.h>
+
+/* It must not move once begun. */
+typedef struct lace_job {
+    lace_run_options run;
+    lace_compute compute; /* `threads` is never 0 */
+    bool threads_given;
+    lace_warnings warnings;
+    json_t *result;
+    atomic_bool stop;
+    double last_report;
+} lace_job;
+
+/* Start from {0}, and end the job whatever this returns. */
+lace_status lace_job_begin(lace_job *job, const lace_run_options *run);
+/* Gives `status`, and on success the result as text. */
+lace_status lace_job_end(lace_job *job, lace_status status, char **result);
+
+/* Whether it is time for another report. */
+bool lace_job_due(const lace_job *job);
+/* Fails with LACE_ERROR_INTERRUPTED if the caller asks to stop. `figures` may be NULL. */
+lace_status lace_job_report(lace_job *job, const char *stage, int64_t done, int64_t total,
+                            const json_t *figures);
+
+#endif

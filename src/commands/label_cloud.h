@@ -1,0 +1,29 @@
+/* Labelling every point of a cloud file, in memory that does not grow with the file. */
+#ifndef LACE_COMMANDS_LABEL_CLOUD_H
+#define LACE_COMMANDS_LABEL_CLOUD_H
+
+#include "base/memory.h"
+#include "lacenet/session.h"
+
+typedef struct lace_label_options {
+    const char *format;          /* the cloud's, or NULL to recognise it */
+    const lace_compute *compute; /* may be NULL */
+    /* The most points to compute on at once; 0 for as many as suit this machine's memory. */
+    int64_t tile_points;
+    lace_warnings warnings;
+    /* Called after each tile, if not NULL. A failure stops the work and is passed on. */
+    lace_status (*progress)(void *context, int64_t tiles_done, int64_t tiles);
+    void *progress_context;
+} lace_label_options;
+
+typedef struct lace_label_report {
+    int64_t points;
+    int64_t dropped; /* not finite, and so written without a class */
+    int64_t tiles, largest_tile;
+} lace_label_report;
+
+/* Writes `out_path` whole or not at all. Messages name their file. */
+lace_status lace_label_cloud(const lace_model *model, const char *cloud_path, const char *out_path,
+                             const lace_label_options *options, lace_label_report *report);
+
+#endif

@@ -1,0 +1,189 @@
+/* Running a model on data, and putting its answers in the order of the input. */
+#include "base/path.h"
+#include "commands/blueprint.h"
+#include "commands/label_cloud.h"
+#include "commands/predictions.h"
+#include "formats/clouds/cloud_writer.h"
+
+#include <math.h>
+#include <string.h>
+
+typedef struct prediction_run {
+    lace_job job;
+    lace_predict_options options;
+    lace_model *model;
+    lace_dataset data;
+    lace_engine *engine;
+    lace_sweep sweep;
+    lace_predictions out;
+    int64_t dropped;
+    float *unknown; /* a row of NaN, for a point that was dropped */
+
+    /* A sparse batch file may mix its samples' rows, so they wait here for the last. */
+    float *held;
+    int64_t *held_samples;
+    int64_t held_rows, held_capacity, held_sample_capacity;
+} prediction_run;
+
+static const float *row_of(const lace_answers *answers, int64_t row) {
+    return answers->values + row * answers->channels;
+}
+
+static lace_status hold_rows(prediction_run *work, const lace_answers *answers, int32_t sample) {
+    const int32_t channels = answers->channels;
+    for (int64_t row = answers->first_row[sample]; row < answers->first_row[sample + 1]; row++) {
+        const int64_t place = answers->file_rows[row];
+        work->held_rows = LACE_MAX(work->held_rows, place + 1);
+        LACE_RESERVE(work->held, work->held_capacity, work->held_rows * channels);
+        LACE_RESERVE(work->held_samples, work->held_sample_capacity, work->held_rows);
+        memcpy(work->held + place * channels, row_of(answers, row), channels * sizeof(float));
+        work->held_samples[place] = answers->indices[sample];
+    }
+    return LACE_OK;
+}
+
+static lace_status write_held_rows(prediction_run *work) {
+    for (int64_t row = 0; row < work->held_rows; row++) {
+        const lace_prediction prediction = {.sample = work->held_samples[row],
+                                            .row = row,
+                                            .values = work->held + row * work->sweep.channels};
+        LACE_TRY(lace_predictions_add(&work->out, &prediction));
+    }
+    return LACE_OK;
+}
+
+/* Only clouds drop rows, and they come one to a batch. */
+static lace_status write_rows(prediction_run *work, const lace_answers *answers, int32_t sample) {
+    int64_t row = answers->first_row[sample];
+    const int64_t end = answers->first_row[sample + 1];
+    const int64_t file_rows = end - row + answers->dropped;
+    for (int64_t place = 0; row < end || place < file_rows; place++) {
+        const bool kept = row < end && answers->file_rows[row] <= place;
+        const lace_prediction prediction = {.sample = answers->indices[sample],
+                                            .row = place,
+                                            .values =
+                                                kept ? row_of(answers, row++) : work->unknown};
+        LACE_TRY(lace_predictions_add(&work->out, &prediction));
+    }
+    return LACE_OK;
+}
+
+static lace_status take(void *context, const lace_answers *answers) {
+    prediction_run *work = context;
+    work->dropped += answers->dropped;
+    if (answers->kind == LACE_ROW_PER_INPUT) {
+        const lace_source *source = work->data.source;
+        const bool mixed = source->kind == LACE_RAW_SITES && !source->file;
+        for (int32_t sample = 0; sample < answers->samples; sample++)
+            LACE_TRY((mixed ? hold_rows : write_rows)(work, answers, sample));
+        return LACE_OK;
+    }
+    for (int64_t row = 0; row < answers->rows; row++) {
+        const int32_t *site =
+            answers->coords ? answers->coords + row * (1 + work->sweep.dims) : NULL;
+        const lace_prediction prediction = {.sample = answers->indices[site ? site[0] : row],
+                                            .site = site ? site + 1 : NULL,
+                                            .values = row_of(answers, row)};
+        LACE_TRY(lace_predictions_add(&work->out, &prediction));
+    }
+    return LACE_OK;
+}
+
+static lace_status write_table(prediction_run *work) {
+    work->sweep = (lace_sweep){.job = &work->job,
+                               .engine = work->engine,
+                               .dataset = &work->data,
+                               .stage = "predict",
+                               .count = work->data.source->count,
+                               .repeat = work->options.repeat,
+                               .layer = work->options.layer};
+    LACE_TRY(lace_sweep_open(&work->sweep));
+    LACE_NEW(work->unknown, work->sweep.channels);
+    for (int32_t c = 0; c < work->sweep.channels; c++) work->unknown[c] = NAN;
+    LACE_TRY(lace_predictions_open(&work->out, &work->options, &work->sweep));
+    LACE_TRY(lace_sweep_run(&work->sweep, take, work));
+    LACE_TRY(write_held_rows(work));
+    LACE_TRY(lace_predictions_commit(&work->out));
+    return lace_put_count(work->job.result, "rows", work->out.rows);
+}
+
+static lace_status report_tiles(void *context, int64_t done, int64_t tiles) {
+    return lace_job_report(context, "predict", done, tiles, NULL);
+}
+
+/* The cloud is streamed in tiles, so it is never opened as a data set. */
+static lace_status label_cloud(prediction_run *work) {
+    lace_job *job = &work->job;
+    const lace_predict_options *options = &work->options;
+    if (options->repeat > 1 || options->layer || options->confidence != 0 ||
+        (options->nodes && options->nodes[0]))
+        return LACE_FAIL(LACE_ERROR_ARGUMENT,
+                         "%s: holds the classes of one pass; repeats, layers and tree nodes need "
+                         ".csv or .safetensors",
+                         options->out);
+    const lace_label_options labelling = {.format = job->run.format,
+                                          .compute = &job->compute,
+                                          .tile_points = options->tile_points,
+                                          .warnings = job->warnings,
+                                          .progress = report_tiles,
+                                          .progress_context = job};
+    lace_label_report report = {0};
+    LACE_TRY(lace_label_cloud(work->model, options->data, options->out, &labelling, &report));
+    LACE_TRY(lace_put_count(job->result, "samples", 1));
+    LACE_TRY(lace_put_count(job->result, "rows", report.points));
+    LACE_TRY(lace_put_count(job->result, "dropped", report.dropped));
+    return lace_put_count(job->result, "tiles", report.tiles);
+}
+
+static lace_status check_destination(const lace_predict_options *options) {
+    const char *out = options->out;
+    if (!options->data) return LACE_FAIL(LACE_ERROR_ARGUMENT, "no data are named");
+    if (!out && !options->write)
+        return LACE_FAIL(LACE_ERROR_ARGUMENT, "predictions need a file or a `write` function");
+    if (lace_path_same_file(out, options->model) || lace_path_same_file(out, options->data))
+        return LACE_FAIL(LACE_ERROR_ARGUMENT,
+                         "%s: is being read; the predictions need a file of their own", out);
+    /* A name without a suffix, such as a pipe's, gets CSV. */
+    if (!out || !strchr(lace_path_name(out), '.') || lace_cloud_writer_suits(out)) return LACE_OK;
+    if (lace_path_plain_length(out) == strlen(out) &&
+        (lace_path_has_suffix(out, ".csv") || lace_path_has_suffix(out, ".safetensors")))
+        return LACE_OK;
+    return LACE_FAIL(LACE_ERROR_ARGUMENT,
+                     "%s: predictions are written as .csv or .safetensors, or for a point cloud "
+                     "as .label, .las or .ply",
+                     out);
+}
+
+static lace_status predict(prediction_run *work, const lace_run_options *run,
+                           const lace_predict_options *given) {
+    lace_job *job = &work->job;
+    lace_predict_options *options = &work->options;
+    LACE_TRY(lace_job_begin(job, run));
+    LACE_TRY(lace_adopt_struct(options, sizeof *options, given, "lace_predict_options"));
+    LACE_TRY(check_destination(options));
+    LACE_TRY(lace_job_model(job, options->model, &work->model));
+    if (options->out && lace_cloud_writer_suits(options->out)) return label_cloud(work);
+    LACE_TRY(lace_engine_create(work->model, &job->compute, &work->engine));
+    LACE_TRY(lace_dataset_open_for(job, options->data, work->model, &work->data));
+    LACE_TRY(lace_put_count(job->result, "samples", work->data.source->count));
+    LACE_TRY(write_table(work));
+    if (work->dropped)
+        lace_warn(&job->warnings, "%s: %lld points are not finite, and have no prediction",
+                  options->data, (long long)work->dropped);
+    return lace_put_count(job->result, "dropped", work->dropped);
+}
+
+lace_status lace_run_predict(const lace_run_options *run, const lace_predict_options *options,
+                             char **result) {
+    prediction_run work = {0};
+    const lace_status status = predict(&work, run, options);
+    lace_free(work.held);
+    lace_free(work.held_samples);
+    lace_free(work.unknown);
+    lace_predictions_free(&work.out);
+    lace_sweep_close(&work.sweep);
+    lace_engine_free(work.engine);
+    lace_dataset_free(&work.data);
+    lace_model_free(work.model);
+    return lace_job_end(&work.job, status, result);
+}

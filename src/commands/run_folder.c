@@ -1,0 +1,199 @@
+#include "commands/run_folder.h"
+
+#include "base/file.h"
+#include "base/path.h"
+#include "formats/models/model_file.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <math.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+static const char *const file_names[LACE_RUN_FILES] = {[LACE_FILE_MODEL] = "model.safetensors",
+                                                       [LACE_FILE_METRICS] = "metrics.csv",
+                                                       [LACE_FILE_REPORT] = "report.html",
+                                                       [LACE_FILE_CHECKPOINT] =
+                                                           "checkpoint.safetensors"};
+
+static const char LEARNER_TENSOR[] = "state/learner", BEST_TENSOR[] = "state/best";
+static const char RECORD_KEY[] = "run";
+
+static lace_status lock(lace_run_folder *folder, const char *path) {
+    folder->lock = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    folder->locked = folder->lock >= 0;
+    if (!folder->locked || access(path, W_OK) != 0)
+        return LACE_FAIL(LACE_ERROR_IO, "%s: cannot write: %s", path, strerror(errno));
+    /* Some file systems have no locks, which is no reason to refuse. */
+    if (flock(folder->lock, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
+        return LACE_FAIL(LACE_ERROR_IO, "%s: another run is using this folder", path);
+    return LACE_OK;
+}
+
+/* A run that was killed while writing leaves a draft, ".<name>.<number>.part". */
+static void remove_drafts(const lace_run_folder *folder, const char *path) {
+    DIR *listing = opendir(path);
+    for (const struct dirent *entry; listing && (entry = readdir(listing));)
+        for (int file = 0; file < LACE_RUN_FILES; file++)
+            if (entry->d_name[0] == '.' && lace_path_has_suffix(entry->d_name, ".part") &&
+                !strncmp(entry->d_name + 1, file_names[file], strlen(file_names[file])))
+                unlinkat(folder->lock, entry->d_name, 0);
+    if (listing) closedir(listing);
+}
+
+/* A run that failed before it saved a step has nothing to lose. */
+static bool checkpoint_holds_work(const lace_run_folder *folder) {
+    if (!folder->held[LACE_FILE_CHECKPOINT]) return false;
+    lace_checkpoint checkpoint = {0};
+    const bool blank = lace_checkpoint_read(folder, &LACE_ALONE, &checkpoint) == LACE_OK &&
+                       lace_figure_get(checkpoint.record, "step") == 0;
+    lace_checkpoint_free(&checkpoint);
+    return !blank;
+}
+
+static lace_status claim(lace_run_folder *folder, const lace_train_options *options) {
+    const char *path = options->out;
+    LACE_TRY(lace_folder_make(path));
+    LACE_TRY(lock(folder, path));
+    for (int file = 0; file < LACE_RUN_FILES; file++)
+        folder->held[file] = lace_path_exists(folder->paths[file]);
+    remove_drafts(folder, path);
+
+    const bool resumable = folder->held[LACE_FILE_CHECKPOINT];
+    if (options->overwrite || (options->resume && resumable)) return LACE_OK;
+    if (!folder->held[LACE_FILE_MODEL] && !checkpoint_holds_work(folder)) return LACE_OK;
+    return LACE_FAIL(LACE_ERROR_IO,
+                     "%s: already holds %s--overwrite to replace it, or choose another --out", path,
+                     resumable ? "a run; give --resume to go on with it, "
+                               : "a model, and no checkpoint; give ");
+}
+
+lace_status lace_run_folder_claim(lace_run_folder *folder, const lace_train_options *options,
+                                  const lace_team *team) {
+    for (int file = 0; file < LACE_RUN_FILES; file++)
+        if (!(folder->paths[file] = lace_path_join(options->out, file_names[file])))
+            return LACE_ERROR_MEMORY;
+    if (team->rank == 0) LACE_TRY(claim(folder, options));
+    return lace_team_broadcast(team, folder->held, sizeof folder->held);
+}
+
+lace_status lace_run_folder_check_room(const lace_run_folder *folder, const lace_model *model) {
+    const char *path = folder->paths[LACE_FILE_CHECKPOINT];
+    struct stat checkpoint;
+    struct statvfs disk;
+    /* Some file systems do not know their size. */
+    if (stat(path, &checkpoint) != 0 || statvfs(path, &disk) != 0 || disk.f_blocks == 0)
+        return LACE_OK;
+    const double needed = (double)checkpoint.st_size +
+                          (double)lace_model_describe(model)->value_count * sizeof(float);
+    const double room = (double)(geteuid() ? disk.f_bavail : disk.f_bfree) * (double)disk.f_frsize;
+    if (room >= needed) return LACE_OK;
+    return LACE_FAIL(LACE_ERROR_IO, "%s: the run needs %.3g MB more, but the disk has %.3g MB free",
+                     path, needed / 1e6, room / 1e6);
+}
+
+void lace_run_folder_clear(const lace_run_folder *folder) {
+    for (int file = 0; file < LACE_FILE_CHECKPOINT; file++) unlink(folder->paths[file]);
+}
+
+void lace_run_folder_close(lace_run_folder *folder) {
+    for (int file = 0; file < LACE_RUN_FILES; file++) lace_free(folder->paths[file]);
+    if (folder->locked) close(folder->lock);
+}
+
+lace_status lace_metrics_write(const lace_run_folder *folder, const json_t *history) {
+    static const char *const columns[] = {"epoch",
+                                          "step",
+                                          "lr",
+                                          "loss",
+                                          "error",
+                                          "validation_loss",
+                                          "validation_error",
+                                          "test_loss",
+                                          "test_error",
+                                          "samples_per_second",
+                                          "multiply_adds_per_sample",
+                                          "active_share",
+                                          "seconds"};
+    lace_buffer text = {0};
+    for (int c = 0; c < LACE_COUNT_OF(columns); c++)
+        lace_buffer_print(&text, "%s%s", c ? "," : "", columns[c]);
+    for (size_t epoch = 0; epoch < json_array_size(history); epoch++)
+        for (int c = 0; c < LACE_COUNT_OF(columns); c++) {
+            const double value = lace_figure_get(json_array_get(history, epoch), columns[c]);
+            lace_buffer_append(&text, c ? "," : "\n", 1);
+            if (!isnan(value)) lace_buffer_print(&text, "%.9g", value);
+        }
+    lace_buffer_append(&text, "\n", 1);
+    lace_status status = text.status;
+    if (status == LACE_OK)
+        status = lace_file_write(folder->paths[LACE_FILE_METRICS], text.data, text.size);
+    lace_buffer_free(&text);
+    return status;
+}
+
+lace_status lace_checkpoint_write(const lace_run_folder *folder,
+                                  const lace_checkpoint *checkpoint) {
+    const int64_t weights = lace_model_describe(checkpoint->model)->value_count;
+    const lace_stored_tensor state[] = {
+        {LEARNER_TENSOR, "F32", 1, {checkpoint->learner_count}, .data = checkpoint->learner},
+        {BEST_TENSOR, "F32", 1, {weights}, .data = checkpoint->best}};
+    char *record = NULL;
+    LACE_TRY(lace_json_text(checkpoint->record, false, &record));
+    json_t *metadata = json_pack("{ss}", RECORD_KEY, record);
+    lace_free(record);
+    LACE_TRY(lace_json_made(metadata));
+    const lace_status status =
+        lace_model_write(checkpoint->model, folder->paths[LACE_FILE_CHECKPOINT], state,
+                         checkpoint->best ? 2 : 1, metadata);
+    json_decref(metadata);
+    return status;
+}
+
+static lace_status copy_state(const lace_stored_tensor *tensor, int64_t count, float **copy) {
+    if (strcmp(tensor->dtype, "F32") != 0 || tensor->count != count)
+        return LACE_FAIL(LACE_ERROR_DATA, "\"%s\" has the wrong type or size", tensor->name);
+    LACE_NEW(*copy, count);
+    memcpy(*copy, tensor->data, count * sizeof(float));
+    return LACE_OK;
+}
+
+static lace_status unpack(lace_safetensors *file, lace_checkpoint *checkpoint) {
+    LACE_TRY(lace_safetensors_parse(file));
+    const char *record = lace_safetensors_metadata(file, RECORD_KEY);
+    const lace_stored_tensor *learner = lace_safetensors_find(file, LEARNER_TENSOR);
+    const lace_stored_tensor *best = lace_safetensors_find(file, BEST_TENSOR);
+    if (!record || !learner) return LACE_FAIL(LACE_ERROR_DATA, "not a checkpoint");
+    LACE_TRY(lace_model_from_file(file, &checkpoint->model));
+    LACE_TRY(lace_json_parse(record, strlen(record), &checkpoint->record));
+    checkpoint->learner_count = learner->count;
+    LACE_TRY(copy_state(learner, learner->count, &checkpoint->learner));
+    if (!best) return LACE_OK;
+    return copy_state(best, lace_model_describe(checkpoint->model)->value_count, &checkpoint->best);
+}
+
+lace_status lace_checkpoint_read(const lace_run_folder *folder, const lace_team *team,
+                                 lace_checkpoint *checkpoint) {
+    const char *path = folder->paths[LACE_FILE_CHECKPOINT];
+    lace_safetensors file = {0};
+    lace_status status = team->rank == 0 ? lace_file_read(path, &file.contents) : LACE_OK;
+    if (status == LACE_OK) status = lace_team_broadcast_buffer(team, &file.contents);
+    if (status == LACE_OK) {
+        status = unpack(&file, checkpoint);
+        if (status != LACE_OK) lace_error_prefix("%s", path);
+    }
+    lace_safetensors_free(&file);
+    return status;
+}
+
+void lace_checkpoint_free(lace_checkpoint *checkpoint) {
+    lace_model_free(checkpoint->model);
+    json_decref(checkpoint->record);
+    lace_free(checkpoint->learner);
+    lace_free(checkpoint->best);
+    *checkpoint = (lace_checkpoint){0};
+}

@@ -1,0 +1,286 @@
+/* A picture of one sample: large panels for the input or the labels, a legend, and small panels
+ * for the layers. */
+#include "base/file.h"
+#include "base/path.h"
+#include "commands/resolve.h"
+#include "report/drawing.h"
+#include "report/scores.h"
+
+#include <stdio.h>
+#include <string.h>
+
+enum { GAP = 12, LINE = 14, HEADING = 2 * LINE + 8, LARGE = 480, SCENE = 800, SMALL = 232 };
+enum {
+    MOST_LARGE_PANELS = 2,
+    MOST_LAYER_PANELS = 48,
+    MOST_LEGEND_ENTRIES = 96,
+    CAPTION_BYTES = 96
+};
+
+typedef struct captioned {
+    lace_drawing drawing;
+    char title[CAPTION_BYTES], detail[CAPTION_BYTES];
+} captioned;
+
+typedef struct picture {
+    lace_job job;
+    lace_show_options options;
+    lace_blueprint blueprint;
+    lace_dataset data;
+    lace_batcher *batcher;
+    lace_filled_batch sample;
+    lace_engine *engine;
+    lace_feed *feed;
+    lace_pool pool;
+
+    captioned large[MOST_LARGE_PANELS], layers[MOST_LAYER_PANELS];
+    int large_count, layer_count;
+    int32_t legend[MOST_LEGEND_ENTRIES]; /* classes, rising */
+    int legend_count;
+    lace_canvas canvas;
+    lace_buffer png;
+} picture;
+
+/* A network that does no more than take the sample in, for when none is named. */
+static json_t *plain_network(const lace_raw *raw) {
+    enum { STROKE_FIELD = 64, MESH_FIELD = 64, CLOUD_EXTENT = 1000 };
+    switch (raw->kind) {
+    case LACE_RAW_SITES: return json_pack("{si}", "dims", raw->sites.dims);
+    case LACE_RAW_STROKES: return json_pack("{sisi}", "dims", 2, "size", STROKE_FIELD);
+    case LACE_RAW_MESH: return json_pack("{sisi}", "dims", 3, "size", MESH_FIELD);
+    case LACE_RAW_CLOUD: return json_pack("{sis{si}}", "dims", 3, "input", "extent", CLOUD_EXTENT);
+    case LACE_RAW_EVENT: return json_pack("{sisi}", "dims", 1, "size", raw->event.value_count);
+    case LACE_RAW_IMAGE: break;
+    }
+    if (raw->image.frames > 1)
+        return json_pack("{sis{ss}}", "dims", 3, "input", "encoder", "frames");
+    return json_pack("{sis[ii]}", "dims", 2, "size", raw->image.height, raw->image.width);
+}
+
+static lace_status open_plainly(picture *work) {
+    const lace_source *source = work->data.source;
+    lace_raw raw = {.kind = source->kind};
+    LACE_TRY(source->get(source, work->options.sample, &work->pool, &raw));
+    json_t *network = work->blueprint.network = plain_network(&raw);
+    work->blueprint.name = source->path;
+    LACE_TRY(lace_json_made(network));
+    LACE_TRY(lace_put_text(network, "background", "zero"));
+    LACE_TRY(lace_json_set(network, "layers", json_pack("[{ss}]", "type", "linear")));
+    for (const char *const *change = work->job.run.overrides; change && *change; change++)
+        LACE_TRY(lace_network_override(network, *change));
+    return lace_blueprint_fit(&work->job, &work->blueprint, &work->data);
+}
+
+static lace_status encode_sample(picture *work) {
+    const lace_show_options *options = &work->options;
+    lace_dataset *data = &work->data;
+    if (options->network) {
+        LACE_TRY(lace_blueprint_open(&work->job, options->network, &work->blueprint));
+        LACE_TRY(lace_blueprint_resolve(&work->job, &work->blueprint, options->data, false, data));
+    } else {
+        LACE_TRY(lace_dataset_open(&work->job, options->data, NULL, false, data));
+    }
+    if (options->sample < 0 || options->sample >= data->source->count)
+        return LACE_FAIL(LACE_ERROR_DATA, "%s: has no sample %lld; it holds %lld, counted from 0",
+                         options->data, (long long)options->sample, (long long)data->source->count);
+    if (!options->network) LACE_TRY(open_plainly(work));
+    /* Labels that the network cannot use are left out of the picture. */
+    (void)lace_dataset_use_labels(data);
+    LACE_TRY(lace_dataset_batcher(data, 1, &work->batcher));
+    const lace_batch_request request = {&options->sample, 1};
+    return lace_batcher_fill(work->batcher, &request, &work->sample);
+}
+
+static lace_status add_large(picture *work, const char *title, captioned **panel) {
+    *panel = &work->large[work->large_count++];
+    snprintf((*panel)->title, CAPTION_BYTES, "%s", title);
+    return lace_drawing_of_sample(&work->data, &work->sample.batch, &work->pool,
+                                  &(*panel)->drawing);
+}
+
+static void add_to_legend(picture *work, int32_t class) {
+    int place = 0;
+    while (place < work->legend_count && work->legend[place] < class) place++;
+    if (work->legend_count == MOST_LEGEND_ENTRIES ||
+        (place < work->legend_count && work->legend[place] == class))
+        return;
+    memmove(&work->legend[place + 1], &work->legend[place],
+            (work->legend_count++ - place) * sizeof class);
+    work->legend[place] = class;
+}
+
+static void mark_class(picture *work, captioned *panel, int64_t row, int32_t class) {
+    if (class >= work->data.classes.count) class = -1;
+    panel->drawing.dots[row].color = lace_class_color(&work->data, class);
+    add_to_legend(work, class);
+}
+
+static lace_status add_input(picture *work) {
+    const lace_batch *batch = &work->sample.batch;
+    const lace_source *source = work->data.source;
+    const bool by_row = work->data.labelled && source->labelling == LACE_LABEL_PER_ROW;
+    captioned *panel = NULL;
+    LACE_TRY(add_large(work, by_row ? "truth" : "input", &panel));
+    snprintf(panel->detail, CAPTION_BYTES, "sample %lld, %lld rows",
+             (long long)work->options.sample, (long long)batch->feature_rows);
+    for (int64_t row = 0; by_row && row < batch->label_rows; row++)
+        mark_class(work, panel, row, batch->labels[row]);
+
+    const lace_names *classes = work->data.labelled ? &work->data.classes : &source->classes;
+    if (source->labelling == LACE_LABEL_PER_SAMPLE && batch->labels[0] >= 0 &&
+        batch->labels[0] < classes->count)
+        snprintf(panel->title, CAPTION_BYTES, "input: %s", classes->items[batch->labels[0]]);
+    return LACE_OK;
+}
+
+static lace_status add_prediction(picture *work) {
+    const lace_batch *batch = &work->sample.batch;
+    const lace_pass pass = {.layer = LACE_LAST_LAYER};
+    lace_output output = {.size = sizeof output};
+    LACE_TRY(lace_feed_prepare(work->feed, batch, &pass));
+    LACE_TRY(lace_engine_predict(work->engine, work->feed, &output));
+    if (lace_model_describe(work->data.model)->per_sample) {
+        const int32_t best = lace_best_class(output.values, output.channels);
+        if (best >= 0 && lace_model_gives_probabilities(work->data.model))
+            snprintf(work->large[0].detail, CAPTION_BYTES, "predicted: %s",
+                     work->data.classes.items[best]);
+        return LACE_OK;
+    }
+    captioned *panel = NULL;
+    LACE_TRY(add_large(work, "prediction", &panel));
+    int64_t scored = 0, right = 0;
+    for (int64_t row = 0; row < output.rows; row++) {
+        const int32_t best =
+            lace_best_class(output.values + row * output.channels, output.channels);
+        const int32_t truth = work->data.labelled ? batch->labels[row] : -1;
+        mark_class(work, panel, row, best);
+        scored += truth >= 0;
+        right += truth >= 0 && truth == best;
+    }
+    if (scored)
+        snprintf(panel->detail, CAPTION_BYTES, "%lld of %lld labelled rows right", (long long)right,
+                 (long long)scored);
+    return LACE_OK;
+}
+
+static lace_status add_layer(picture *work, int32_t number, const int32_t *coords, int64_t count) {
+    const lace_layer_info layer = lace_model_layer(work->data.model, number);
+    captioned *panel = &work->layers[work->layer_count];
+    if (work->layer_count && count == panel[-1].drawing.count &&
+        lace_field_equal(&layer.field, &panel[-1].drawing.field))
+        return LACE_OK; /* on the same sites as the last one drawn */
+    work->layer_count++;
+    snprintf(panel->title, CAPTION_BYTES, "%s", layer.name);
+    if (layer.field.bounded)
+        snprintf(panel->detail, CAPTION_BYTES, "%lld of %lld", (long long)count,
+                 (long long)lace_field_volume(&layer.field));
+    else
+        snprintf(panel->detail, CAPTION_BYTES, "%lld sites", (long long)count);
+    return lace_drawing_of_sites(&work->data, &layer.field, coords, count, &work->pool,
+                                 &panel->drawing);
+}
+
+static lace_status run_network(picture *work) {
+    const int32_t layers = lace_model_describe(work->data.model)->layer_count;
+    const lace_pass pass = {.layer = LACE_LAST_LAYER, .by_site = true};
+    LACE_TRY(lace_engine_create(work->data.model, &work->job.compute, &work->engine));
+    LACE_TRY(lace_feed_create(work->engine, &work->feed));
+    LACE_TRY_IN(lace_feed_prepare(work->feed, &work->sample.batch, &pass), "%s",
+                work->options.data);
+    for (int32_t layer = 0; layer < layers && work->layer_count < MOST_LAYER_PANELS; layer++) {
+        int32_t *coords = NULL;
+        int64_t count = 0;
+        LACE_TRY(lace_feed_sites(work->feed, layer, &coords, &count));
+        const lace_status status = add_layer(work, layer, coords, count);
+        lace_free(coords);
+        LACE_TRY(status);
+    }
+    return work->blueprint.model ? add_prediction(work) : LACE_OK;
+}
+
+/* Boxes of one size, in rows across the picture. */
+typedef struct grid {
+    int32_t top, width, height, columns;
+} grid;
+
+static lace_box cell_of(const grid *cells, int index) {
+    return (lace_box){GAP + index % cells->columns * (cells->width + GAP),
+                      cells->top + index / cells->columns * (cells->height + GAP), cells->width,
+                      cells->height};
+}
+
+static int32_t below(const grid *cells, int count) {
+    return cells->top + (int32_t)lace_divide_up(count, cells->columns) * (cells->height + GAP);
+}
+
+static lace_status paint_panel(lace_canvas *canvas, const captioned *panel, lace_box cell) {
+    lace_canvas_write(canvas, (lace_box){cell.left, cell.top, cell.width, LINE}, panel->title);
+    lace_canvas_write(canvas, (lace_box){cell.left, cell.top + HEADING / 2, cell.width, LINE},
+                      panel->detail);
+    return lace_drawing_paint(&panel->drawing, canvas,
+                              (lace_box){cell.left, cell.top + HEADING, cell.width, cell.width});
+}
+
+static void paint_legend_entry(picture *work, int32_t class, lace_box cell) {
+    const lace_box name = {cell.left + 2 * LINE, cell.top, cell.width - 2 * LINE, LINE};
+    lace_canvas_fill(&work->canvas, (lace_box){cell.left, cell.top, LINE + LINE / 2, LINE},
+                     lace_class_color(&work->data, class));
+    lace_canvas_write(&work->canvas, name,
+                      class < 0 ? "no label" : work->data.classes.items[class]);
+}
+
+static lace_status paint(picture *work) {
+    enum { LAYER_COLUMNS = 4 };
+    const int32_t side = work->large[0].drawing.scene ? SCENE : LARGE;
+    const int32_t width =
+        GAP + LACE_MAX(work->large_count * (side + GAP),
+                       LACE_MIN(work->layer_count, LAYER_COLUMNS) * (SMALL + GAP));
+    const int32_t columns = (width - GAP) / (SMALL + GAP);
+    const grid large = {GAP, side, HEADING + side, MOST_LARGE_PANELS};
+    const grid legend = {below(&large, work->large_count), SMALL, LINE, columns};
+    const grid layers = {below(&legend, work->legend_count), SMALL, HEADING + SMALL, columns};
+    LACE_TRY(lace_canvas_create(&work->canvas, width, below(&layers, work->layer_count)));
+    for (int i = 0; i < work->large_count; i++)
+        LACE_TRY(paint_panel(&work->canvas, &work->large[i], cell_of(&large, i)));
+    for (int i = 0; i < work->legend_count; i++)
+        paint_legend_entry(work, work->legend[i], cell_of(&legend, i));
+    for (int i = 0; i < work->layer_count; i++)
+        LACE_TRY(paint_panel(&work->canvas, &work->layers[i], cell_of(&layers, i)));
+    return LACE_OK;
+}
+
+static lace_status show(picture *work, const lace_run_options *run,
+                        const lace_show_options *given) {
+    lace_show_options *options = &work->options;
+    LACE_TRY(lace_job_begin(&work->job, run));
+    LACE_TRY(lace_adopt_struct(options, sizeof *options, given, "lace_show_options"));
+    if (!options->out || !lace_path_has_suffix(options->out, ".png"))
+        return LACE_FAIL(LACE_ERROR_ARGUMENT, "the picture's name must end in .png");
+    if (lace_path_same_file(options->out, options->data))
+        return LACE_FAIL(LACE_ERROR_ARGUMENT,
+                         "%s: is being read; the picture needs a file of its own", options->out);
+    LACE_TRY(encode_sample(work));
+    LACE_TRY(add_input(work));
+    if (options->network) LACE_TRY(run_network(work));
+    LACE_TRY(paint(work));
+    LACE_TRY(lace_canvas_encode(&work->canvas, &work->png));
+    LACE_TRY(lace_file_write(options->out, work->png.data, work->png.size));
+    LACE_TRY(lace_put_text(work->job.result, "out", options->out));
+    LACE_TRY(lace_put_count(work->job.result, "rows", work->sample.batch.feature_rows));
+    return lace_put_count(work->job.result, "panels", work->large_count + work->layer_count);
+}
+
+lace_status lace_run_show(const lace_run_options *run, const lace_show_options *options,
+                          char **result) {
+    picture work = {0};
+    const lace_status status = show(&work, run, options);
+    lace_buffer_free(&work.png);
+    lace_canvas_free(&work.canvas);
+    lace_pool_free(&work.pool);
+    lace_feed_free(work.feed);
+    lace_engine_free(work.engine);
+    lace_batcher_free(work.batcher);
+    lace_dataset_free(&work.data);
+    lace_blueprint_free(&work.blueprint);
+    return lace_job_end(&work.job, status, result);
+}

@@ -1,0 +1,62 @@
+/* Running a model over a data set, batch by batch, and averaging repeated passes. */
+#ifndef LACE_COMMANDS_SWEEP_H
+#define LACE_COMMANDS_SWEEP_H
+
+#include "commands/pipeline.h"
+
+typedef enum lace_answer_rows {
+    LACE_ROW_PER_SAMPLE,
+    LACE_ROW_PER_INPUT,
+    LACE_ROW_PER_SITE /* of an inner layer */
+} lace_answer_rows;
+
+/* One batch's outputs, and what the data say of it. */
+typedef struct lace_answers {
+    lace_answer_rows kind;
+    int64_t rows;
+    int32_t channels;
+    const float *values;
+    const int32_t *coords; /* [rows, 1 + dims], for a row per site */
+
+    int32_t samples;
+    const int64_t *indices;               /* [samples], in the source */
+    const int64_t *first_row, *file_rows; /* of the input, as in lace_filled_batch */
+    int64_t dropped;
+    int64_t label_rows;
+    const int32_t *labels;
+    const float *targets, *weights;
+} lace_answers;
+
+typedef lace_status lace_answers_task(void *context, const lace_answers *answers);
+
+/* Set the first group of members and zero the rest. Close it whatever opening returns. */
+typedef struct lace_sweep {
+    lace_job *job;
+    lace_engine *engine;
+    const lace_dataset *dataset;
+    const char *stage;
+    const int32_t *samples; /* in which order, or NULL for the source's */
+    int64_t first, count;
+    int32_t repeat;    /* 0 for 1. Passes after the first are augmented */
+    const char *layer; /* NULL for the last */
+
+    int32_t layer_number, batch_size;
+    lace_answer_rows kind;
+    int32_t channels;
+    int32_t dims; /* of the layer's sites */
+    lace_pipeline *pipeline;
+    lace_answers_task *take;
+    void *context;
+    /* While passes are being averaged. */
+    lace_pool pool;
+    lace_answers plain;
+    double *sums;
+    int32_t *passes; /* [rows] */
+} lace_sweep;
+
+lace_status lace_sweep_open(lace_sweep *sweep);
+/* Gives `take` each batch's answers in order, on this thread. It may be run again. */
+lace_status lace_sweep_run(lace_sweep *sweep, lace_answers_task *take, void *context);
+void lace_sweep_close(lace_sweep *sweep);
+
+#endif

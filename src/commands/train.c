@@ -1,0 +1,304 @@
+/* Setting a training run up, and what it leaves behind. */
+#include "base/parallel.h"
+#include "base/path.h"
+#include "commands/facts.h"
+#include "commands/resolve.h"
+#include "commands/training.h"
+#include "formats/models/model_file.h"
+#include "report/report.h"
+
+#include <string.h>
+#include <zlib.h>
+
+/* How many training samples are scored at the end, when there are no others to score. */
+enum { SCORED_SAMPLES = 1000, SCORED_SCENES = 4 };
+
+static lace_status check_options(const lace_train_options *options) {
+    if (!options->network || !options->train || !options->out || !options->out[0])
+        return LACE_FAIL(LACE_ERROR_ARGUMENT, "training needs a network, data and a folder");
+    if (options->start_layers < 0 || (options->start_layers && !options->start_from))
+        return LACE_FAIL(LACE_ERROR_ARGUMENT,
+                         "layers can only be taken from a model to start from");
+    return LACE_OK;
+}
+
+static lace_status copy_first_layers(lace_training *training) {
+    const lace_train_options *options = &training->options;
+    lace_model *model = training->train.model, *other = NULL;
+    LACE_TRY(lace_model_open(options->start_from, &training->job.warnings, &other));
+    const int32_t layers =
+        options->start_layers ? options->start_layers : lace_model_describe(model)->layer_count - 1;
+    const lace_status status = lace_model_copy_layers(model, other, layers);
+    lace_model_free(other);
+    LACE_TRY_IN(status, "%s", options->start_from);
+    return LACE_OK;
+}
+
+static lace_status open_data(lace_training *training) {
+    lace_job *job = &training->job;
+    const lace_train_options *options = &training->options;
+    LACE_TRY(lace_blueprint_open(job, options->network, &training->blueprint));
+    LACE_TRY(
+        lace_blueprint_resolve(job, &training->blueprint, options->train, true, &training->train));
+    const lace_model *model = training->train.model;
+    LACE_TRY_IN(lace_train_settings_read(model, &training->settings), "%s",
+                training->blueprint.name);
+    if (training->settings.index_learning) {
+        if (options->test) lace_warn(&job->warnings, "index learning has no use for test data");
+        return LACE_OK;
+    }
+    LACE_TRY(lace_dataset_use_labels(&training->train));
+    if (!options->test) return LACE_OK;
+    LACE_TRY(lace_dataset_open_for(job, options->test, model, &training->test));
+    return lace_dataset_use_labels(&training->test);
+}
+
+/* All the held-out samples, or all the test samples. */
+static lace_sweep sweep_of(lace_training *training, bool test) {
+    return (lace_sweep){.job = &training->job,
+                        .engine = training->engine,
+                        .dataset = test ? &training->test : &training->train,
+                        .stage = test ? "test" : "validate",
+                        .samples = test ? NULL : training->samples + training->sample_count,
+                        .count = test ? training->test.source->count : training->held_out};
+}
+
+static lace_status open_own_part(lace_training *training, bool test, lace_sweep *sweep) {
+    const lace_team *team = &training->team;
+    *sweep = sweep_of(training, test);
+    sweep->first = lace_team_part(team, team->rank, sweep->count);
+    sweep->count = lace_team_part(team, team->rank + 1, sweep->count) - sweep->first;
+    return lace_sweep_open(sweep);
+}
+
+/* Processes that disagree would wait for each other for ever, or drift apart. */
+static lace_status check_same_as_first(lace_training *training) {
+    const lace_device *device = lace_engine_device(training->engine);
+    const char *network = lace_model_network(training->train.model);
+    const uint64_t own[] = {crc32_z(0, (const Bytef *)network, strlen(network)),
+                            training->job.compute.seed,
+                            training->train.source->count,
+                            training->test.source ? training->test.source->count : 0,
+                            device->backend->on_host,
+                            device->precision};
+    static const char *const names[] = {"network",   "seed",   "training data",
+                                        "test data", "device", "precision"};
+    uint64_t first[LACE_COUNT_OF(own)];
+    memcpy(first, own, sizeof own);
+    LACE_TRY(lace_team_broadcast(&training->team, first, sizeof first));
+    for (int i = 0; i < LACE_COUNT_OF(own); i++)
+        if (own[i] != first[i])
+            return LACE_FAIL(LACE_ERROR_DATA, "differs from rank 0 in its %s", names[i]);
+    return LACE_OK;
+}
+
+static lace_status join_exchange(lace_training *training) {
+    LACE_TRY(check_same_as_first(training));
+    LACE_TRY(lace_exchange_create(&training->team, training->engine, &training->job.warnings,
+                                  &training->exchange));
+    lace_learner_share(training->learner, training->exchange);
+    return lace_exchange_weights(training->exchange);
+}
+
+static lace_status open_device(lace_training *training) {
+    const int32_t own_samples = (int32_t)lace_divide_up(training->batch_size, training->team.size);
+    LACE_TRY(lace_engine_create(training->train.model, &training->job.compute, &training->engine));
+    LACE_TRY_IN(lace_learner_create(training->engine, &training->learner), "%s",
+                training->blueprint.name);
+    if (training->team.mpi) LACE_TRY(join_exchange(training));
+    LACE_TRY(
+        lace_pipeline_create(training->engine, &training->train, own_samples, &training->pipeline));
+    if (training->held_out) LACE_TRY(open_own_part(training, false, &training->validation));
+    return training->test.source ? open_own_part(training, true, &training->testing) : LACE_OK;
+}
+
+static void close_device(lace_training *training) {
+    lace_exchange_free(training->exchange);
+    lace_sweep_close(&training->validation);
+    lace_sweep_close(&training->testing);
+    lace_pipeline_free(training->pipeline);
+    lace_learner_free(training->learner);
+    lace_engine_free(training->engine);
+}
+
+/* The first checkpoint shows that the folder can take one, before any time is spent. */
+static lace_status save_first(lace_training *training, bool afresh) {
+    if (training->team.rank > 0) return LACE_OK;
+    LACE_TRY(lace_training_save(training));
+    if (afresh) lace_run_folder_clear(&training->folder);
+    return lace_run_folder_check_room(&training->folder, training->train.model);
+}
+
+static lace_status start_afresh(lace_training *training) {
+    if (training->options.start_from) LACE_TRY(copy_first_layers(training));
+    LACE_TRY(open_device(training));
+    LACE_TRY(lace_training_rescale(training));
+    return save_first(training, true);
+}
+
+static bool is_finished(const lace_training *training) {
+    return training->outcome && lace_training_over(training) &&
+           training->folder.held[LACE_FILE_MODEL];
+}
+
+static lace_status take_up(lace_training *training, lace_checkpoint *checkpoint) {
+    LACE_TRY(lace_checkpoint_read(&training->folder, &training->team, checkpoint));
+    LACE_TRY(lace_training_restore(training, checkpoint));
+    if (is_finished(training)) return LACE_OK;
+    json_decref(training->outcome);
+    training->outcome = NULL;
+    LACE_TRY(open_device(training));
+    if (checkpoint->learner_count != lace_learner_state_count(training->learner))
+        return LACE_FAIL(LACE_ERROR_DATA, "%s: the optimiser's state does not fit the network",
+                         training->folder.paths[LACE_FILE_CHECKPOINT]);
+    LACE_TRY(lace_learner_state_set(training->learner, checkpoint->learner));
+    return save_first(training, false);
+}
+
+static lace_status start(lace_training *training) {
+    if (!training->options.resume || !training->folder.held[LACE_FILE_CHECKPOINT])
+        return start_afresh(training);
+    lace_checkpoint checkpoint = {0};
+    const lace_status status = take_up(training, &checkpoint);
+    lace_checkpoint_free(&checkpoint);
+    return status;
+}
+
+static lace_status announce(lace_training *training) {
+    json_t *figures = training->job.result;
+    LACE_TRY(lace_put_device(figures, lace_engine_device(training->engine)));
+    if (training->exchange) {
+        LACE_TRY(lace_put_count(figures, "processes", training->team.size));
+        LACE_TRY(lace_put_text(figures, "exchange", lace_exchange_name(training->exchange)));
+    }
+    LACE_TRY(lace_put_count(figures, "parameters", lace_learnt_parameters(training->train.model)));
+    LACE_TRY(lace_put_count(figures, "samples", training->sample_count));
+    LACE_TRY(lace_put_count(figures, "held_out", training->held_out));
+    LACE_TRY(lace_put_count(figures, "epochs", training->settings.epochs));
+    LACE_TRY(lace_put_count(figures, "step", training->step));
+    return lace_job_report(&training->job, "start", 0, training->visits, figures);
+}
+
+/* Saves what can be saved of a run that cannot go on, and says where it is. */
+static lace_status stop_early(lace_training *training, lace_status status) {
+    if (status == LACE_ERROR_DIVERGED) return lace_training_salvage(training);
+    if (status != LACE_ERROR_INTERRUPTED) return status;
+    LACE_TRY(lace_training_save(training));
+    return LACE_FAIL(status, "interrupted after step %lld; give --resume to go on from %s",
+                     (long long)training->step, training->folder.paths[LACE_FILE_CHECKPOINT]);
+}
+
+/* The run's final model, and how it does on the best data at hand. */
+typedef struct verdict {
+    lace_model *model;
+    lace_engine *engine;
+    lace_sweep sweep;
+    lace_scores scores;
+    const char *scored; /* "test", "validation" or "train"; NULL for none */
+} verdict;
+
+static lace_status judge(lace_training *training, verdict *final) {
+    final->scored = training->test.source ? "test" : training->held_out ? "validation" : "train";
+    const bool scenes = !lace_model_describe(final->model)->per_sample;
+    final->sweep = sweep_of(training, training->test.source != NULL);
+    final->sweep.stage = "test";
+    if (training->best) {
+        LACE_TRY(lace_engine_create(final->model, &training->job.compute, &final->engine));
+        final->sweep.engine = final->engine;
+    }
+    if (!final->sweep.count) {
+        lace_training_shuffle(training);
+        final->sweep.samples = training->order;
+        final->sweep.count =
+            LACE_MIN(training->sample_count, scenes ? SCORED_SCENES : SCORED_SAMPLES);
+    }
+    LACE_TRY(lace_sweep_open(&final->sweep));
+    LACE_TRY(lace_scores_gather(&final->scores, &final->sweep, LACE_DEFAULT_TOP_K));
+    json_t *figures = NULL;
+    LACE_TRY(lace_put_object(training->job.result, final->scored, &figures));
+    return lace_scores_write(&final->scores, figures);
+}
+
+static lace_status conclude(lace_training *training, verdict *final) {
+    json_t *result = training->job.result;
+    char *const *paths = training->folder.paths;
+    LACE_TRY(lace_training_model(training, &final->model));
+    if (training->best) {
+        memcpy(lace_model_values(final->model), training->best,
+               lace_model_describe(final->model)->value_count * sizeof(float));
+        LACE_TRY(lace_put_count(result, "best_epoch", training->best_epoch));
+    }
+    LACE_TRY(lace_model_save(final->model, paths[LACE_FILE_MODEL]));
+    LACE_TRY(lace_metrics_write(&training->folder, training->history));
+    LACE_TRY(lace_put_count(result, "epochs", (int64_t)json_array_size(training->history)));
+    LACE_TRY(lace_put_count(result, "step", training->step));
+    if (!training->settings.index_learning) LACE_TRY(judge(training, final));
+    const lace_report report = {.network = training->blueprint.name,
+                                .data = training->options.train,
+                                .result = result,
+                                .history = training->history,
+                                .scores = final->scored ? &final->scores : NULL,
+                                .scored = final->scored};
+    LACE_TRY(lace_report_write(&report, paths[LACE_FILE_REPORT]));
+    LACE_TRY(lace_json_made(training->outcome = json_deep_copy(result)));
+    return lace_training_save(training);
+}
+
+static lace_status run_to_the_end(lace_training *training) {
+    LACE_TRY(lace_team_agree(&training->team, announce(training)));
+    while (!lace_training_over(training)) LACE_TRY(lace_training_epoch(training));
+    if (training->team.rank > 0) return LACE_OK;
+    verdict final = {0};
+    const lace_status status = conclude(training, &final);
+    lace_scores_free(&final.scores);
+    lace_sweep_close(&final.sweep);
+    lace_engine_free(final.engine);
+    lace_model_free(final.model);
+    return status;
+}
+
+static lace_status train(lace_training *training, const lace_run_options *run,
+                         const lace_train_options *given) {
+    lace_train_options *options = &training->options;
+    LACE_TRY(lace_job_begin(&training->job, run));
+    LACE_TRY(lace_adopt_struct(options, sizeof *options, given, "lace_train_options"));
+    LACE_TRY(check_options(options));
+    if (options->use_mpi) LACE_TRY(lace_team_join(&training->team));
+    lace_team_place(&training->team, training->job.threads_given, &training->job.compute);
+    LACE_TRY(lace_json_made(training->history = json_array()));
+    LACE_TRY(open_data(training));
+    LACE_TRY(lace_training_plan(training));
+    LACE_TRY(lace_run_folder_claim(&training->folder, options, &training->team));
+    LACE_TRY(lace_team_agree(&training->team, start(training)));
+
+    json_t *result = training->job.result;
+    if (is_finished(training)) {
+        LACE_TRY(lace_json_made(json_object_update(result, training->outcome) ? NULL : result));
+    } else {
+        const lace_status status = run_to_the_end(training);
+        if (status != LACE_OK) return stop_early(training, status);
+    }
+    LACE_TRY(lace_put_text(result, "model", training->folder.paths[LACE_FILE_MODEL]));
+    LACE_TRY(lace_put_text(result, "report", training->folder.paths[LACE_FILE_REPORT]));
+    return lace_json_set(result, "history", json_incref(training->history));
+}
+
+lace_status lace_run_train(const lace_run_options *run, const lace_train_options *options,
+                           char **result) {
+    lace_training training = {.team = LACE_ALONE};
+    const lace_status status = train(&training, run, options);
+    close_device(&training);
+    lace_team_leave(&training.team, status);
+    lace_model_free(training.saved.model);
+    lace_model_free(training.saved_before.model);
+    json_decref(training.history);
+    json_decref(training.outcome);
+    lace_free(training.best);
+    lace_free(training.order);
+    lace_free(training.samples);
+    lace_dataset_free(&training.train);
+    lace_dataset_free(&training.test);
+    lace_blueprint_free(&training.blueprint);
+    lace_run_folder_close(&training.folder);
+    return lace_job_end(&training.job, status, result);
+}

@@ -1,0 +1,116 @@
+#include "datasets/dataset.h"
+
+#include "datasets/open.h"
+
+#include <stdio.h>
+#include <string.h>
+
+static const json_t *input_of(const lace_model *model) {
+    return json_object_get(lace_model_json(model), "input");
+}
+
+lace_status lace_dataset_open(lace_job *job, const char *path, const json_t *network, bool training,
+                              lace_dataset *dataset) {
+    if (!path) return LACE_FAIL(LACE_ERROR_ARGUMENT, "no data are named");
+    const lace_open_options options = {.format = job->run.format,
+                                       .training = training,
+                                       .input = json_object_get(network, "input"),
+                                       .label_column = job->run.label_column,
+                                       .weight_column = job->run.weight_column,
+                                       .target_columns = job->run.target_columns,
+                                       .warnings = job->warnings};
+    return lace_source_open(path, &options, &dataset->source);
+}
+
+static lace_status list_classes(lace_dataset *dataset) {
+    const json_t *names = json_object_get(lace_model_json(dataset->model), "classes");
+    for (size_t i = 0; i < json_array_size(names); i++) {
+        const json_t *name = json_array_get(names, i);
+        if (!json_is_string(name) || lace_names_find(&dataset->classes, json_string_value(name),
+                                                     json_string_length(name)) >= 0)
+            return LACE_FAIL(LACE_ERROR_DATA, "the network's \"classes\" must be distinct strings");
+        LACE_TRY(lace_names_add(&dataset->classes, json_string_value(name),
+                                json_string_length(name), NULL));
+    }
+    dataset->named = dataset->classes.count > 0;
+    const int32_t count = lace_class_count(lace_model_describe(dataset->model)->outputs);
+    for (int32_t i = dataset->classes.count; i < count; i++) {
+        char number[sizeof "-2147483648"];
+        const int length = snprintf(number, sizeof number, "%d", i);
+        LACE_TRY(lace_names_add(&dataset->classes, number, length, NULL));
+    }
+    return LACE_OK;
+}
+
+lace_status lace_dataset_bind(lace_dataset *dataset, const lace_model *model) {
+    const lace_model_info *info = lace_model_describe(model);
+    const char *path = dataset->source->path;
+    dataset->model = lace_model_retain(model);
+    LACE_TRY(lace_encoder_create(input_of(model), &info->field, info->simplex, dataset->source,
+                                 &dataset->encoder));
+    if (dataset->source->count > 0 && dataset->encoder->channels != info->channels)
+        return LACE_FAIL(LACE_ERROR_DATA, "%s: gives %d channels, but the network takes %d", path,
+                         dataset->encoder->channels, info->channels);
+    return list_classes(dataset);
+}
+
+lace_status lace_dataset_open_for(lace_job *job, const char *path, const lace_model *model,
+                                  lace_dataset *dataset) {
+    LACE_TRY(lace_dataset_open(job, path, lace_model_json(model), false, dataset));
+    return lace_dataset_bind(dataset, model);
+}
+
+void lace_dataset_free(lace_dataset *dataset) {
+    lace_names_free(&dataset->classes);
+    lace_encoder_free(dataset->encoder);
+    if (dataset->source) lace_source_free(dataset->source);
+    lace_model_free(dataset->model);
+    *dataset = (lace_dataset){0};
+}
+
+lace_status lace_dataset_batcher(const lace_dataset *dataset, int threads, lace_batcher **batcher) {
+    static const lace_names unnamed = {0};
+    const lace_names *classes = dataset->named ? &dataset->classes : &unnamed;
+    return lace_batcher_create(dataset->source, dataset->encoder, input_of(dataset->model),
+                               dataset->labelled ? classes : NULL, threads, batcher);
+}
+
+static const char *how_to_label(lace_raw_kind kind, bool per_sample) {
+    if (kind == LACE_RAW_EVENT)
+        return "; name their column with --label, or the targets with --target";
+    if (kind == LACE_RAW_CLOUD && !per_sample)
+        return "; points need a value named \"label\" (in text, by a first line of names) or a "
+               "label file beside them";
+    return "";
+}
+
+lace_status lace_dataset_fail_all_ignored(const lace_dataset *dataset) {
+    return LACE_FAIL(LACE_ERROR_DATA, "%s: every label is one to ignore%s", dataset->source->path,
+                     dataset->encoder->classes.count ? ", as the network's \"labels\" lack its id"
+                                                     : "");
+}
+
+lace_status lace_dataset_use_labels(lace_dataset *dataset) {
+    const lace_source *source = dataset->source;
+    const lace_model_info *info = lace_model_describe(dataset->model);
+    const bool per_row = source->labelling == LACE_LABEL_PER_ROW;
+    if (source->count == 0) return LACE_FAIL(LACE_ERROR_DATA, "%s: has no samples", source->path);
+    if (source->labelling == LACE_UNLABELLED)
+        return LACE_FAIL(LACE_ERROR_DATA, "%s: has no labels%s", source->path,
+                         how_to_label(source->kind, info->per_sample));
+    if (per_row == info->per_sample)
+        return LACE_FAIL(LACE_ERROR_DATA,
+                         "%s: has a label for each %s, but the network answers for each %s",
+                         source->path, per_row ? "row" : "sample", per_row ? "sample" : "row");
+    if (source->labelling == LACE_TARGETS_PER_SAMPLE &&
+        dataset->encoder->target_count != info->outputs)
+        return LACE_FAIL(LACE_ERROR_DATA, "%s: has %d targets, but the network has %d outputs",
+                         source->path, dataset->encoder->target_count, info->outputs);
+    dataset->labelled = true;
+    return LACE_OK;
+}
+
+const char *lace_dataset_file(const lace_dataset *dataset, int64_t sample) {
+    const lace_source *source = dataset->source;
+    return source->file ? source->file(source, sample) : source->path;
+}

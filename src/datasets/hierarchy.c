@@ -1,0 +1,221 @@
+/* Class hierarchies in files: "parent child" lists, darknet's .tree, and nested folders. */
+#include "data/tree.h"
+
+#include "base/file.h"
+#include "base/path.h"
+#include "datasets/listing.h"
+#include "datasets/open.h"
+
+#include <string.h>
+
+enum { NO_PARENT = -1, UNPLACED = -1, ON_TRAIL = -2, CYCLE_NAMES_SHOWN = 12 };
+
+/* The nodes as the file gives them: in any order, and perhaps with a cycle. */
+typedef struct loose_node {
+    int32_t name, parent;
+    int32_t placed; /* its number in the tree */
+} loose_node;
+
+typedef struct loose_tree {
+    lace_names names;
+    loose_node *nodes;
+    int32_t count;
+    int64_t capacity;
+    bool keep_first_parent;
+} loose_tree;
+
+static const char *name_of(const loose_tree *loose, int32_t node) {
+    return loose->names.items[loose->nodes[node].name];
+}
+
+static lace_status add_node(loose_tree *loose, int32_t name, int32_t parent) {
+    LACE_RESERVE(loose->nodes, loose->capacity, loose->count + 1);
+    loose->nodes[loose->count++] = (loose_node){name, parent, UNPLACED};
+    return LACE_OK;
+}
+
+/* In a list of pairs a name is a node, so the two have the same number. */
+static lace_status node_named(loose_tree *loose, lace_span name, int32_t *node) {
+    LACE_TRY(lace_class_add(&loose->names, name, node));
+    return *node == loose->count ? add_node(loose, *node, NO_PARENT) : LACE_OK;
+}
+
+static lace_status add_pair(loose_tree *loose, const lace_span *pair) {
+    int32_t parent = 0, child = 0;
+    LACE_TRY(node_named(loose, pair[0], &parent));
+    LACE_TRY(node_named(loose, pair[1], &child));
+    const int32_t earlier = loose->nodes[child].parent;
+    if (earlier == NO_PARENT) loose->nodes[child].parent = parent;
+    if (earlier == NO_PARENT || earlier == parent || loose->keep_first_parent) return LACE_OK;
+    return LACE_FAIL(
+        LACE_ERROR_DATA,
+        "\"%s\" has a second parent, \"%s\", after \"%s\"; --keep-first-parent accepts "
+        "a hierarchy that is not a tree",
+        name_of(loose, child), name_of(loose, parent), name_of(loose, earlier));
+}
+
+static lace_status add_darknet_line(loose_tree *loose, const lace_span *pair) {
+    int64_t parent = 0;
+    int32_t name = 0;
+    if (!lace_span_integer(pair[1], &parent) || parent < NO_PARENT || parent > INT32_MAX)
+        return LACE_FAIL(LACE_ERROR_DATA,
+                         "expected the parent's line from 0, or -1, found \"%.*s\"",
+                         LACE_SPAN_ARGS(pair[1]));
+    LACE_TRY(lace_class_add(&loose->names, pair[0], &name));
+    return add_node(loose, name, (int32_t)parent);
+}
+
+/* Takes a name, perhaps in quotes, off `rest`. */
+static lace_span take_name(lace_span *rest, char separator) {
+    *rest = lace_span_trim(*rest);
+    lace_span name = *rest;
+    const size_t length = (size_t)(rest->end - rest->begin);
+    const char *quote =
+        length > 1 && *name.begin == '"' ? memchr(name.begin + 1, '"', length - 1) : NULL;
+    const char *from = quote ? quote : name.begin;
+    const char *end = memchr(from, separator, (size_t)(rest->end - from));
+    rest->begin = end ? end + 1 : rest->end;
+    if (quote) return (lace_span){name.begin + 1, quote};
+    return lace_span_trim((lace_span){name.begin, end ? end : name.end});
+}
+
+/* Tabs, semicolons or commas part the two names if the line has any, so names may hold spaces. */
+static bool split_pair(lace_span line, lace_span *pair) {
+    for (const char *separator = "\t;, "; *separator; separator++) {
+        lace_span rest = line;
+        pair[0] = take_name(&rest, *separator);
+        pair[1] = take_name(&rest, *separator);
+        if (pair[0].begin == pair[0].end || pair[1].begin == pair[1].end) continue;
+        lace_span extra;
+        return !lace_span_word(&rest, ",;", &extra) || *extra.begin == '#';
+    }
+    return false;
+}
+
+static lace_status read_lines(const char *path, const lace_buffer *contents, loose_tree *loose) {
+    bool darknet = lace_path_has_suffix(path, ".tree");
+    lace_lines lines = lace_lines_of(contents->data, contents->size);
+    for (lace_span line, word, pair[2]; lace_lines_next(&lines, &line);) {
+        lace_span rest = line;
+        if (!lace_span_word(&rest, ",;", &word) || *word.begin == '#') continue;
+        if (!split_pair(line, pair))
+            return LACE_FAIL(LACE_ERROR_DATA, "line %lld: expected two names, found \"%.*s\"",
+                             (long long)lines.number, LACE_SPAN_ARGS(line));
+        if (loose->count == 0) {
+            if (lace_span_is(pair[0], "parent") && lace_span_is(pair[1], "child")) continue;
+            int64_t number = 0;
+            darknet = lace_span_integer(pair[1], &number) && (darknet || number == NO_PARENT);
+        }
+        LACE_TRY_IN(darknet ? add_darknet_line(loose, pair) : add_pair(loose, pair), "line %lld",
+                    (long long)lines.number);
+    }
+    return loose->count > 0 ? LACE_OK : LACE_FAIL(LACE_ERROR_DATA, "it holds no nodes");
+}
+
+static lace_status fail_cycle(const loose_tree *loose, int32_t start) {
+    lace_buffer names = {0};
+    int32_t length = 0, node = start;
+    do {
+        if (length++ < CYCLE_NAMES_SHOWN)
+            lace_buffer_print(&names, "%s is under ", name_of(loose, node));
+        node = loose->nodes[node].parent;
+    } while (node != start);
+    lace_buffer_print(&names, "%s", length > CYCLE_NAMES_SHOWN ? "..." : name_of(loose, start));
+    const lace_status status =
+        names.status
+            ? names.status
+            : LACE_FAIL(LACE_ERROR_DATA, "there is a cycle of length %d: %s", length, names.data);
+    lace_buffer_free(&names);
+    return status;
+}
+
+/* Climbs from each node to one that is in the tree, then adds the trail from the top down. */
+static lace_status place_nodes(loose_tree *loose, int32_t *trail, lace_tree *tree) {
+    loose_node *nodes = loose->nodes;
+    for (int32_t start = 0; start < loose->count; start++) {
+        int32_t length = 0, node = start;
+        for (; node != NO_PARENT && nodes[node].placed == UNPLACED; node = nodes[node].parent) {
+            nodes[node].placed = ON_TRAIL;
+            trail[length++] = node;
+        }
+        if (node != NO_PARENT && nodes[node].placed == ON_TRAIL) return fail_cycle(loose, node);
+        for (int32_t parent = node == NO_PARENT ? 0 : nodes[node].placed; length > 0;) {
+            node = trail[--length];
+            LACE_TRY(lace_tree_add_child(tree, parent, name_of(loose, node), &nodes[node].placed));
+            parent = nodes[node].placed;
+        }
+    }
+    return LACE_OK;
+}
+
+static lace_status build(loose_tree *loose, lace_tree **tree) {
+    int32_t roots = 0, root = 0;
+    for (int32_t i = 0; i < loose->count; i++) {
+        const int32_t parent = loose->nodes[i].parent;
+        if (parent >= loose->count)
+            return LACE_FAIL(LACE_ERROR_DATA, "\"%s\" has the parent %d, but there are %d nodes",
+                             name_of(loose, i), parent, loose->count);
+        if (parent != NO_PARENT) continue;
+        roots++;
+        root = i;
+    }
+    if (roots == 1) loose->nodes[root].placed = 0;
+    LACE_TRY(lace_tree_create(roots == 1 ? name_of(loose, root) : LACE_COMMON_ROOT, tree));
+    int32_t *trail = NULL;
+    LACE_NEW(trail, loose->count);
+    const lace_status status = place_nodes(loose, trail, *tree);
+    lace_free(trail);
+    return status;
+}
+
+static lace_status load_file(const char *path, bool keep_first_parent, lace_tree **tree) {
+    lace_buffer contents = {0};
+    LACE_TRY(lace_file_read_text(path, &contents));
+    loose_tree loose = {.keep_first_parent = keep_first_parent};
+    lace_status status = read_lines(path, &contents, &loose);
+    if (status == LACE_OK) status = build(&loose, tree);
+    if (status != LACE_OK) lace_error_prefix("%s", path);
+    lace_names_free(&loose.names);
+    lace_free(loose.nodes);
+    lace_buffer_free(&contents);
+    return status;
+}
+
+static lace_status load_bare_folders(const char *path, lace_tree **tree) {
+    lace_names folders = {0};
+    lace_status status = lace_listing_subfolders(path, &folders);
+    if (status == LACE_OK && folders.count == 0)
+        status = LACE_FAIL(LACE_ERROR_DATA, "%s: it holds no class folders", path);
+    if (status == LACE_OK) status = lace_tree_of_paths(&folders, tree);
+    lace_names_free(&folders);
+    return status;
+}
+
+/* The classes are those that training on the folder would find, or without data, its folders. */
+static lace_status load_folder(const char *path, lace_tree **tree) {
+    lace_source *source = NULL;
+    lace_status status = lace_source_open(path, &(lace_open_options){.training = true}, &source);
+    if (source && source->tree) {
+        *tree = source->tree;
+        source->tree = NULL;
+    } else if (source && source->classes.count > 0) {
+        status = lace_tree_of_paths(&source->classes, tree);
+    } else if (status != LACE_ERROR_MEMORY) {
+        status = load_bare_folders(path, tree);
+    }
+    lace_source_free(source);
+    return status;
+}
+
+lace_status lace_tree_load(const char *path, bool keep_first_parent, lace_tree **tree) {
+    if (!path || !tree)
+        return LACE_FAIL(LACE_ERROR_ARGUMENT, "lace_tree_load: an argument is NULL");
+    *tree = NULL;
+    const lace_status status = lace_path_is_folder(path) ? load_folder(path, tree)
+                                                         : load_file(path, keep_first_parent, tree);
+    if (status != LACE_OK) {
+        lace_tree_free(*tree);
+        *tree = NULL;
+    }
+    return status;
+}

@@ -1,0 +1,34 @@
+/* Writes every point of a cloud, in order, with a class: as .label, LAS or coloured PLY. */
+#ifndef LACE_FORMATS_CLOUDS_CLOUD_WRITER_H
+#define LACE_FORMATS_CLOUDS_CLOUD_WRITER_H
+
+#include "data/encoders/label_map.h"
+#include "formats/clouds/cloud_reader.h"
+
+/* What a header must say before the points. Start from {0}. */
+typedef struct lace_cloud_summary {
+    int64_t points, finite;
+    double low[3], high[3];
+    bool has_intensity, has_colors;
+} lace_cloud_summary;
+
+void lace_cloud_summary_add(lace_cloud_summary *summary, const lace_shape *chunk);
+
+typedef struct lace_labelled_cloud {
+    lace_cloud_reader *reader;
+    lace_cloud_summary summary;
+    int32_t class_count;
+    const lace_class_mark *marks;
+    /* Gives the classes of each chunk in turn; -1 for none, which is written as id 0. */
+    lace_status (*classify)(void *context, const lace_shape *chunk, int32_t *classes);
+    void *context;
+} lace_labelled_cloud;
+
+/* Whether the name ends as a labelled cloud's does. */
+bool lace_cloud_writer_suits(const char *path);
+/* Finds what would stop the writing, before any work is done. Needs only the reader and marks. */
+lace_status lace_cloud_writer_check(const char *path, const lace_labelled_cloud *cloud);
+/* Writes whole or not at all. */
+lace_status lace_cloud_write(const char *path, const lace_labelled_cloud *cloud);
+
+#endif

@@ -1,0 +1,136 @@
+/* Choosing the dots of a drawing, and their colours. */
+#include "report/drawing.h"
+
+#include "data/encoders/cloud_encoder.h"
+
+#include <math.h>
+#include <string.h>
+
+static const lace_color WHITE = {{255, 255, 255}}, INK = {{20, 30, 60}}, NEGATIVE = {{200, 50, 30}};
+static const lace_color SITE = {{50, 110, 190}}, UNKNOWN = {{190, 190, 190}};
+/* Even the weakest feature shows that its site is active. */
+static const double FAINTEST = 0.12;
+
+static lace_color color_of(lace_class_mark mark) {
+    return (lace_color){{mark.color[0], mark.color[1], mark.color[2]}};
+}
+
+lace_color lace_class_color(const lace_dataset *dataset, int32_t class) {
+    if (class < 0) return UNKNOWN;
+    const lace_encoder *encoder = dataset->encoder;
+    const lace_label_map *map =
+        encoder->type == &lace_cloud_encoder ? lace_cloud_label_map(encoder) : NULL;
+    return color_of(map && class < map->class_count ? map->marks[class]
+                                                    : lace_class_mark_of(class));
+}
+
+static lace_status begin(const lace_dataset *dataset, const lace_field *field, int64_t count,
+                         lace_pool *pool, lace_drawing *drawing) {
+    *drawing = (lace_drawing){.field = *field,
+                              .simplex = dataset->encoder->simplex,
+                              .scene = dataset->source->kind == LACE_RAW_CLOUD,
+                              .count = count};
+    LACE_TAKE(pool, drawing->dots, count);
+    memset(drawing->dots, 0, count * sizeof *drawing->dots);
+    return LACE_OK;
+}
+
+static void color_by_last_axis(lace_drawing *drawing) {
+    const int axis = drawing->field.dims - 1;
+    double low = INFINITY, high = -INFINITY;
+    for (int64_t i = 0; i < drawing->count; i++) {
+        low = fmin(low, drawing->dots[i].at[axis]);
+        high = fmax(high, drawing->dots[i].at[axis]);
+    }
+    static const lace_color first = {{30, 80, 200}}, last = {{250, 180, 20}};
+    for (lace_dot *dot = drawing->dots; dot < drawing->dots + drawing->count; dot++)
+        dot->color = lace_color_mix(first, last, (dot->at[axis] - low) / fmax(high - low, 1));
+}
+
+lace_status lace_drawing_of_sites(const lace_dataset *dataset, const lace_field *field,
+                                  const int32_t *coords, int64_t count, lace_pool *pool,
+                                  lace_drawing *drawing) {
+    LACE_TRY(begin(dataset, field, count, pool, drawing));
+    for (int64_t row = 0; row < count; row++) {
+        drawing->dots[row].color = SITE;
+        for (int axis = 0; axis < field->dims; axis++)
+            drawing->dots[row].at[axis] = coords[row * (1 + field->dims) + 1 + axis];
+    }
+    if (field->dims == LACE_MAX_DIMS) color_by_last_axis(drawing);
+    return LACE_OK;
+}
+
+static void place_dot(const lace_batch *batch, const lace_field *field, int64_t row,
+                      lace_dot *dot) {
+    int64_t rest = row; /* of a dense batch */
+    for (int axis = field->dims - 1; axis >= 0; axis--) {
+        const int64_t at = row * (1 + field->dims) + 1 + axis;
+        if (batch->coords) {
+            dot->at[axis] = batch->coords[at];
+        } else if (batch->points) {
+            dot->at[axis] = floor(batch->points[at] / batch->voxel);
+        } else {
+            dot->at[axis] = (double)(rest % field->size[axis]);
+            rest /= field->size[axis];
+        }
+    }
+}
+
+/* Each channel's range over the sample. */
+typedef struct range {
+    float low, high;
+} range;
+
+static lace_color photo_color(const float *features, const range *ranges) {
+    const double low = fminf(fminf(fminf(ranges[0].low, ranges[1].low), ranges[2].low), 0);
+    const double high = fmaxf(fmaxf(ranges[0].high, ranges[1].high), ranges[2].high);
+    lace_color color;
+    for (int c = 0; c < 3; c++)
+        color.rgb[c] = (uint8_t)(UINT8_MAX * fmin(fmax((features[c] - low) / (high - low), 0), 1));
+    return color;
+}
+
+static double strength(float feature, range span) {
+    return fmaxf(fabsf(feature) / fmaxf(fabsf(span.low), fabsf(span.high)), 0); /* 0 for NaN */
+}
+
+/* One channel is ink. Of several, each has a hue, and the strongest that varies prevails. */
+static lace_color feature_color(const float *features, const range *ranges, int32_t channels) {
+    if (channels == 1)
+        return lace_color_mix(WHITE, features[0] < 0 ? NEGATIVE : INK,
+                              FAINTEST + strength(features[0], ranges[0]));
+    lace_color color = INK;
+    double total = 0;
+    for (int32_t c = 0; c < channels; c++) {
+        const double weight = pow(strength(features[c], ranges[c]), 4);
+        if (ranges[c].low == ranges[c].high || weight == 0) continue;
+        total += weight;
+        color = lace_color_mix(color, color_of(lace_class_mark_of(c)), weight / total);
+    }
+    return color;
+}
+
+lace_status lace_drawing_of_sample(const lace_dataset *dataset, const lace_batch *batch,
+                                   lace_pool *pool, lace_drawing *drawing) {
+    const lace_field *field = &dataset->encoder->field;
+    const int32_t channels = batch->channels;
+    LACE_TRY(begin(dataset, field, batch->feature_rows, pool, drawing));
+    range *ranges = NULL;
+    LACE_TAKE(pool, ranges, channels);
+    for (int32_t c = 0; c < channels; c++) ranges[c] = (range){INFINITY, -INFINITY};
+    for (int64_t i = 0; i < drawing->count * channels; i++) {
+        range *span = &ranges[i % channels];
+        *span =
+            (range){fminf(span->low, batch->features[i]), fmaxf(span->high, batch->features[i])};
+    }
+    const bool photo = dataset->source->kind == LACE_RAW_IMAGE && channels == 3;
+    for (int64_t row = 0; row < drawing->count; row++) {
+        const float *features = batch->features + row * channels;
+        place_dot(batch, field, row, &drawing->dots[row]);
+        drawing->dots[row].color =
+            photo ? photo_color(features, ranges) : feature_color(features, ranges, channels);
+    }
+    if (field->dims == LACE_MAX_DIMS || (field->dims == 3 && drawing->scene))
+        color_by_last_axis(drawing);
+    return LACE_OK;
+}

@@ -1,0 +1,271 @@
+#include "report/scores.h"
+
+#include "base/order.h"
+#include "train/settings.h"
+
+#include <float.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { MOST_CONFUSION_CLASSES = 1000 };
+
+int32_t lace_best_class(const float *outputs, int32_t count) {
+    if (count == 1) return isnan(outputs[0]) ? -1 : outputs[0] > 0.5F;
+    int32_t best = 0;
+    for (int32_t c = 1; c < count; c++)
+        if (outputs[c] > outputs[best]) best = c;
+    return isnan(outputs[best]) ? -1 : best;
+}
+
+bool lace_model_gives_probabilities(const lace_model *model) {
+    const lace_model_info *info = lace_model_describe(model);
+    const char *activation = lace_model_layer(model, info->layer_count - 1).activation;
+    return !strcmp(activation, info->outputs == 1 ? "sigmoid" : "softmax");
+}
+
+static double surprise(double probability) {
+    return -log(probability < FLT_MIN ? FLT_MIN : probability);
+}
+
+static float class_score(const lace_scores *scores, const float *outputs, int32_t class) {
+    if (scores->outputs > 1) return outputs[class];
+    return class == 1 ? outputs[0] : 1.0F - outputs[0];
+}
+
+/* The loss that training uses, without its class weights. `targets` is NULL for a label. */
+static double item_loss(const lace_scores *scores, const float *outputs, const float *targets,
+                        int32_t label) {
+    if (scores->loss_kind == LACE_LOSS_SOFTMAX && !targets) return surprise(outputs[label]);
+    double sum = 0;
+    for (int32_t c = 0; c < scores->outputs; c++) {
+        const double wanted = targets ? targets[c] : scores->outputs == 1 ? label : c == label;
+        sum += scores->loss_kind == LACE_LOSS_SQUARED
+                   ? (outputs[c] - wanted) * (outputs[c] - wanted)
+                   : wanted * surprise(outputs[c]) + (1 - wanted) * surprise(1.0 - outputs[c]);
+    }
+    return sum / scores->outputs;
+}
+
+static void note_mistake(lace_scores *scores, lace_mistake mistake) {
+    const float margin = mistake.guess_score - mistake.truth_score;
+    int32_t place = scores->worst_count;
+    while (place > 0 &&
+           margin > scores->worst[place - 1].guess_score - scores->worst[place - 1].truth_score)
+        place--;
+    if (place == LACE_WORST_MISTAKES) return;
+    scores->worst_count = LACE_MIN(scores->worst_count + 1, LACE_WORST_MISTAKES);
+    memmove(&scores->worst[place + 1], &scores->worst[place],
+            (scores->worst_count - 1 - place) * sizeof mistake);
+    scores->worst[place] = mistake;
+}
+
+static void score_levels(lace_scores *scores, const float *outputs, int32_t label, double weight) {
+    lace_class_tree *tree = &scores->tree;
+    lace_class_tree_weigh(tree, outputs);
+    lace_class_tree_best(tree, scores->level_best);
+    int32_t node = label;
+    for (int32_t depth = tree->depth; depth > 0; depth--) {
+        if (tree->depths[node] > depth) node = tree->parents[node];
+        if (scores->level_best[depth] == node) scores->level_hits[depth] += weight;
+    }
+}
+
+/* Ties go to the earlier class, as they do for the guess. */
+static bool in_top(const lace_scores *scores, const float *outputs, int32_t label) {
+    int32_t ahead = 0;
+    for (int32_t c = 0; c < scores->outputs; c++)
+        ahead += c < label ? !(outputs[c] < outputs[label]) : !(outputs[c] <= outputs[label]);
+    return ahead < scores->top_k;
+}
+
+/* `sample` is -1 for a row within a sample. */
+static lace_status score_label(lace_scores *scores, const float *outputs, int32_t label,
+                               double weight, int64_t sample) {
+    const int32_t guess = lace_best_class(outputs, scores->outputs);
+    scores->loss += weight * item_loss(scores, outputs, NULL, label);
+    scores->hits += guess == label ? weight : 0;
+    scores->counts[label].truths++;
+    scores->counts[label].hits += guess == label;
+    if (guess >= 0) scores->counts[guess].guesses++;
+    if (!scores->top_k) return LACE_OK;
+
+    const float truth_score = class_score(scores, outputs, label);
+    scores->nll += weight * surprise(truth_score);
+    if (scores->classes > 2 && in_top(scores, outputs, label)) scores->top_hits += weight;
+    if (scores->confusion && guess >= 0) scores->confusion[label * scores->classes + guess]++;
+    if (scores->tree.nodes && guess >= 0) score_levels(scores, outputs, label, weight);
+    if (sample < 0) return LACE_OK;
+    if (guess >= 0 && guess != label)
+        note_mistake(scores, (lace_mistake){sample, label, guess, truth_score,
+                                            class_score(scores, outputs, guess)});
+    if (scores->classes != 2) return LACE_OK;
+    LACE_RESERVE(scores->ranked, scores->ranked_capacity, scores->ranked_count + 1);
+    scores->ranked[scores->ranked_count++] =
+        (lace_ranked_item){class_score(scores, outputs, 1), (float)weight, label == 1};
+    return LACE_OK;
+}
+
+static void score_targets(lace_scores *scores, const float *outputs, const float *targets,
+                          double weight) {
+    scores->loss += weight * item_loss(scores, outputs, targets, -1);
+    for (int32_t c = 0; c < scores->outputs; c++) {
+        const double error = (double)outputs[c] - targets[c];
+        scores->squares += weight * error * error / scores->outputs;
+    }
+}
+
+static lace_status take(void *context, const lace_answers *answers) {
+    lace_scores *scores = context;
+    scores->samples += answers->samples;
+    scores->dropped += answers->dropped;
+    for (int64_t row = 0; row < answers->rows; row++) {
+        const float *outputs = answers->values + row * scores->outputs;
+        const double weight = answers->weights ? answers->weights[row] : 1;
+        const int32_t label = answers->targets ? 0 : answers->labels[row];
+        if (label < 0) continue;
+        if (label >= scores->classes)
+            return LACE_FAIL(LACE_ERROR_DATA,
+                             "%s: has the label %d, but the network has %d classes",
+                             scores->dataset->source->path, label, scores->classes);
+        scores->items++;
+        scores->weight += weight;
+        if (answers->targets)
+            score_targets(scores, outputs, answers->targets + row * scores->outputs, weight);
+        else
+            LACE_TRY(
+                score_label(scores, outputs, label, weight,
+                            answers->kind == LACE_ROW_PER_SAMPLE ? answers->indices[row] : -1));
+    }
+    return LACE_OK;
+}
+
+lace_status lace_scores_gather(lace_scores *scores, lace_sweep *sweep, int32_t top_k) {
+    const lace_dataset *dataset = sweep->dataset;
+    lace_train_settings settings;
+    LACE_TRY(lace_train_settings_read(dataset->model, &settings));
+    *scores = (lace_scores){.dataset = dataset,
+                            .outputs = sweep->channels,
+                            .classes = lace_class_count(sweep->channels),
+                            .top_k = top_k,
+                            .loss_kind = settings.loss,
+                            .probabilities = lace_model_gives_probabilities(dataset->model)};
+    LACE_NEW(scores->counts, scores->classes);
+    if (top_k && scores->classes <= MOST_CONFUSION_CLASSES)
+        LACE_NEW(scores->confusion, scores->classes * scores->classes);
+    if (top_k && scores->probabilities) {
+        LACE_TRY(lace_class_tree_open(sweep->job, dataset, &scores->tree));
+        LACE_NEW(scores->level_hits, scores->tree.depth + 1);
+        LACE_NEW(scores->level_best, 2 * (scores->tree.depth + 1));
+    }
+    return lace_sweep_run(sweep, take, scores);
+}
+
+void lace_scores_free(lace_scores *scores) {
+    lace_free(scores->counts);
+    lace_free(scores->confusion);
+    lace_class_tree_free(&scores->tree);
+    lace_free(scores->level_hits);
+    lace_free(scores->level_best);
+    lace_free(scores->ranked);
+    *scores = (lace_scores){0};
+}
+
+static bool has_targets(const lace_scores *scores) {
+    return scores->dataset->source->labelling == LACE_TARGETS_PER_SAMPLE;
+}
+
+static double mean(const lace_scores *scores, double sum) {
+    return scores->weight != 0 ? sum / scores->weight : NAN;
+}
+
+double lace_scores_loss(const lace_scores *scores) { return mean(scores, scores->loss); }
+
+double lace_scores_accuracy(const lace_scores *scores) {
+    return has_targets(scores) ? NAN : mean(scores, scores->hits);
+}
+
+static int by_score(const void *a, const void *b) {
+    return LACE_COMPARE(((const lace_ranked_item *)a)->score, ((const lace_ranked_item *)b)->score);
+}
+
+/* The weighted chance that a positive scores above a negative, ties counting half. */
+static double area_under_roc(lace_ranked_item *items, int64_t count) {
+    for (int64_t i = 0; i < count; i++)
+        if (isnan(items[i].score)) return NAN;
+    qsort(items, count, sizeof *items, by_score);
+    double negatives = 0, positives = 0, area = 0;
+    for (int64_t first = 0, end = 0; first < count; first = end) {
+        double tied[2] = {0, 0};
+        for (; end < count && items[end].score == items[first].score; end++)
+            tied[items[end].positive] += items[end].weight;
+        area += tied[1] * (negatives + tied[0] / 2);
+        negatives += tied[0];
+        positives += tied[1];
+    }
+    return negatives * positives != 0 ? area / (negatives * positives) : NAN;
+}
+
+static lace_status write_classes(const lace_scores *scores, json_t *result) {
+    json_t *names = NULL, *ious = NULL;
+    LACE_TRY(lace_put_figure(result, "miou", NAN)); /* keeps its place above the long lists */
+    LACE_TRY(lace_put_array(result, "classes", &names));
+    LACE_TRY(lace_put_object(result, "iou", &ious));
+    double sum = 0;
+    int32_t present = 0;
+    for (int32_t c = 0; c < scores->classes; c++) {
+        const lace_class_counts *counts = &scores->counts[c];
+        const char *name = scores->dataset->classes.items[c];
+        LACE_TRY(lace_json_append(names, json_string(name)));
+        if (!counts->truths) continue;
+        const double iou =
+            (double)counts->hits / (double)(counts->truths + counts->guesses - counts->hits);
+        LACE_TRY(lace_put_figure(ious, name, iou));
+        sum += iou;
+        present++;
+    }
+    return lace_put_figure(result, "miou", present ? sum / present : NAN);
+}
+
+static lace_status write_confusion(const lace_scores *scores, json_t *result) {
+    json_t *rows = NULL;
+    LACE_TRY(lace_put_array(result, "confusion", &rows));
+    const int64_t *cell = scores->confusion;
+    for (int32_t truth = 0; truth < scores->classes; truth++) {
+        json_t *row = json_array();
+        LACE_TRY(lace_json_append(rows, row));
+        for (int32_t guess = 0; guess < scores->classes; guess++)
+            LACE_TRY(lace_json_append(row, json_integer(*cell++)));
+    }
+    return LACE_OK;
+}
+
+static lace_status write_levels(const lace_scores *scores, json_t *result) {
+    json_t *levels = NULL;
+    LACE_TRY(lace_put_array(result, "level_accuracy", &levels));
+    for (int32_t depth = 1; depth <= scores->tree.depth; depth++)
+        LACE_TRY(lace_json_append(levels, lace_figure(mean(scores, scores->level_hits[depth]))));
+    return LACE_OK;
+}
+
+lace_status lace_scores_write(lace_scores *scores, json_t *result) {
+    LACE_TRY(lace_put_count(result, "samples", scores->samples));
+    LACE_TRY(lace_put_count(result, "scored", scores->items));
+    if (scores->dropped) LACE_TRY(lace_put_count(result, "dropped", scores->dropped));
+    LACE_TRY(lace_put_figure(result, "loss", lace_scores_loss(scores)));
+    if (has_targets(scores))
+        return lace_put_figure(result, "rmse", sqrt(mean(scores, scores->squares)));
+
+    LACE_TRY(lace_put_figure(result, "accuracy", lace_scores_accuracy(scores)));
+    if (scores->probabilities) LACE_TRY(lace_put_figure(result, "nll", mean(scores, scores->nll)));
+    if (scores->classes > 2) {
+        LACE_TRY(lace_put_count(result, "top_k", scores->top_k));
+        LACE_TRY(lace_put_figure(result, "top_k_error", 1 - mean(scores, scores->top_hits)));
+    }
+    if (scores->ranked_count)
+        LACE_TRY(
+            lace_put_figure(result, "auc", area_under_roc(scores->ranked, scores->ranked_count)));
+    if (scores->tree.nodes) LACE_TRY(write_levels(scores, result));
+    LACE_TRY(write_classes(scores, result));
+    return scores->confusion ? write_confusion(scores, result) : LACE_OK;
+}

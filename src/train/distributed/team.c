@@ -1,0 +1,192 @@
+/* Open MPI is loaded when it is needed, so lacenet builds and starts without it. Its binary
+ * interface has been the same since version 3: a handle is the address of an object. */
+#include "train/distributed/team.h"
+
+#include "backend/backend.h"
+#include "base/library.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+enum { THREAD_SERIALIZED = 2, ERROR_BYTES = 256 };
+enum { PIECE = 1 << 28 }; /* MPI counts in ints */
+#define IN_PLACE ((void *)1)
+
+typedef void *handle;
+
+typedef struct lace_mpi {
+    int (*initialized)(int *), (*finalized)(int *), (*finalize)(void);
+    int (*init_thread)(int *, char ***, int, int *);
+    int (*comm_dup)(handle, handle *), (*comm_free)(handle *);
+    int (*comm_set_errhandler)(handle, handle);
+    int (*comm_rank)(handle, int *), (*comm_size)(handle, int *);
+    int (*error_string)(int, char *, int *);
+    int (*bcast)(void *, int, handle, int, handle);
+    int (*allreduce)(const void *, void *, int, handle, handle, handle);
+    int (*iallreduce)(const void *, void *, int, handle, handle, handle, handle *);
+    int (*testall)(int, handle *, int *, void *), (*waitall)(int, handle *, void *);
+    handle world, errors_return, bytes, floats, doubles, sum;
+
+    handle comm;
+    bool started_here;
+    handle *requests;
+    int64_t request_count, request_capacity;
+} lace_mpi;
+
+#define SYMBOL(name, member)                                                                       \
+    { name, offsetof(lace_mpi, member) }
+static const lace_symbol symbols[] = {SYMBOL("MPI_Initialized", initialized),
+                                      SYMBOL("MPI_Finalized", finalized),
+                                      SYMBOL("MPI_Finalize", finalize),
+                                      SYMBOL("MPI_Init_thread", init_thread),
+                                      SYMBOL("MPI_Comm_dup", comm_dup),
+                                      SYMBOL("MPI_Comm_free", comm_free),
+                                      SYMBOL("MPI_Comm_set_errhandler", comm_set_errhandler),
+                                      SYMBOL("MPI_Comm_rank", comm_rank),
+                                      SYMBOL("MPI_Comm_size", comm_size),
+                                      SYMBOL("MPI_Error_string", error_string),
+                                      SYMBOL("MPI_Bcast", bcast),
+                                      SYMBOL("MPI_Allreduce", allreduce),
+                                      SYMBOL("MPI_Iallreduce", iallreduce),
+                                      SYMBOL("MPI_Testall", testall),
+                                      SYMBOL("MPI_Waitall", waitall),
+                                      SYMBOL("ompi_mpi_comm_world", world),
+                                      SYMBOL("ompi_mpi_errors_return", errors_return),
+                                      SYMBOL("ompi_mpi_byte", bytes),
+                                      SYMBOL("ompi_mpi_float", floats),
+                                      SYMBOL("ompi_mpi_double", doubles),
+                                      SYMBOL("ompi_mpi_op_sum", sum),
+                                      {NULL}};
+
+static lace_status check(const lace_mpi *mpi, int error) {
+    if (!error) return LACE_OK;
+    char text[ERROR_BYTES] = "";
+    int length = 0;
+    mpi->error_string(error, text, &length);
+    return LACE_FAIL(LACE_ERROR_IO, "cannot reach the other processes: %s", text);
+}
+
+static lace_status start(lace_mpi *mpi) {
+    int initialized = 0, finalized = 0, provided = 0;
+    mpi->initialized(&initialized);
+    mpi->finalized(&finalized);
+    if (finalized)
+        return LACE_FAIL(LACE_ERROR_ARGUMENT,
+                         "MPI has ended; to share several runs, call MPI_Init before the first");
+    mpi->started_here = !initialized;
+    if (!initialized)
+        LACE_TRY(check(mpi, mpi->init_thread(NULL, NULL, THREAD_SERIALIZED, &provided)));
+    LACE_TRY(check(mpi, mpi->comm_dup(mpi->world, &mpi->comm)));
+    return check(mpi, mpi->comm_set_errhandler(mpi->comm, mpi->errors_return));
+}
+
+lace_status lace_team_join(lace_team *team) {
+    *team = LACE_ALONE;
+    if (!getenv("OMPI_COMM_WORLD_SIZE")) return LACE_OK;
+    LACE_NEW(team->mpi, 1);
+    lace_mpi *mpi = team->mpi;
+    LACE_TRY_IN(lace_library_load("libmpi.so.40", symbols, mpi), "training under mpirun");
+    LACE_TRY(start(mpi));
+    LACE_TRY(check(mpi, mpi->comm_rank(mpi->comm, &team->rank)));
+    return check(mpi, mpi->comm_size(mpi->comm, &team->size));
+}
+
+static bool is_shared(lace_status status) {
+    return status == LACE_OK || status == LACE_ERROR_INTERRUPTED || status == LACE_ERROR_DIVERGED;
+}
+
+void lace_team_leave(lace_team *team, lace_status status) {
+    lace_mpi *mpi = team->mpi;
+    if (!mpi) return;
+    if (is_shared(status)) {
+        mpi->comm_free(&mpi->comm);
+        if (mpi->started_here) mpi->finalize();
+    } else if (team->size > 1) {
+        lace_error_prefix("rank %d of %d", team->rank, team->size);
+    }
+    lace_free(mpi->requests);
+    lace_free(mpi);
+    *team = LACE_ALONE;
+}
+
+static int32_t told_by_mpirun(const char *variable) {
+    const char *text = getenv(variable);
+    return text ? (int32_t)strtol(text, NULL, 10) : 0;
+}
+
+void lace_team_place(const lace_team *team, bool threads_given, lace_compute *compute) {
+    if (!team->mpi) return;
+    const int32_t neighbours = told_by_mpirun("OMPI_COMM_WORLD_LOCAL_SIZE");
+    const int32_t cores = (int32_t)sysconf(_SC_NPROCESSORS_ONLN) / LACE_MAX(neighbours, 1);
+    if (!threads_given) compute->threads = LACE_MAX(LACE_MIN(compute->threads, cores), 1);
+    if (compute->device != LACE_DEVICE_AUTO && compute->device != LACE_DEVICE_CUDA) return;
+
+    /* A scheduler may show each process only its own GPU, which is then number 0. */
+    const lace_compute own = {.device = LACE_DEVICE_CUDA,
+                              .precision = LACE_PRECISION_FP32,
+                              .gpu = compute->gpu + told_by_mpirun("OMPI_COMM_WORLD_LOCAL_RANK")};
+    lace_device device;
+    if (lace_device_open(&own, &device) == LACE_OK) compute->gpu = own.gpu;
+    lace_device_close(&device);
+}
+
+static int piece_at(int64_t first, int64_t count) { return (int)LACE_MIN(count - first, PIECE); }
+
+lace_status lace_team_sum(const lace_team *team, double *values, int64_t count) {
+    const lace_mpi *mpi = team->mpi;
+    for (int64_t first = 0; mpi && first < count; first += PIECE)
+        LACE_TRY(check(mpi, mpi->allreduce(IN_PLACE, values + first, piece_at(first, count),
+                                           mpi->doubles, mpi->sum, mpi->comm)));
+    return LACE_OK;
+}
+
+lace_status lace_team_broadcast(const lace_team *team, void *bytes, int64_t count) {
+    const lace_mpi *mpi = team->mpi;
+    for (int64_t first = 0; mpi && first < count; first += PIECE)
+        LACE_TRY(check(mpi, mpi->bcast((char *)bytes + first, piece_at(first, count), mpi->bytes, 0,
+                                       mpi->comm)));
+    return LACE_OK;
+}
+
+lace_status lace_team_broadcast_buffer(const lace_team *team, lace_buffer *buffer) {
+    LACE_TRY(lace_team_broadcast(team, &buffer->size, sizeof buffer->size));
+    LACE_RESERVE(buffer->data, buffer->capacity, buffer->size + 1);
+    buffer->data[buffer->size] = '\0';
+    return lace_team_broadcast(team, buffer->data, buffer->size);
+}
+
+lace_status lace_team_agree(const lace_team *team, lace_status status) {
+    if (!is_shared(status)) return status;
+    double votes[] = {status == LACE_ERROR_DIVERGED, status == LACE_ERROR_INTERRUPTED};
+    LACE_TRY(lace_team_sum(team, votes, LACE_COUNT_OF(votes)));
+    const lace_status agreed = votes[0] > 0   ? LACE_ERROR_DIVERGED
+                               : votes[1] > 0 ? LACE_ERROR_INTERRUPTED
+                                              : LACE_OK;
+    return agreed == status ? status : LACE_FAIL(agreed, "another process has stopped the run");
+}
+
+lace_status lace_team_begin_sum(const lace_team *team, float *values, int64_t count) {
+    lace_mpi *mpi = team->mpi;
+    for (int64_t first = 0; mpi && first < count; first += PIECE) {
+        LACE_RESERVE(mpi->requests, mpi->request_capacity, mpi->request_count + 1);
+        LACE_TRY(check(mpi, mpi->iallreduce(IN_PLACE, values + first, piece_at(first, count),
+                                            mpi->floats, mpi->sum, mpi->comm,
+                                            &mpi->requests[mpi->request_count++])));
+    }
+    return LACE_OK;
+}
+
+lace_status lace_team_advance_sums(const lace_team *team) {
+    const lace_mpi *mpi = team->mpi;
+    int done = 0;
+    if (!mpi || !mpi->request_count) return LACE_OK;
+    return check(mpi, mpi->testall((int)mpi->request_count, mpi->requests, &done, NULL));
+}
+
+lace_status lace_team_finish_sums(const lace_team *team) {
+    lace_mpi *mpi = team->mpi;
+    if (!mpi || !mpi->request_count) return LACE_OK;
+    const int count = (int)mpi->request_count;
+    mpi->request_count = 0;
+    return check(mpi, mpi->waitall(count, mpi->requests, NULL));
+}
