@@ -36,6 +36,9 @@ if(NOT jansson_FOUND)
   message(FATAL_ERROR "jansson's headers are missing. On Debian or Ubuntu, this installs all that lacenet needs:
   sudo apt-get install libjansson-dev zlib1g-dev liblzma-dev libexpat1-dev libpng-dev libjpeg-dev")
 endif()
+pkg_check_modules(exif REQUIRED IMPORTED_TARGET libexif)
+pkg_check_modules(minizip REQUIRED IMPORTED_TARGET minizip)
+pkg_check_modules(lzf REQUIRED IMPORTED_TARGET liblzf)
 foreach(package OpenMP Threads ZLIB LibLZMA EXPAT PNG JPEG)
   find_package(${package} REQUIRED)
 endforeach()
@@ -47,7 +50,8 @@ add_library(lacenet_static STATIC ${sources})
 set_target_properties(lacenet_static PROPERTIES OUTPUT_NAME lacenet)
 target_include_directories(lacenet_static PUBLIC include PRIVATE src)
 target_link_libraries(lacenet_static PUBLIC PkgConfig::jansson OpenMP::OpenMP_C Threads::Threads
-  ZLIB::ZLIB LibLZMA::LibLZMA EXPAT::EXPAT PNG::PNG JPEG::JPEG ${CMAKE_DL_LIBS} m)
+  ZLIB::ZLIB LibLZMA::LibLZMA EXPAT::EXPAT PNG::PNG JPEG::JPEG PkgConfig::exif PkgConfig::minizip
+  PkgConfig::lzf ${CMAKE_DL_LIBS} m)
 set_source_files_properties(src/api/status.c PROPERTIES
   COMPILE_DEFINITIONS LACE_VERSION="${PROJECT_VERSION}")
 

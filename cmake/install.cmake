@@ -24,6 +24,7 @@ endif()
 
 # What a program that links the static library must link as well.
 set(private_libraries ${jansson_LINK_LIBRARIES} ${LIBLZMA_LIBRARIES} ${EXPAT_LIBRARIES}
+    ${exif_LINK_LIBRARIES} ${minizip_LINK_LIBRARIES} ${lzf_LINK_LIBRARIES}
     ${PNG_LIBRARIES} ${JPEG_LIBRARIES} ${ZLIB_LIBRARIES} ${OpenMP_C_LIBRARIES})
 if(CMAKE_CUDA_COMPILER_LOADED)
   find_package(CUDAToolkit REQUIRED)

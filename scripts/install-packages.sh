@@ -36,6 +36,9 @@ for set in "$@"; do
         need_library expat libexpat1-dev
         need_library libpng libpng-dev
         need_library libjpeg libjpeg-dev
+        need_library libexif libexif-dev
+        need_library minizip libminizip-dev
+        need_library liblzf liblzf-dev
         ;;
     test)
         need_program g++ g++

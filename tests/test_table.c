@@ -146,19 +146,19 @@ static void labels_and_weights_are_found_by_their_usual_names(void **state) {
 static void columns_are_chosen_by_name_or_number(void **state) {
     (void)state;
     lace_source *source = open_text("e\xE9,1.5,-0.25,3\nmu,40,0.5,6.125\n", NULL,
-                                    (lace_open_options){.label_column = "1"});
+                                    (lace_open_options){.run.label_column = "1"});
     assert_string_equal(source->classes.items[0], "e\xC3\xA9");
     assert_holds_the_events(source);
 
     source = open_text("p[0],a,b,c,p[1],E\n7,1.5,-0.25,3,8,9\n0,40,0.5,6.125,0,0\n", NULL,
-                       (lace_open_options){.target_columns = "E, p"});
+                       (lace_open_options){.run.target_columns = "E, p"});
     assert_int_equal(source->labelling, LACE_TARGETS_PER_SAMPLE);
     assert_memory_equal(event_at(source, 0).event.targets, ((float[]){9, 7, 8}), 3 * sizeof(float));
     assert_holds_the_events(source);
 
-    assert_fails(
-        open_file(scratch_path("t.csv"), NULL, (lace_open_options){.weight_column = "w"}, &source),
-        "no column \"w\" for the weight");
+    assert_fails(open_file(scratch_path("t.csv"), NULL,
+                           (lace_open_options){.run.weight_column = "w"}, &source),
+                 "no column \"w\" for the weight");
 }
 
 int main(void) {

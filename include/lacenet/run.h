@@ -34,7 +34,13 @@ typedef struct lace_run_options {
     const char *format; /* of the data; NULL to recognise it */
     /* For tables: header names, or column numbers from 1. Targets are separated by commas. */
     const char *label_column, *weight_column, *target_columns;
-    const char *hierarchy; /* a file or folder with the class tree; NULL for the data's own */
+    const char *encoding; /* of text, as iconv names it; NULL for UTF-8 */
+    /* For data that do not say so themselves: the columns' names, with commas between; whether the
+     * first line is a header, "yes" or "no"; a raw file's type, such as "float64"; and the unit of
+     * a cloud's coordinates, such as "feet". */
+    const char *columns, *header, *dtype, *units;
+    const char *sample_column; /* tells apart the samples of a cloud file that holds many */
+    const char *hierarchy;     /* a file or folder with the class tree; NULL for the data's own */
     bool keep_first_parent;
 
     /* Both are optional, and return false to stop the run with LACE_ERROR_INTERRUPTED. Training

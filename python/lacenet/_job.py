@@ -39,6 +39,12 @@ class Options(TypedDict, total=False):
     batch_size: int
     set: Mapping[str, Any]
     format: str
+    encoding: str
+    columns: str | Sequence[str]
+    header: str
+    dtype: str
+    units: str
+    sample_column: str | int
     label: str | int
     weight: str | int
     target: str | int | Sequence[str | int]
@@ -81,6 +87,12 @@ class Job(contextlib.ExitStack):
             compute=ctypes.pointer(compute),
             overrides=[f"{key}={_c.json_text(value)}" for key, value in changes.items()],
             format=options.get("format"),
+            encoding=options.get("encoding"),
+            columns=_columns(options.get("columns")),
+            header=options.get("header"),
+            dtype=options.get("dtype"),
+            units=options.get("units"),
+            sample_column=_columns(options.get("sample_column")),
             label_column=_columns(options.get("label")),
             weight_column=_columns(options.get("weight")),
             target_columns=_columns(options.get("target")),

@@ -12,12 +12,9 @@ static const json_t *input_of(const lace_model *model) {
 lace_status lace_dataset_open(lace_job *job, const char *path, const json_t *network, bool training,
                               lace_dataset *dataset) {
     if (!path) return LACE_FAIL(LACE_ERROR_ARGUMENT, "no data are named");
-    const lace_open_options options = {.format = job->run.format,
+    const lace_open_options options = {.run = job->run,
                                        .training = training,
                                        .input = json_object_get(network, "input"),
-                                       .label_column = job->run.label_column,
-                                       .weight_column = job->run.weight_column,
-                                       .target_columns = job->run.target_columns,
                                        .warnings = job->warnings};
     return lace_source_open(path, &options, &dataset->source);
 }

@@ -70,7 +70,7 @@ lace_status lace_joined_files_open(const lace_listing *listing, const lace_open_
     source->close = close_files;
     LACE_NEW(own->parts, listing->count);
     lace_open_options each = *options;
-    each.format = source->format;
+    each.run.format = source->format;
     for (int64_t i = 0; i < listing->count; i++) {
         joined_part *part = &own->parts[own->count++];
         part->first = source->count;

@@ -48,7 +48,7 @@ static const struct {
 };
 
 bool lace_format_is_wanted(const lace_format *format, const lace_open_options *options) {
-    if (options->label_column || options->weight_column || options->target_columns)
+    if (options->run.label_column || options->run.weight_column || options->run.target_columns)
         return format->kind == LACE_RAW_EVENT;
     const lace_encoder_type *encoder = lace_encoder_named(options->input);
     return encoder && lace_raw_kinds_agree(encoder->kind, format->kind);
@@ -122,7 +122,7 @@ static bool is_table_by_elimination(const lace_format *match, lace_span start,
 
 static lace_status find_format(const char *path, const lace_open_options *options,
                                const lace_format **format) {
-    if (options->format) return find_named(options->format, format);
+    if (options->run.format) return find_named(options->run.format, format);
     if (lace_file_check_rereadable(path) != LACE_OK)
         return LACE_FAIL(LACE_ERROR_IO, "%s, or name its format with --format", lace_last_error());
     lace_buffer start = {0};
@@ -136,7 +136,7 @@ static lace_status find_format(const char *path, const lace_open_options *option
 }
 
 lace_status lace_format_find(const char *path, const char *name, const lace_format **format) {
-    return find_format(path, &(lace_open_options){.format = name}, format);
+    return find_format(path, &(lace_open_options){.run.format = name}, format);
 }
 
 static lace_status fill_source(const char *path, const lace_open_options *options,
@@ -145,7 +145,7 @@ static lace_status fill_source(const char *path, const lace_open_options *option
     if (!source->path) return LACE_ERROR_MEMORY;
     const lace_format *format = NULL;
     const bool is_folder = lace_path_is_folder(path);
-    if (!is_folder || options->format) LACE_TRY(find_format(path, options, &format));
+    if (!is_folder || options->run.format) LACE_TRY(find_format(path, options, &format));
     if (is_folder) return lace_folder_open(format, options, source);
     source->format = format->name;
     source->kind = format->kind;

@@ -6,13 +6,12 @@
 #include "base/fields.h"
 #include "base/text.h"
 #include "data/source.h"
+#include "lacenet/run.h"
 
 typedef struct lace_open_options {
-    const char *format;  /* a format's name, or NULL to recognise it */
-    bool training;       /* which half of a data set that holds both */
-    const json_t *input; /* the network's "input" section, or NULL */
-    /* Tables: header names, or column numbers from 1. Targets are separated by commas. */
-    const char *label_column, *weight_column, *target_columns;
+    lace_run_options run; /* the caller's, for what they say of the data */
+    bool training;        /* which half of a data set that holds both */
+    const json_t *input;  /* the network's "input" section, or NULL */
     lace_warnings warnings;
 } lace_open_options;
 

@@ -137,7 +137,7 @@ lace_status fuzz_checkpoint(const fuzz_input *input) {
 lace_status fuzz_booking(const fuzz_input *input) {
     lace_source *table = NULL;
     lace_model *model = NULL;
-    const lace_open_options options = {.format = "csv", .training = true};
+    const lace_open_options options = {.run.format = "csv", .training = true};
     if (input->beside.begin) LACE_TRY(lace_source_open(fuzz_scratch("a.csv"), &options, &table));
     (void)lace_tmva_booking_recognise(input->first);
     const lace_status status = lace_tmva_book(input->first, table, 1, NULL, &model);

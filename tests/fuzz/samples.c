@@ -97,7 +97,7 @@ static lace_status open_and_check(const fuzz_input *input, const lace_open_optio
 }
 
 lace_status fuzz_samples(const fuzz_input *input) {
-    const lace_open_options options = {.format = input->format};
+    const lace_open_options options = {.run.format = input->format};
     const lace_format *format = NULL;
     /* A source reads its file into a pool, whose slack would hide a short overrun. */
     if (input->format && lace_format_find("", input->format, &format) == LACE_OK && format->parse) {
@@ -141,12 +141,12 @@ lace_status fuzz_table(const fuzz_input *input) {
     const lace_span text = input->beside;
     if (text.begin) (void)lace_json_parse(text.begin, text.end - text.begin, &section);
     const lace_open_options options = {
-        .format = input->format,
+        .run.format = input->format,
         .training = !section,
         .input = section,
-        .label_column = json_string_value(json_object_get(section, "--label")),
-        .weight_column = json_string_value(json_object_get(section, "--weight")),
-        .target_columns = json_string_value(json_object_get(section, "--target"))};
+        .run.label_column = json_string_value(json_object_get(section, "--label")),
+        .run.weight_column = json_string_value(json_object_get(section, "--weight")),
+        .run.target_columns = json_string_value(json_object_get(section, "--target"))};
     const lace_status status = open_and_check(input, &options);
     json_decref(section);
     return status;

@@ -128,13 +128,13 @@ static bool take_target_array(chooser *c, lace_span name) {
 
 static lace_status take_named_columns(chooser *c) {
     const lace_open_options *options = c->options;
-    if (options->label_column && options->target_columns)
+    if (options->run.label_column && options->run.target_columns)
         return LACE_FAIL(LACE_ERROR_ARGUMENT, "give a label column or target columns, not both");
-    if (options->label_column)
-        LACE_TRY(take(c, lace_span_of(options->label_column), "label", &c->columns->label));
-    if (options->weight_column)
-        LACE_TRY(take(c, lace_span_of(options->weight_column), "weight", &c->columns->weight));
-    for (const char *at = options->target_columns; at && *at; at += *at == ',') {
+    if (options->run.label_column)
+        LACE_TRY(take(c, lace_span_of(options->run.label_column), "label", &c->columns->label));
+    if (options->run.weight_column)
+        LACE_TRY(take(c, lace_span_of(options->run.weight_column), "weight", &c->columns->weight));
+    for (const char *at = options->run.target_columns; at && *at; at += *at == ',') {
         const lace_span name = lace_span_trim((lace_span){at, at + strcspn(at, ",")});
         at += strcspn(at, ",");
         if (find(c, name) < 0 && take_target_array(c, name)) continue;

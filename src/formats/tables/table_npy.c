@@ -114,7 +114,8 @@ static const lace_npy_array *find_array(const array_table *t, const char *name) 
 /* Beside an array of several columns, y holds the labels, or the targets if it cannot. */
 static void adopt_y(array_table *t) {
     const lace_npy_array *y = find_array(t, "y");
-    if (!y || y->column_count == 0 || t->options.label_column || t->options.target_columns) return;
+    if (!y || y->column_count == 0 || t->options.run.label_column || t->options.run.target_columns)
+        return;
     bool beside_many = false;
     for (int32_t i = 0; i < t->array_count; i++)
         beside_many |= &t->arrays[i].array != y && t->arrays[i].array.column_count > 1;
@@ -122,7 +123,7 @@ static void adopt_y(array_table *t) {
     bool labels = y->column_count == 1 && !json_object_get(t->options.input, "targets");
     for (int64_t row = 0; labels && row < y->rows; row++)
         labels = lace_column_at(y->columns, row) == floor(lace_column_at(y->columns, row));
-    *(labels ? &t->options.label_column : &t->options.target_columns) = "y";
+    *(labels ? &t->options.run.label_column : &t->options.run.target_columns) = "y";
 }
 
 /* A lone array of one axis is one event if the network takes that many variables. */
