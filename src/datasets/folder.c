@@ -4,6 +4,7 @@
 #include "base/path.h"
 #include "data/batcher.h"
 #include "data/tree.h"
+#include "formats/sample_file.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -15,6 +16,7 @@ enum { NOWHERE = -3, IN_FILE_NAME = -2, IN_LAST_FOLDER = -1 };
 
 typedef struct folder_layout {
     lace_listing listing;
+    const lace_open_options *options;
     int half_place;
     bool as_frames;
 } folder_layout;
@@ -149,7 +151,8 @@ static lace_status holds_scans(const folder_layout *layout, bool *scans) {
     if (*scans || folder.begin == folder.end) return LACE_OK;
     lace_pool scratch = {0};
     lace_raw raw = {0};
-    const lace_status status = lace_sample_file_read(file, &scratch, &raw);
+    const lace_status status =
+        lace_sample_file_read(file->path, file->format, layout->options, &scratch, &raw);
     *scans = status == LACE_OK && raw.kind == LACE_RAW_CLOUD && raw.shape.labels;
     lace_pool_free(&scratch);
     return status;
@@ -161,12 +164,14 @@ static lace_status open_samples(folder_layout *layout, const lace_warnings *warn
     LACE_TRY(holds_scans(layout, &scans));
     if (!scans) LACE_TRY(settle_strays(layout, warnings, name, &classified));
     if (!classified)
-        return lace_sample_files_open(&layout->listing, NULL, layout->as_frames, source);
+        return lace_sample_files_open(&layout->listing, NULL, layout->as_frames, layout->options,
+                                      source);
     int32_t *labels = NULL;
     LACE_NEW(labels, layout->listing.count);
     lace_status status = label_by_folder(layout, name, labels, source);
     if (status == LACE_OK)
-        status = lace_sample_files_open(&layout->listing, labels, layout->as_frames, source);
+        status = lace_sample_files_open(&layout->listing, labels, layout->as_frames,
+                                        layout->options, source);
     lace_free(labels);
     return status;
 }
@@ -199,7 +204,7 @@ static lace_status open_listed(folder_layout *layout, const lace_open_options *o
 
 lace_status lace_folder_open(const lace_format *forced, const lace_open_options *options,
                              lace_source *source) {
-    folder_layout layout = {0};
+    folder_layout layout = {.options = options};
     lace_status status = lace_listing_gather(source->path, forced, options, &layout.listing);
     if (status == LACE_OK) status = open_listed(&layout, options, source);
     lace_listing_free(&layout.listing);

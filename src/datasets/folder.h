@@ -12,9 +12,7 @@ lace_status lace_folder_open(const lace_format *forced, const lace_open_options 
 /* Over files of one sample each, read when asked for; with `as_frames`, the images of each folder
  * are one sample. `labels` has one for each file, or is NULL. Takes the listing's files over. */
 lace_status lace_sample_files_open(lace_listing *listing, const int32_t *labels, bool as_frames,
-                                   lace_source *source);
-/* Reads a file of one sample into `scratch`. */
-lace_status lace_sample_file_read(const lace_listed_file *file, lace_pool *scratch, lace_raw *raw);
+                                   const lace_open_options *options, lace_source *source);
 
 /* Over files of many samples each, one after another, with their classes matched by name. */
 lace_status lace_joined_files_open(const lace_listing *listing, const lace_open_options *options,

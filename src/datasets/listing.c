@@ -2,7 +2,7 @@
 
 #include "base/file.h"
 #include "base/path.h"
-#include "datasets/open.h"
+#include "formats/registry.h"
 
 #include <errno.h>
 #include <string.h>

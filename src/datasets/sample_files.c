@@ -1,61 +1,26 @@
 /* A source over files of one sample each. */
 #include "datasets/folder.h"
 
-#include "base/file.h"
 #include "base/path.h"
 #include "data/raw_cache.h"
-#include "datasets/open.h"
+#include "formats/sample_file.h"
 
 #include <string.h>
 
 typedef struct sample_files {
     lace_listing listing;
-    int64_t *first_file; /* [samples + 1]: a sample has several only if they are its frames */
-    int32_t *labels;     /* [samples] */
+    lace_open_options options; /* a copy, whose texts are in `first_memory` */
+    int64_t *first_file;       /* [samples + 1]: a sample has several only if they are its frames */
+    int32_t *labels;           /* [samples] */
     lace_raw_cache *cache;
     /* Opening reads the first sample, and keeps it whatever its size: often it is the only one. */
     lace_raw first;
     lace_pool first_memory;
 } sample_files;
 
-static lace_status read_into_pool(const lace_listed_file *file, lace_pool *pool,
-                                  lace_span *contents) {
-    lace_buffer buffer = {0};
-    LACE_TRY((file->format->textual ? lace_file_read_text : lace_file_read)(file->path, &buffer));
-    char *copy = lace_pool_take(pool, buffer.size + 1, 1);
-    if (copy) {
-        memcpy(copy, lace_buffer_span(&buffer).begin, (size_t)buffer.size + 1);
-        *contents = (lace_span){copy, copy + buffer.size};
-    }
-    lace_buffer_free(&buffer);
-    return copy ? LACE_OK : LACE_ERROR_MEMORY;
-}
-
-/* A listing goes by names where it can, and many a .png is a JPEG. */
-static const lace_format *true_format(const lace_listed_file *file, lace_span contents) {
-    const lace_format *listed = file->format;
-    const lace_span start = {contents.begin,
-                             contents.begin +
-                                 LACE_MIN(contents.end - contents.begin, LACE_RECOGNITION_BYTES)};
-    if (!listed->recognise || listed->recognise(start)) return listed;
-    const lace_format *found = lace_format_match("", start, &(lace_open_options){0});
-    return found && found->parse && found->kind == listed->kind ? found : listed;
-}
-
-lace_status lace_sample_file_read(const lace_listed_file *file, lace_pool *scratch, lace_raw *raw) {
-    lace_span contents = {0};
-    LACE_TRY(read_into_pool(file, scratch, &contents));
-    const lace_format *format = true_format(file, contents);
-    *raw = (lace_raw){.kind = format->kind, .label = -1, .weight = 1};
-    const lace_status status = format->parse(file->path, contents, scratch, raw);
-    if (status == LACE_ERROR_DATA && contents.begin == contents.end)
-        lace_error_set("the file is empty");
-    LACE_TRY_IN(status, "%s", file->path);
-    return LACE_OK;
-}
-
 /* `raw` holds the first frame. Each of the others passes through `spare`. */
-static lace_status stack_frames(const lace_listed_file *files, int32_t count, lace_pool *scratch,
+static lace_status stack_frames(const lace_listed_file *files, int32_t count,
+                                const lace_open_options *options, lace_pool *scratch,
                                 lace_pool *spare, lace_raw *raw) {
     lace_image *stack = &raw->image;
     const size_t bytes = (size_t)stack->height * (size_t)stack->width * (size_t)stack->channels;
@@ -65,7 +30,7 @@ static lace_status stack_frames(const lace_listed_file *files, int32_t count, la
     for (int32_t i = 1; i < count; i++) {
         lace_pool_reset(spare);
         lace_raw next;
-        LACE_TRY(lace_sample_file_read(&files[i], spare, &next));
+        LACE_TRY(lace_sample_file_read(files[i].path, files[i].format, options, spare, &next));
         const lace_image *frame = &next.image;
         if (frame->height != stack->height || frame->width != stack->width ||
             frame->channels != stack->channels)
@@ -86,11 +51,11 @@ static lace_status read_sample(const sample_files *own, int64_t index, lace_pool
                                lace_raw *raw) {
     const lace_listed_file *files = &own->listing.files[own->first_file[index]];
     const int32_t count = (int32_t)(own->first_file[index + 1] - own->first_file[index]);
-    LACE_TRY(lace_sample_file_read(files, scratch, raw));
+    LACE_TRY(lace_sample_file_read(files->path, files->format, &own->options, scratch, raw));
     raw->label = own->labels[index];
     if (count == 1) return LACE_OK;
     lace_pool spare = {0};
-    const lace_status status = stack_frames(files, count, scratch, &spare, raw);
+    const lace_status status = stack_frames(files, count, &own->options, scratch, &spare, raw);
     lace_pool_free(&spare);
     return status;
 }
@@ -117,6 +82,7 @@ static void close_files(lace_source *source) {
     lace_listing_free(&own->listing);
     lace_free(own->first_file);
     lace_free(own->labels);
+    json_decref((json_t *)own->options.input);
     lace_raw_cache_free(own->cache);
     lace_pool_free(&own->first_memory);
     lace_free(own);
@@ -127,8 +93,27 @@ static bool share_folder(const char *a, const char *b) {
     return lace_path_name(b) - b == length && memcmp(a, b, (size_t)length) == 0;
 }
 
+/* Files are read long after the caller's options are gone, and on threads that cannot warn. */
+static lace_status keep_options(sample_files *own, const lace_open_options *options) {
+    own->options = (lace_open_options){.run = options->run, .training = options->training};
+    own->options.input = json_incref((json_t *)options->input);
+    lace_run_options *run = &own->options.run;
+    const char **texts[] = {&run->format,         &run->label_column, &run->weight_column,
+                            &run->target_columns, &run->encoding,     &run->columns,
+                            &run->header,         &run->dtype,        &run->units,
+                            &run->sample_column};
+    for (int i = 0; i < LACE_COUNT_OF(texts); i++) {
+        if (!*texts[i]) continue;
+        char *copy = NULL;
+        const size_t size = strlen(*texts[i]) + 1;
+        LACE_TAKE(&own->first_memory, copy, (int64_t)size);
+        *texts[i] = memcpy(copy, *texts[i], size);
+    }
+    return LACE_OK;
+}
+
 lace_status lace_sample_files_open(lace_listing *listing, const int32_t *labels, bool as_frames,
-                                   lace_source *source) {
+                                   const lace_open_options *options, lace_source *source) {
     sample_files *own = NULL;
     LACE_NEW(own, 1);
     own->listing = *listing;
@@ -137,6 +122,7 @@ lace_status lace_sample_files_open(lace_listing *listing, const int32_t *labels,
     source->get = get;
     source->file = file_of;
     source->close = close_files;
+    LACE_TRY(keep_options(own, options));
 
     const lace_listed_file *files = own->listing.files;
     LACE_NEW(own->first_file, own->listing.count + 1);

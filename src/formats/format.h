@@ -1,4 +1,4 @@
-/* What a data format provides. Each has a file of its own and a line in datasets/open.c. */
+/* What a data format provides. Each has a file of its own and a line in registry.c. */
 #ifndef LACE_FORMATS_FORMAT_H
 #define LACE_FORMATS_FORMAT_H
 
@@ -15,6 +15,19 @@ typedef struct lace_open_options {
     lace_warnings warnings;
 } lace_open_options;
 
+/* The options that say how to read data. One that a format does not take is refused. */
+enum {
+    LACE_TAKES_ENCODING = 1 << 0,
+    LACE_TAKES_COLUMNS = 1 << 1,
+    LACE_TAKES_HEADER = 1 << 2,
+    LACE_TAKES_DTYPE = 1 << 3,
+    LACE_TAKES_UNITS = 1 << 4,
+    LACE_TAKES_LABEL = 1 << 5,
+    LACE_TAKES_WEIGHT = 1 << 6,
+    LACE_TAKES_TARGETS = 1 << 7,
+    LACE_TAKES_SAMPLE_COLUMN = 1 << 8,
+};
+
 typedef struct lace_format {
     const char *name;
     lace_raw_kind kind;
@@ -27,13 +40,16 @@ typedef struct lace_format {
     lace_status (*open)(const char *path, const lace_open_options *options, lace_source *source);
     /* `parse` is for files of one sample. Arrays come from `scratch` or point into `contents`.
      * `path` is for finding a label file; the caller puts it before any message. It may change
-     * `raw->kind` between mesh and cloud. */
-    lace_status (*parse)(const char *path, lace_span contents, lace_pool *scratch, lace_raw *raw);
+     * `raw->kind` between mesh and cloud. If the format takes an encoding, `contents` are UTF-8
+     * unless `is_binary` holds for them. */
+    lace_status (*parse)(const char *path, lace_span contents, const lace_open_options *options,
+                         lace_pool *scratch, lace_raw *raw);
 
     /* Whether the file is named as this format's, where `suffixes` cannot tell. May be NULL. */
     bool (*claims)(const char *path);
-    /* It begins with text, so `parse` is given UTF-8 for a file saved as UTF-16. */
-    bool textual;
+    unsigned takes; /* of LACE_TAKES_... */
+    /* For a format that is sometimes text: whether this file is not. May be NULL. */
+    bool (*is_binary)(lace_span contents);
 } lace_format;
 
 #endif

@@ -102,7 +102,7 @@ lace_status fuzz_samples(const fuzz_input *input) {
     /* A source reads its file into a pool, whose slack would hide a short overrun. */
     if (input->format && lace_format_find("", input->format, &format) == LACE_OK && format->parse) {
         lace_pool scratch = {0};
-        (void)format->parse(input->path, input->first, &scratch, &(lace_raw){0});
+        (void)format->parse(input->path, input->first, &options, &scratch, &(lace_raw){0});
         lace_pool_free(&scratch);
     }
     if (!input->format) (void)lace_format_match("", input->first, &options);

@@ -1,11 +1,11 @@
 #include "formats/clouds/cloud_reader.h"
 
 #include "base/path.h"
-#include "datasets/folder.h"
-#include "datasets/open.h"
 #include "formats/clouds/laz.h"
 #include "formats/clouds/scan.h"
 #include "formats/clouds/shape_formats.h"
+#include "formats/registry.h"
+#include "formats/sample_file.h"
 
 enum { CHUNK_BYTES = 1 << 20, CHUNK_POINTS = 1 << 16 };
 
@@ -56,8 +56,8 @@ static lace_status prepare(lace_cloud_reader *reader, const char *format) {
     LACE_NEW(reader->bytes, CHUNK_BYTES);
     if (reader->format == &lace_format_las) return read_las_header(reader);
     if (lace_scan_layout_of(reader->format)) return LACE_OK;
-    const lace_listed_file file = {(char *)reader->path, reader->format};
-    return lace_sample_file_read(&file, &reader->pool, &reader->whole);
+    return lace_sample_file_read(reader->path, reader->format, &(lace_open_options){0},
+                                 &reader->pool, &reader->whole);
 }
 
 lace_status lace_cloud_reader_open(const char *path, const char *format,

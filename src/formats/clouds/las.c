@@ -132,8 +132,9 @@ static lace_status parse_compressed(const char *path, const lace_las_layout *lay
     return status;
 }
 
-static lace_status parse_las(const char *path, lace_span contents, lace_pool *scratch,
-                             lace_raw *raw) {
+static lace_status parse_las(const char *path, lace_span contents, const lace_open_options *options,
+                             lace_pool *scratch, lace_raw *raw) {
+    (void)options;
     lace_las_layout layout;
     LACE_TRY(lace_las_read_layout(contents, &layout));
     const int64_t bytes = contents.end - contents.begin - layout.points_start;

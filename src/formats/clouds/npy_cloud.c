@@ -198,8 +198,10 @@ static lace_status read_scene(const char *path, lace_pool *pool, lace_shape *sha
     return LACE_OK;
 }
 
-static lace_status parse_arrays(const char *path, lace_span contents, lace_pool *scratch,
+static lace_status parse_arrays(const char *path, lace_span contents,
+                                const lace_open_options *options, lace_pool *scratch,
                                 lace_raw *raw) {
+    (void)options;
     array_cloud cloud = {.points = -1, .builder = {scratch}};
     const bool zipped = lace_span_starts_with(contents, "PK");
     LACE_TRY(zipped ? read_archive(&cloud, contents) : read_array(&cloud, contents));

@@ -219,9 +219,10 @@ static bool recognise_pcd(lace_span start) {
     return read_header_lines(&pcd) && pcd.header[SIZE].begin;
 }
 
-static lace_status parse_pcd(const char *path, lace_span contents, lace_pool *scratch,
-                             lace_raw *raw) {
+static lace_status parse_pcd(const char *path, lace_span contents, const lace_open_options *options,
+                             lace_pool *scratch, lace_raw *raw) {
     (void)path;
+    (void)options;
     pcd_parser pcd = {.lines = lace_lines_of(contents.begin, contents.end - contents.begin),
                       .builder = {scratch}};
     LACE_TRY(read_header(&pcd));
@@ -230,9 +231,17 @@ static lace_status parse_pcd(const char *path, lace_span contents, lace_pool *sc
     return LACE_OK;
 }
 
+static bool is_binary(lace_span contents) {
+    lace_lines lines = lace_lines_of(contents.begin, contents.end - contents.begin);
+    for (lace_span line; lace_lines_next(&lines, &line);)
+        if (lace_span_take(&line, "DATA")) return lace_span_take(&line, "binary");
+    return false;
+}
+
 const lace_format lace_format_pcd = {.name = "pcd",
                                      .kind = LACE_RAW_CLOUD,
                                      .suffixes = (const char *const[]){".pcd", NULL},
                                      .recognise = recognise_pcd,
                                      .parse = parse_pcd,
-                                     .textual = true};
+                                     .takes = LACE_TAKES_ENCODING,
+                                     .is_binary = is_binary};

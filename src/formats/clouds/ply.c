@@ -205,9 +205,10 @@ static lace_status read_element(ply_parser *ply, const ply_element *element) {
     return LACE_OK;
 }
 
-static lace_status parse_ply(const char *path, lace_span contents, lace_pool *scratch,
-                             lace_raw *raw) {
+static lace_status parse_ply(const char *path, lace_span contents, const lace_open_options *options,
+                             lace_pool *scratch, lace_raw *raw) {
     (void)path;
+    (void)options;
     if (!recognise_ply(contents))
         return LACE_FAIL(LACE_ERROR_DATA, "not a PLY file: its first line is not \"ply\"");
     ply_parser ply = {.lines = lace_lines_of(contents.begin, contents.end - contents.begin),
@@ -219,9 +220,17 @@ static lace_status parse_ply(const char *path, lace_span contents, lace_pool *sc
     return LACE_OK;
 }
 
+static bool is_binary(lace_span contents) {
+    lace_lines lines = lace_lines_of(contents.begin, contents.end - contents.begin);
+    for (lace_span line; lace_lines_next(&lines, &line);)
+        if (lace_span_take(&line, "format")) return lace_span_take(&line, "binary");
+    return false;
+}
+
 const lace_format lace_format_ply = {.name = "ply",
                                      .kind = LACE_RAW_MESH,
                                      .suffixes = (const char *const[]){".ply", NULL},
                                      .recognise = recognise_ply,
                                      .parse = parse_ply,
-                                     .textual = true};
+                                     .takes = LACE_TAKES_ENCODING,
+                                     .is_binary = is_binary};

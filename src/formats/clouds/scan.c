@@ -61,13 +61,17 @@ static lace_status parse_scan(const lace_scan_layout *layout, const char *path, 
                              &raw->shape);
 }
 
-static lace_status parse_kitti(const char *path, lace_span contents, lace_pool *scratch,
+static lace_status parse_kitti(const char *path, lace_span contents,
+                               const lace_open_options *options, lace_pool *scratch,
                                lace_raw *raw) {
+    (void)options;
     return parse_scan(&kitti, path, contents, scratch, raw);
 }
 
-static lace_status parse_nuscenes(const char *path, lace_span contents, lace_pool *scratch,
+static lace_status parse_nuscenes(const char *path, lace_span contents,
+                                  const lace_open_options *options, lace_pool *scratch,
                                   lace_raw *raw) {
+    (void)options;
     return parse_scan(&nuscenes, path, contents, scratch, raw);
 }
 

@@ -160,9 +160,10 @@ static bool recognise_xyz(lace_span start) {
     return false;
 }
 
-static lace_status parse_xyz(const char *path, lace_span contents, lace_pool *scratch,
-                             lace_raw *raw) {
+static lace_status parse_xyz(const char *path, lace_span contents, const lace_open_options *options,
+                             lace_pool *scratch, lace_raw *raw) {
     (void)path;
+    (void)options;
     xyz_parser xyz = {.lines = lace_lines_of(contents.begin, contents.end - contents.begin),
                       .builder = {scratch}};
     LACE_TRY(find_columns(&xyz));
@@ -180,4 +181,4 @@ const lace_format lace_format_xyz = {.name = "xyz",
                                                                        ".tsv", ".txt", NULL},
                                      .recognise = recognise_xyz,
                                      .parse = parse_xyz,
-                                     .textual = true};
+                                     .takes = LACE_TAKES_ENCODING};

@@ -43,9 +43,10 @@ static lace_status decode_png(png_image *png, lace_span contents, lace_pool *scr
     return LACE_FAIL(LACE_ERROR_DATA, "the PNG is damaged: %s", png->message);
 }
 
-static lace_status parse_png(const char *path, lace_span contents, lace_pool *scratch,
-                             lace_raw *raw) {
+static lace_status parse_png(const char *path, lace_span contents, const lace_open_options *options,
+                             lace_pool *scratch, lace_raw *raw) {
     (void)path;
+    (void)options;
     png_image png = {.version = PNG_IMAGE_VERSION};
     const lace_status status = decode_png(&png, contents, scratch, &raw->image);
     png_image_free(&png);
@@ -95,9 +96,10 @@ static lace_status decode_jpeg(jpeg_reader *reader, lace_span contents, lace_poo
     return LACE_OK;
 }
 
-static lace_status parse_jpeg(const char *path, lace_span contents, lace_pool *scratch,
-                              lace_raw *raw) {
+static lace_status parse_jpeg(const char *path, lace_span contents,
+                              const lace_open_options *options, lace_pool *scratch, lace_raw *raw) {
     (void)path;
+    (void)options;
     jpeg_reader reader = {0};
     reader.decoder.err = jpeg_std_error(&reader.errors);
     reader.errors.error_exit = escape_jpeg;

@@ -87,9 +87,10 @@ static lace_status read_statements(obj_parser *obj) {
     return LACE_OK;
 }
 
-static lace_status parse_obj(const char *path, lace_span contents, lace_pool *scratch,
-                             lace_raw *raw) {
+static lace_status parse_obj(const char *path, lace_span contents, const lace_open_options *options,
+                             lace_pool *scratch, lace_raw *raw) {
     (void)path;
+    (void)options;
     obj_parser obj = {.lines = lace_lines_of(contents.begin, contents.end - contents.begin),
                       .builder = {scratch}};
     survey(&obj);
@@ -105,4 +106,4 @@ const lace_format lace_format_obj = {.name = "obj",
                                      .kind = LACE_RAW_MESH,
                                      .suffixes = (const char *const[]){".obj", NULL},
                                      .parse = parse_obj,
-                                     .textual = true};
+                                     .takes = LACE_TAKES_ENCODING};

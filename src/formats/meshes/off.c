@@ -94,9 +94,10 @@ static bool recognise_off(lace_span start) {
     return !lace_span_word(&off.line, "", &word) || lace_span_integer(word, &count);
 }
 
-static lace_status parse_off(const char *path, lace_span contents, lace_pool *scratch,
-                             lace_raw *raw) {
+static lace_status parse_off(const char *path, lace_span contents, const lace_open_options *options,
+                             lace_pool *scratch, lace_raw *raw) {
     (void)path;
+    (void)options;
     off_parser off = {.lines = lace_lines_of(contents.begin, contents.end - contents.begin),
                       .builder = {scratch}};
     if (!read_keyword(&off))
@@ -111,4 +112,4 @@ const lace_format lace_format_off = {.name = "off",
                                      .suffixes = (const char *const[]){".off", NULL},
                                      .recognise = recognise_off,
                                      .parse = parse_off,
-                                     .textual = true};
+                                     .takes = LACE_TAKES_ENCODING};

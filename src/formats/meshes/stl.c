@@ -83,9 +83,10 @@ static bool recognise_stl(lace_span start) {
            lace_lines_next_content(&lines, &line) && lace_span_starts_with(line, "facet");
 }
 
-static lace_status parse_stl(const char *path, lace_span contents, lace_pool *scratch,
-                             lace_raw *raw) {
+static lace_status parse_stl(const char *path, lace_span contents, const lace_open_options *options,
+                             lace_pool *scratch, lace_raw *raw) {
     (void)path;
+    (void)options;
     lace_shape_builder builder = {scratch};
     lace_shape_declare(&builder, LACE_ROLE_X, 3);
     LACE_TRY(is_text(contents) ? read_text(contents, &builder) : read_binary(contents, &builder));
@@ -94,9 +95,15 @@ static lace_status parse_stl(const char *path, lace_span contents, lace_pool *sc
     return LACE_OK;
 }
 
+/* Even UTF-16 has no two zero bytes in a row, as a count of triangles or their attributes do. */
+static bool is_binary(lace_span contents) {
+    return memmem(contents.begin, (size_t)(contents.end - contents.begin), "\0", 2) != NULL;
+}
+
 const lace_format lace_format_stl = {.name = "stl",
                                      .kind = LACE_RAW_MESH,
                                      .suffixes = (const char *const[]){".stl", NULL},
                                      .recognise = recognise_stl,
                                      .parse = parse_stl,
-                                     .textual = true};
+                                     .takes = LACE_TAKES_ENCODING,
+                                     .is_binary = is_binary};

@@ -18,8 +18,10 @@ static bool recognise(lace_span start) {
     return lace_lines_next_content(&lines, &line) && is_keyword(line, "START");
 }
 
-static lace_status parse(const char *path, lace_span contents, lace_pool *scratch, lace_raw *raw) {
+static lace_status parse(const char *path, lace_span contents, const lace_open_options *options,
+                         lace_pool *scratch, lace_raw *raw) {
     (void)path;
+    (void)options;
     const int64_t size = contents.end - contents.begin;
     lace_lines lines = lace_lines_of(contents.begin, size);
     lace_span line;
@@ -46,4 +48,4 @@ const lace_format lace_format_omniglot = {.name = "omniglot",
                                           .kind = LACE_RAW_STROKES,
                                           .recognise = recognise,
                                           .parse = parse,
-                                          .textual = true};
+                                          .takes = LACE_TAKES_ENCODING};
