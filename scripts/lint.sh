@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Checks formatting, static analysis, types and the order of the rooms, on a configured build.
+# Checks formatting, static analysis, types and the order of the includes, on a configured build.
 # Every check runs, even if an earlier one fails.
 set -uo pipefail
 cd "$(dirname "$0")/.." || exit
@@ -14,7 +14,7 @@ each() {
 
 each '*.c *.h *.cu *.cuh' clang-format-14 --dry-run --Werror || failed+=(clang-format)
 each '*.sh .ci/run' shellcheck || failed+=(shellcheck)
-scripts/check-rooms.sh || failed+=(rooms)
+.venv/bin/python scripts/check-includes.py || failed+=(includes)
 .venv/bin/ruff check --quiet . && .venv/bin/ruff format --check . || failed+=(ruff)
 each '*.c' -P "$(nproc)" -n 4 clang-tidy-14 --quiet -p "$build" 2>&1 | sed '/warnings\? generated/d' ||
     failed+=(clang-tidy)
