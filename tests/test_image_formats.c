@@ -125,7 +125,7 @@ static void jpeg_is_read_whole_or_not_at_all(void **state) {
     const char *path = write_jpeg(64, color);
     const lace_image image = get_sample(open_samples(path, NULL), 0).image;
     assert_int_equal(image.width, 64);
-    for (int i = 0; i < 3 * 64 * 64; i++) assert_near(image.pixels[i], color[i % 3], 3);
+    for (int i = 0; i < 3 * 64 * 64; i++) assert_near(lace_level_at(&image, i), color[i % 3], 3);
     assert_refused_when_cut(path, "JPEG cannot be read");
 
     lace_buffer file = {0};

@@ -5,15 +5,6 @@
 #include "data/encoders/encoder.h"
 #include "lacenet/session.h"
 
-/* Makes the encoder that `input` names, or without a name the one for the source's kind.
- * `input` may be NULL, and so may `source` if `input` names one. Ready-made sites suit any network,
- * whichever encoder it names. `input` must outlive the encoder. */
-lace_status lace_encoder_create(const json_t *input, const lace_field *field, bool simplex,
-                                const lace_source *source, lace_encoder **encoder);
-void lace_encoder_free(lace_encoder *encoder);
-/* The type that `input` names, or NULL. */
-const lace_encoder_type *lace_encoder_named(const json_t *input);
-
 /* If `input` has "channel_scale": "max", replaces that by the factors that bring each channel's
  * largest magnitude in the source to 1. Batchers multiply features by such factors. */
 lace_status lace_input_resolve_scale(json_t *input, const lace_encoder *encoder,

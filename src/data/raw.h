@@ -2,7 +2,7 @@
 #ifndef LACE_DATA_RAW_H
 #define LACE_DATA_RAW_H
 
-#include "base/memory.h"
+#include "base/pool.h"
 
 typedef enum lace_raw_kind {
     LACE_RAW_SITES,
@@ -31,11 +31,44 @@ typedef struct lace_strokes {
     const float *points;  /* [points, 3]: x, y (down), and time (else the point's number) */
 } lace_strokes;
 
+typedef enum lace_level_type {
+    LACE_LEVEL_UINT8,
+    LACE_LEVEL_UINT16,
+    LACE_LEVEL_FLOAT32
+} lace_level_type;
+
+/* A picture, or a clip of several frames. A clip holds only its first frame. */
 typedef struct lace_image {
     int32_t frames, height, width;
-    int32_t channels;      /* grey, grey and alpha, RGB, or RGB and alpha */
-    const uint8_t *pixels; /* [frames, height, width, channels] */
+    int32_t channels;   /* grey, grey and alpha, RGB, or RGB and alpha */
+    const void *pixels; /* [height, width, channels] */
+    lace_level_type type;
+    /* Gives a frame of a clip: of the same size, but perhaps of other channels and type. */
+    lace_status (*read_frame)(const void *clip, int32_t frame, lace_pool *scratch,
+                              struct lace_image *image);
+    const void *clip;
 } lace_image;
+
+static inline int64_t lace_image_levels(const lace_image *image) {
+    return (int64_t)image->height * image->width * image->channels;
+}
+
+static inline size_t lace_level_bytes(lace_level_type type) { return (size_t)1 << type; }
+
+static inline float lace_level_at(const lace_image *image, int64_t at) {
+    switch (image->type) {
+    case LACE_LEVEL_UINT8: return ((const uint8_t *)image->pixels)[at];
+    case LACE_LEVEL_UINT16: return ((const uint16_t *)image->pixels)[at];
+    default: return ((const float *)image->pixels)[at];
+    }
+}
+
+/* The frame lasts until `scratch` is reset. */
+static inline lace_status lace_image_frame(const lace_image *image, int32_t frame,
+                                           lace_pool *scratch, lace_image *picture) {
+    *picture = *image;
+    return frame == 0 ? LACE_OK : image->read_frame(image->clip, frame, scratch, picture);
+}
 
 /* A point cloud or, with faces, a mesh. Optional arrays are NULL when the file lacks them. */
 typedef struct lace_shape {

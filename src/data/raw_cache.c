@@ -34,7 +34,7 @@ static void pack_shape(packing *into, lace_shape *shape) {
     shape->triangles = pack(into, shape->triangles, shape->triangle_count, 3 * sizeof(int32_t));
 }
 
-/* False for the kinds that never come one to a file. */
+/* False for clips, and for the kinds that never come one to a file. */
 static bool pack_arrays(packing *into, lace_raw *raw) {
     lace_strokes *strokes = &raw->strokes;
     lace_image *image = &raw->image;
@@ -46,9 +46,8 @@ static bool pack_arrays(packing *into, lace_raw *raw) {
         return true;
     case LACE_RAW_IMAGE:
         image->pixels =
-            pack(into, image->pixels, (int64_t)image->frames * image->height * image->width,
-                 (size_t)image->channels);
-        return true;
+            pack(into, image->pixels, lace_image_levels(image), lace_level_bytes(image->type));
+        return image->frames == 1;
     case LACE_RAW_MESH:
     case LACE_RAW_CLOUD: pack_shape(into, &raw->shape); return true;
     default: return false;

@@ -1,7 +1,8 @@
 /* The list of encoders, and making one from a network's "input" section. */
-#include "data/batcher.h"
+#include "data/encoders/encoder.h"
 
 #include "base/buffer.h"
+#include "net/model.h"
 
 #include <string.h>
 
@@ -16,9 +17,15 @@ static const lace_encoder_type *const encoder_types[] = {
     &lace_table_encoder, &lace_cloud_encoder,   &lace_mesh_encoder,
 };
 
-/* The keys that every encoder takes. They are read where they are used. */
+enum { FIRST_REVISION = 1, LATEST_REVISION = 2 };
+
+/* The keys that every encoder takes. These are read where they are used. */
 static const lace_field_spec common_fields[] = {
     {"encoder", LACE_FIELD_TEXT}, {"channel_scale", LACE_FIELD_JSON}, {NULL}};
+static const lace_field_spec revision_field[] = {{"revision", LACE_FIELD_INT,
+                                                  offsetof(lace_encoder, revision), FIRST_REVISION,
+                                                  FIRST_REVISION, LATEST_REVISION},
+                                                 {NULL}};
 
 const lace_encoder_type *lace_encoder_named(const json_t *input) {
     const char *name = json_string_value(json_object_get(input, "encoder"));
@@ -37,8 +44,8 @@ static lace_status fail_unnamed(void) {
     return listed ? LACE_ERROR_DATA : LACE_ERROR_MEMORY;
 }
 
-static lace_status choose_type(const json_t *input, const lace_source *source,
-                               const lace_encoder_type **type) {
+lace_status lace_encoder_choose(const json_t *input, const lace_source *source,
+                                const lace_encoder_type **type) {
     *type = lace_encoder_named(input);
     if (!*type && (!source || json_object_get(input, "encoder"))) return fail_unnamed();
     if (!source) return LACE_OK;
@@ -52,19 +59,34 @@ static lace_status choose_type(const json_t *input, const lace_source *source,
     return LACE_OK;
 }
 
-static lace_status read_settings(lace_encoder *encoder, const json_t *input) {
+lace_status lace_input_stamp_as(json_t *input, const lace_encoder_type *unnamed) {
+    const lace_encoder_type *named = lace_encoder_named(input), *type = named ? named : unnamed;
+    if (!input || !type || !type->revision || json_object_get(input, "revision")) return LACE_OK;
+    return lace_json_set(input, "revision", json_integer(type->revision));
+}
+
+lace_status lace_encoder_refuse_key(const lace_encoder *encoder, const char *key,
+                                    const char *unless) {
+    if (encoder->revision == FIRST_REVISION || !json_object_get(encoder->input, key))
+        return LACE_OK;
+    return LACE_FAIL(LACE_ERROR_DATA, "\"%s\" has no effect unless %s; leave it out", key, unless);
+}
+
+static lace_status read_settings(lace_encoder *encoder) {
+    const json_t *input = encoder->input;
     const lace_encoder_type *named = lace_encoder_named(input);
-    const lace_field_spec *tables[] = {common_fields, (named ? named : encoder->type)->fields};
+    const lace_field_spec *tables[] = {common_fields, revision_field,
+                                       (named ? named : encoder->type)->fields};
     if (input) LACE_TRY(lace_fields_check_keys(tables, LACE_COUNT_OF(tables), input));
+    LACE_TRY(lace_fields_read(revision_field, input, 0, encoder));
     return lace_fields_read(encoder->type->fields, input, encoder->field.dims, encoder->settings);
 }
 
-static lace_status set_up(lace_encoder *encoder, const json_t *input, const lace_source *source,
-                          lace_pool *scratch) {
+static lace_status set_up(lace_encoder *encoder, const lace_source *source, lace_pool *scratch) {
     /* NOLINTNEXTLINE(*.NullDereference): a type was chosen */
     encoder->settings = lace_alloc((int64_t)encoder->type->settings_bytes, 1);
     if (!encoder->settings) return LACE_ERROR_MEMORY;
-    LACE_TRY_IN(read_settings(encoder, input), "input");
+    LACE_TRY_IN(read_settings(encoder), "input");
     lace_raw example = {0};
     const bool has_example = source && source->count > 0;
     if (has_example) LACE_TRY(source->get(source, 0, scratch, &example));
@@ -72,21 +94,35 @@ static lace_status set_up(lace_encoder *encoder, const json_t *input, const lace
     return LACE_OK;
 }
 
-lace_status lace_encoder_create(const json_t *input, const lace_field *field, bool simplex,
-                                const lace_source *source, lace_encoder **encoder) {
+static lace_status create(lace_encoder outline, const lace_source *source, lace_encoder **encoder) {
     *encoder = NULL;
-    const lace_encoder_type *type = NULL;
-    LACE_TRY(choose_type(input, source, &type));
+    LACE_TRY(lace_encoder_choose(outline.input, source, &outline.type));
     LACE_NEW(*encoder, 1);
-    **encoder = (lace_encoder){.type = type, .field = *field, .simplex = simplex};
+    **encoder = outline;
     lace_pool scratch = {0};
-    const lace_status status = set_up(*encoder, input, source, &scratch);
+    const lace_status status = set_up(*encoder, source, &scratch);
     lace_pool_free(&scratch);
     if (status != LACE_OK) {
         lace_encoder_free(*encoder);
         *encoder = NULL;
     }
     return status;
+}
+
+lace_status lace_encoder_create(const json_t *input, const lace_field *field, bool simplex,
+                                const lace_source *source, lace_encoder **encoder) {
+    return create((lace_encoder){.field = *field, .simplex = simplex, .input = input}, source,
+                  encoder);
+}
+
+lace_status lace_encoder_for_model(const lace_model *model, const lace_source *source,
+                                   lace_encoder **encoder) {
+    const lace_model_info *info = lace_model_describe(model);
+    return create((lace_encoder){.field = info->field,
+                                 .simplex = info->simplex,
+                                 .input = json_object_get(lace_model_json(model), "input"),
+                                 .model_channels = info->channels},
+                  source, encoder);
 }
 
 void lace_encoder_free(lace_encoder *encoder) {

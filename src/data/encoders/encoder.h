@@ -6,6 +6,7 @@
 #include "base/fields.h"
 #include "base/random.h"
 #include "data/source.h"
+#include "lacenet/model.h"
 
 /* One encoded sample. Its arrays are the raw sample's, or taken from the scratch pool. */
 typedef struct lace_encoded {
@@ -27,6 +28,10 @@ typedef struct lace_encoder {
     const lace_encoder_type *type;
     lace_field field; /* the network's input field, with "auto" resolved */
     bool simplex;
+    const json_t *input; /* the section, or NULL */
+    /* Which definitions of its features hold. A model that names none has the first. */
+    int32_t revision;
+    int32_t model_channels; /* 0 if there is no model yet */
     int32_t channels;
     double voxel;         /* if it gives points */
     int32_t target_count; /* if it gives targets */
@@ -47,6 +52,33 @@ struct lace_encoder_type {
     lace_status (*encode)(const lace_encoder *encoder, const lace_raw *raw, lace_random *augment,
                           lace_pool *scratch, lace_encoded *encoded);
     void (*release)(lace_encoder *encoder); /* what `configure` allocated; may be NULL */
+    int32_t revision; /* of its definitions, which new models record; 0 if they never changed */
 };
+
+/* The type that `input` names, or NULL. */
+const lace_encoder_type *lace_encoder_named(const json_t *input);
+/* The type that `input` names, or without a name the one for the source's kind. Ready-made sites
+ * suit any network, whichever encoder it names. `input` may be NULL, and so may `source` if
+ * `input` names one. */
+lace_status lace_encoder_choose(const json_t *input, const lace_source *source,
+                                const lace_encoder_type **type);
+/* Makes an encoder of that type. `input` must outlive it. */
+lace_status lace_encoder_create(const json_t *input, const lace_field *field, bool simplex,
+                                const lace_source *source, lace_encoder **encoder);
+/* The same, for a model's own section and field. */
+lace_status lace_encoder_for_model(const lace_model *model, const lace_source *source,
+                                   lace_encoder **encoder);
+void lace_encoder_free(lace_encoder *encoder);
+
+/* For a network that gets fresh weights: records the latest revision of the encoder that `input`
+ * names, or else of `unnamed`, unless it asks for one. Either may be NULL. */
+lace_status lace_input_stamp_as(json_t *input, const lace_encoder_type *unnamed);
+static inline lace_status lace_input_stamp(json_t *input) {
+    return lace_input_stamp_as(input, NULL);
+}
+
+/* For `configure`: fails if a new network gives this key, which has no effect `unless`. */
+lace_status lace_encoder_refuse_key(const lace_encoder *encoder, const char *key,
+                                    const char *unless);
 
 #endif

@@ -90,8 +90,8 @@ static inline void add_pixel(const uint8_t *pixel, int stored, int channels, flo
 static void reduce_frame(const lace_image *image, int32_t frame, int32_t block, float background,
                          level_grid *grid) {
     const int64_t row_values = (int64_t)grid->size[COLUMN] * grid->channels;
-    const uint8_t *pixel =
-        image->pixels + (int64_t)frame * image->height * image->width * image->channels;
+    const uint8_t *pixel = (const uint8_t *)image->pixels +
+                           (int64_t)frame * image->height * image->width * image->channels;
     for (int32_t row = 0; row < image->height; row++) {
         float *levels =
             grid->levels + ((int64_t)frame * grid->size[ROW] + row / block) * row_values;
