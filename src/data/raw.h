@@ -70,6 +70,9 @@ static inline lace_status lace_image_frame(const lace_image *image, int32_t fram
     return frame == 0 ? LACE_OK : image->read_frame(image->clip, frame, scratch, picture);
 }
 
+/* Why a format says that a point is no part of the scene. */
+typedef enum lace_left_out { LACE_KEPT, LACE_WITHHELD, LACE_NOISE } lace_left_out;
+
 /* A point cloud or, with faces, a mesh. Optional arrays are NULL when the file lacks them. */
 typedef struct lace_shape {
     int64_t points;
@@ -82,6 +85,16 @@ typedef struct lace_shape {
     int64_t faces;          /* as stored */
     int64_t triangle_count;
     const int32_t *triangles; /* [triangle_count, 3] */
+    const uint8_t *left_out;  /* [points], a lace_left_out each */
+    /* Metres in a unit of x and y, and of z; 0 where neither the file nor the user says. */
+    double metres[2];
+    bool in_degrees;       /* x and y are longitude and latitude */
+    float intensity_scale; /* what the file's intensities were divided by; 0 if by nothing */
+    bool narrow_colors;    /* 0 to 255 in LAS's 16 bits; revision 1 divides those by 65535 */
+    /* Of a file with many samples: each point's, numbered as they first appear. */
+    int32_t sample_count;
+    const int32_t *samples;   /* [points] */
+    const int64_t *file_rows; /* [points], rising: where one such sample's points are in the data */
 } lace_shape;
 
 /* A row of a table. */

@@ -32,6 +32,9 @@ static void pack_shape(packing *into, lace_shape *shape) {
     shape->returns = pack(into, shape->returns, shape->points, 2 * sizeof(float));
     shape->labels = pack(into, shape->labels, shape->points, sizeof(int32_t));
     shape->triangles = pack(into, shape->triangles, shape->triangle_count, 3 * sizeof(int32_t));
+    shape->left_out = pack(into, shape->left_out, shape->points, sizeof(uint8_t));
+    shape->samples = pack(into, shape->samples, shape->points, sizeof(int32_t));
+    shape->file_rows = pack(into, shape->file_rows, shape->points, sizeof(int64_t));
 }
 
 /* False for clips, and for the kinds that never come one to a file. */
