@@ -23,8 +23,8 @@ static lace_status parse(sample_file file, lace_shape *shape) {
     char *copy = lace_alloc((int64_t)file.size, 1);
     memcpy(copy, file.bytes, file.size);
     lace_raw raw = {0};
-    const lace_status status =
-        file.format->parse("x", (lace_span){copy, copy + file.size}, &pool, &raw);
+    const lace_status status = file.format->parse("x", (lace_span){copy, copy + file.size},
+                                                  &(lace_open_options){0}, &pool, &raw);
     lace_free(copy);
     *shape = raw.shape;
     return status;

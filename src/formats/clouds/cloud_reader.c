@@ -11,6 +11,7 @@ enum { CHUNK_BYTES = 1 << 20, CHUNK_POINTS = 1 << 16 };
 
 struct lace_cloud_reader {
     const char *path;
+    lace_open_options options;
     const lace_format *format;
     lace_pool pool; /* for a chunk, or for `whole` */
     lace_raw whole;
@@ -36,13 +37,13 @@ static lace_status read_las_header(lace_cloud_reader *reader) {
     return LACE_OK;
 }
 
-static lace_status find_cloud_format(lace_cloud_reader *reader, const char *name) {
+static lace_status find_cloud_format(lace_cloud_reader *reader) {
     if (lace_path_is_folder(reader->path))
         return LACE_FAIL(LACE_ERROR_ARGUMENT, "%s is a folder: label one cloud at a time",
                          reader->path);
-    LACE_TRY(lace_format_find(reader->path, name, &reader->format));
+    LACE_TRY(lace_format_choose(reader->path, &reader->options, &reader->format));
     if (lace_raw_kinds_agree(reader->format->kind, LACE_RAW_CLOUD)) return LACE_OK;
-    if (!name && reader->format->kind == LACE_RAW_EVENT) {
+    if (!reader->options.run.format && reader->format->kind == LACE_RAW_EVENT) {
         reader->format = &lace_format_xyz; /* bare columns of text could be either */
         return LACE_OK;
     }
@@ -50,21 +51,27 @@ static lace_status find_cloud_format(lace_cloud_reader *reader, const char *name
                      lace_raw_kind_name(reader->format->kind));
 }
 
-static lace_status prepare(lace_cloud_reader *reader, const char *format) {
+static lace_status prepare(lace_cloud_reader *reader) {
     LACE_TRY(lace_file_check_rereadable(reader->path));
-    LACE_TRY(find_cloud_format(reader, format));
+    LACE_TRY(find_cloud_format(reader));
     LACE_NEW(reader->bytes, CHUNK_BYTES);
     if (reader->format == &lace_format_las) return read_las_header(reader);
     if (lace_scan_layout_of(reader->format)) return LACE_OK;
-    return lace_sample_file_read(reader->path, reader->format, &(lace_open_options){0},
-                                 &reader->pool, &reader->whole);
+    return lace_sample_file_read(reader->path, reader->format, &reader->options, &reader->pool,
+                                 &reader->whole);
 }
 
 lace_status lace_cloud_reader_open(const char *path, const char *format,
                                    lace_cloud_reader **reader) {
+    return lace_cloud_reader_open_with(path, &(lace_open_options){.run.format = format}, reader);
+}
+
+lace_status lace_cloud_reader_open_with(const char *path, const lace_open_options *options,
+                                        lace_cloud_reader **reader) {
     LACE_NEW(*reader, 1);
+    (*reader)->options = *options;
     (*reader)->path = path;
-    const lace_status status = prepare(*reader, format);
+    const lace_status status = prepare(*reader);
     if (status != LACE_OK) {
         lace_cloud_reader_close(*reader);
         *reader = NULL;

@@ -2,7 +2,7 @@
 #include "formats/clouds/shape_builder.h"
 #include "formats/clouds/shape_formats.h"
 #include "formats/clouds/sidecar.h"
-#include "formats/containers/npy.h"
+#include "formats/containers/npz.h"
 
 enum { MOST_UNNAMED_COLUMNS = 16 };
 

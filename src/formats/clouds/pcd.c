@@ -2,10 +2,9 @@
 #include "formats/clouds/shape_builder.h"
 #include "formats/clouds/shape_formats.h"
 
-#include <string.h>
+#include <lzf.h>
 
-/* In LZF a control byte holds 3 bits of length and 5 of distance; length 0 marks literals. */
-enum { LZF_LENGTH_SHIFT = 5, LZF_DISTANCE_MASK = 0x1F, LZF_LONG = 7, LZF_BEST_RATIO = 88 };
+enum { LZF_BEST_RATIO = 88 };
 
 /* The header's lines, each without its keyword. */
 typedef enum pcd_key { FIELDS, SIZE, TYPE, COUNT, WIDTH, HEIGHT, POINTS, DATA, KEY_COUNT } pcd_key;
@@ -161,29 +160,6 @@ static lace_status read_binary(pcd_parser *pcd, lace_span data, bool by_column) 
     return LACE_OK;
 }
 
-/* False unless `packed` unpacks to exactly `size` bytes. */
-static bool unpack_lzf(const uint8_t *packed, int64_t packed_size, char *out, int64_t size) {
-    int64_t read = 0, written = 0;
-    while (read < packed_size) {
-        const int control = packed[read++];
-        int64_t length = control >> LZF_LENGTH_SHIFT;
-        if (length == 0) {
-            length = control + 1;
-            if (length > packed_size - read || length > size - written) return false;
-            memcpy(out + written, packed + read, (size_t)length);
-            read += length;
-            written += length;
-            continue;
-        }
-        if (packed_size - read < (length == LZF_LONG ? 2 : 1)) return false;
-        length += 2 + (length == LZF_LONG ? packed[read++] : 0);
-        const int64_t distance = ((control & LZF_DISTANCE_MASK) << 8) + packed[read++] + 1;
-        if (distance > written || length > size - written) return false;
-        for (; length > 0; length--, written++) out[written] = out[written - distance];
-    }
-    return written == size;
-}
-
 static lace_status read_compressed(pcd_parser *pcd) {
     enum { SIZES_BYTES = 2 * sizeof(uint32_t) };
     const char *data = pcd->lines.rest.begin;
@@ -197,7 +173,8 @@ static lace_status read_compressed(pcd_parser *pcd) {
                          (long long)size, (long long)packed_size);
     char *columns;
     LACE_TAKE(pcd->builder.pool, columns, size);
-    if (!unpack_lzf((const uint8_t *)data + SIZES_BYTES, packed_size, columns, size))
+    if (size > 0 &&
+        lzf_decompress(data + SIZES_BYTES, (unsigned)packed_size, columns, (unsigned)size) != size)
         return LACE_FAIL(LACE_ERROR_DATA, "the compressed points are damaged");
     LACE_TRY(read_binary(pcd, (lace_span){columns, columns + size}, true));
     lace_pool_give(pcd->builder.pool, columns);

@@ -1,6 +1,7 @@
 /* An NPZ file is a zip archive of NPY files. Sizes are taken from the archive's central
- * directory, since a member's own header may leave them out. */
-#include "formats/containers/npy.h"
+ * directory, since a member's own header may leave them out. Debian 12's minizip will not do: it
+ * misreads the zip64 entries that NumPy writes from 2 GiB on. */
+#include "formats/containers/npz.h"
 
 #include <string.h>
 
