@@ -17,7 +17,10 @@ typedef enum lace_array_type {
     LACE_ARRAY_FLOAT32 = 0,
     LACE_ARRAY_FLOAT64 = 1,
     LACE_ARRAY_INT32 = 2,
-    LACE_ARRAY_UINT8 = 3
+    LACE_ARRAY_UINT8 = 3,
+    LACE_ARRAY_UINT16 = 4,
+    LACE_ARRAY_FLOAT16 = 5,
+    LACE_ARRAY_BFLOAT16 = 6
 } lace_array_type;
 
 /* Values in host memory, the last axis fastest and without gaps. */
@@ -28,6 +31,13 @@ typedef struct lace_array {
     int64_t shape[4];
     const void *values;
 } lace_array;
+
+/* What a value of a network has a row for. */
+typedef enum lace_row_kind {
+    LACE_ROWS_POINTS = 0, /* each row of the batch, in the batch's order */
+    LACE_ROWS_SAMPLES = 1,
+    LACE_ROWS_SITES = 2 /* each of its own sites, whose coordinates are called "<name>.coords" */
+} lace_row_kind;
 
 /* Makes a model with initial weights from the text of a network file. */
 LACE_API lace_status lace_model_create(const char *network_json, uint64_t seed, lace_model **model);

@@ -5,6 +5,8 @@
 
 #include "lacenet/model.h"
 
+#include <stdbool.h>
+
 #ifdef __cplusplus
 extern "C" {
 #endif
@@ -34,6 +36,17 @@ typedef struct lace_compute {
     int32_t gpu;     /* which GPU, from 0 */
     uint64_t seed;   /* of dropout, random pools, shuffling and augmentation */
 } lace_compute;
+
+/* A named matrix in the caller's memory. A row's values are next to each other. */
+typedef struct lace_view {
+    const char *name;
+    void *data;
+    lace_array_type type;
+    int64_t rows;
+    int32_t columns;
+    int64_t stride; /* bytes from one row to the next; 0 for no gaps */
+    bool on_gpu;
+} lace_view;
 
 /* Samples in host memory. Give `coords`, or `points`, or neither for a dense batch whose
  * features are [samples, field..., channels]. Rows may come in any order; rows of one site are
