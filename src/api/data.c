@@ -29,7 +29,7 @@ static lace_status open_data(lace_data *data, const lace_run_options *run,
     LACE_TRY(lace_job_begin(job, run));
     LACE_TRY(lace_adopt_struct(&options, sizeof options, given, "lace_data_options"));
     if (!options.network)
-        return lace_dataset_open(job, options.path, NULL, options.training, dataset);
+        return lace_dataset_open(&job->reading, options.path, NULL, options.training, dataset);
     LACE_TRY(lace_blueprint_open(job, options.network, &data->blueprint));
     LACE_TRY(
         lace_blueprint_resolve(job, &data->blueprint, options.path, options.training, dataset));

@@ -3,6 +3,7 @@
 
 #include "base/order.h"
 #include "base/parallel.h"
+#include "commands/commands.h"
 
 #include <stdlib.h>
 
@@ -35,21 +36,10 @@ lace_status lace_stopwatch_put(const lace_stopwatch *watch, const char *key,
     return lace_put_figure(watch->job->result, key, 1000 * median / watch->calls);
 }
 
-static lace_status bench(lace_job *job, const lace_run_options *run,
-                         const lace_bench_options *given) {
-    lace_bench_options options;
-    LACE_TRY(lace_job_begin(job, run));
-    LACE_TRY(lace_adopt_struct(&options, sizeof options, given, "lace_bench_options"));
-    if (!options.files || !options.files[0])
+lace_status lace_command_bench(lace_job *job, const lace_bench_options *options) {
+    if (!options->files || !options->files[0])
         return LACE_FAIL(LACE_ERROR_ARGUMENT, "no data are named");
-    if (options.repeat < 0 || options.repeat > MOST_TIMINGS)
+    if (options->repeat < 0 || options->repeat > MOST_TIMINGS)
         return LACE_FAIL(LACE_ERROR_ARGUMENT, "at most %d timings can be taken", MOST_TIMINGS);
-    return (options.network ? lace_bench_network : lace_bench_layer)(job, &options);
-}
-
-lace_status lace_run_bench(const lace_run_options *run, const lace_bench_options *options,
-                           char **result) {
-    lace_job job = {0};
-    const lace_status status = bench(&job, run, options);
-    return lace_job_end(&job, status, result);
+    return (options->network ? lace_bench_network : lace_bench_layer)(job, options);
 }

@@ -94,7 +94,7 @@ static lace_status read_sites(layer_bench *bench) {
     bench->sites.field = (lace_field){.dims = AXES, .bounded = true, .size = {1, 1, 1}};
     for (const char *const *file = bench->options->files; *file; file++) {
         lace_dataset data = {0};
-        lace_status status = lace_dataset_open(bench->job, *file, NULL, false, &data);
+        lace_status status = lace_dataset_open(&bench->job->reading, *file, NULL, false, &data);
         if (status == LACE_OK) status = add_clouds(bench, data.source);
         lace_dataset_free(&data);
         LACE_TRY(status);

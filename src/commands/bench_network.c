@@ -82,7 +82,7 @@ static lace_status append_samples(network_bench *bench, const lace_dataset *data
 /* The first file settles what the network leaves to its data. */
 static lace_status append_file(network_bench *bench, const char *path, lace_dataset *data) {
     if (bench->model) {
-        LACE_TRY(lace_dataset_open_for(bench->job, path, bench->model, data));
+        LACE_TRY(lace_dataset_open_for(&bench->job->reading, path, bench->model, data));
     } else {
         LACE_TRY(lace_blueprint_resolve(bench->job, &bench->blueprint, path, false, data));
         bench->model = lace_model_retain(data->model);

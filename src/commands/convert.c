@@ -2,6 +2,7 @@
 #include "base/file.h"
 #include "base/path.h"
 #include "commands/blueprint.h"
+#include "commands/commands.h"
 #include "commands/facts.h"
 #include "formats/models/cnn2015.h"
 #include "formats/tmva/tmva.h"
@@ -51,12 +52,10 @@ static lace_status convert(lace_job *job, const char *from, const char *to, cons
     return xml ? lace_tmva_write(blueprint->model, to) : lace_model_save(blueprint->model, to);
 }
 
-lace_status lace_run_convert(const lace_run_options *run, const char *from, const char *to,
-                             const char *network, char **result) {
-    lace_job job = {0};
+lace_status lace_command_convert(lace_job *job, const char *from, const char *to,
+                                 const char *network) {
     lace_blueprint blueprint = {0};
-    lace_status status = lace_job_begin(&job, run);
-    if (status == LACE_OK) status = convert(&job, from, to, network, &blueprint);
+    const lace_status status = convert(job, from, to, network, &blueprint);
     lace_blueprint_free(&blueprint);
-    return lace_job_end(&job, status, result);
+    return status;
 }

@@ -15,7 +15,7 @@ enum { SPLIT_STREAM = 0x5EED00, SHUFFLE_STREAM, AUGMENT_STREAM };
 enum { MEASURE_EVERY = 64, CHECKPOINT_SECONDS = 300 };
 
 static uint64_t stream_key(const lace_training *training, int stream, int64_t counter) {
-    return lace_key(lace_key(training->job.compute.seed, stream), counter);
+    return lace_key(lace_key(training->job->compute.seed, stream), counter);
 }
 
 static int32_t epochs_done(const lace_training *training) {
@@ -166,7 +166,7 @@ static lace_status report_steps(lace_training *training) {
     if (status == LACE_OK && lace_seconds() - training->saved_at > CHECKPOINT_SECONDS)
         status = lace_training_save(training);
     if (status == LACE_OK)
-        status = lace_job_report(&training->job, "train", (int64_t)training->sums.samples,
+        status = lace_job_report(training->job, "train", (int64_t)training->sums.samples,
                                  training->visits, figures);
     json_decref(figures);
     return lace_team_agree(&training->team, status);
@@ -184,7 +184,7 @@ static lace_status take_step(void *context, lace_slot *slot, int64_t step) {
         sums->active_sites += slot->costs.active_sites;
         sums->field_sites += slot->costs.field_sites;
     }
-    double due = lace_job_due(&training->job);
+    double due = lace_job_due(training->job);
     LACE_TRY(lace_team_sum(&training->team, &due, 1));
     return due > 0 ? report_steps(training) : LACE_OK;
 }
@@ -242,7 +242,7 @@ static lace_status explain_divergence(lace_training *training) {
 
 /* Each process scores a part of the samples. */
 static lace_status score_together(const lace_team *team, lace_sweep *sweep, lace_scores *scores) {
-    LACE_TRY(lace_team_agree(team, lace_scores_gather(scores, sweep, 0)));
+    LACE_TRY(lace_team_agree(team, lace_sweep_score(sweep, scores, 0)));
     double sums[] = {scores->weight, scores->loss, scores->hits};
     LACE_TRY(lace_team_sum(team, sums, LACE_COUNT_OF(sums)));
     scores->weight = sums[0];
@@ -291,7 +291,7 @@ static lace_status close_epoch(lace_training *training, json_t *figures) {
     training->sums = (lace_epoch_sums){0};
     LACE_TRY(lace_training_save(training));
     if (team->rank == 0) LACE_TRY(lace_metrics_write(&training->folder, training->history));
-    return lace_job_report(&training->job, "epoch", training->visits, training->visits, figures);
+    return lace_job_report(training->job, "epoch", training->visits, training->visits, figures);
 }
 
 bool lace_training_over(const lace_training *training) {

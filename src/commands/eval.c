@@ -1,9 +1,9 @@
 /* Scoring a model on labelled data. */
 #include "commands/blueprint.h"
-#include "report/scores.h"
+#include "commands/commands.h"
+#include "commands/sweep.h"
 
 typedef struct evaluation {
-    lace_job job;
     lace_model *model;
     lace_dataset data;
     lace_engine *engine;
@@ -11,16 +11,11 @@ typedef struct evaluation {
     lace_scores scores;
 } evaluation;
 
-static lace_status evaluate(evaluation *work, const lace_run_options *run,
-                            const lace_eval_options *given) {
-    lace_job *job = &work->job;
-    lace_eval_options options;
-    LACE_TRY(lace_job_begin(job, run));
-    LACE_TRY(lace_adopt_struct(&options, sizeof options, given, "lace_eval_options"));
-    if (options.top_k < 0) return LACE_FAIL(LACE_ERROR_ARGUMENT, "top_k is negative");
-    LACE_TRY(lace_job_model(job, options.model, &work->model));
+static lace_status evaluate(evaluation *work, lace_job *job, const lace_eval_options *options) {
+    if (options->top_k < 0) return LACE_FAIL(LACE_ERROR_ARGUMENT, "top_k is negative");
+    LACE_TRY(lace_job_model(job, options->model, &work->model));
     LACE_TRY(lace_engine_create(work->model, &job->compute, &work->engine));
-    LACE_TRY(lace_dataset_open_for(job, options.data, work->model, &work->data));
+    LACE_TRY(lace_dataset_open_for(&job->reading, options->data, work->model, &work->data));
     LACE_TRY(lace_dataset_use_labels(&work->data));
 
     work->sweep = (lace_sweep){.job = job,
@@ -28,22 +23,21 @@ static lace_status evaluate(evaluation *work, const lace_run_options *run,
                                .dataset = &work->data,
                                .stage = "eval",
                                .count = work->data.source->count,
-                               .repeat = options.repeat};
+                               .repeat = options->repeat};
     LACE_TRY(lace_sweep_open(&work->sweep));
-    LACE_TRY(lace_scores_gather(&work->scores, &work->sweep,
-                                options.top_k ? options.top_k : LACE_DEFAULT_TOP_K));
+    LACE_TRY(lace_sweep_score(&work->sweep, &work->scores,
+                              options->top_k ? options->top_k : LACE_DEFAULT_TOP_K));
     if (work->scores.items == 0) return lace_dataset_fail_all_ignored(&work->data);
     return lace_scores_write(&work->scores, job->result);
 }
 
-lace_status lace_run_eval(const lace_run_options *run, const lace_eval_options *options,
-                          char **result) {
+lace_status lace_command_eval(lace_job *job, const lace_eval_options *options) {
     evaluation work = {0};
-    const lace_status status = evaluate(&work, run, options);
+    const lace_status status = evaluate(&work, job, options);
     lace_scores_free(&work.scores);
     lace_sweep_close(&work.sweep);
     lace_engine_free(work.engine);
     lace_dataset_free(&work.data);
     lace_model_free(work.model);
-    return lace_job_end(&work.job, status, result);
+    return status;
 }

@@ -2,6 +2,7 @@
 #include "base/file.h"
 #include "base/path.h"
 #include "commands/blueprint.h"
+#include "commands/commands.h"
 #include "commands/describe.h"
 #include "datasets/dataset.h"
 #include "datasets/open.h"
@@ -107,7 +108,7 @@ static lace_status put_source(json_t *result, const lace_source *source, lace_po
 static lace_status describe_data(lace_job *job, const char *path) {
     lace_dataset data = {0};
     lace_pool scratch = {0};
-    lace_status status = lace_dataset_open(job, path, NULL, false, &data);
+    lace_status status = lace_dataset_open(&job->reading, path, NULL, false, &data);
     if (status == LACE_OK) status = put_source(job->result, data.source, &scratch);
     lace_pool_free(&scratch);
     lace_dataset_free(&data);
@@ -141,16 +142,9 @@ static bool is_hierarchy(const char *path, const char *format) {
     return pairs;
 }
 
-static lace_status describe(lace_job *job, const char *path) {
+lace_status lace_command_info(lace_job *job, const char *path) {
     if (!path) return lace_describe_recipes(job);
     if (!job->run.format && (!lace_path_exists(path) || lace_blueprint_recognise(path)))
         return lace_describe_network(job, path);
     return (is_hierarchy(path, job->run.format) ? describe_hierarchy : describe_data)(job, path);
-}
-
-lace_status lace_run_info(const lace_run_options *run, const char *path, char **result) {
-    lace_job job = {0};
-    lace_status status = lace_job_begin(&job, run);
-    if (status == LACE_OK) status = describe(&job, path);
-    return lace_job_end(&job, status, result);
 }

@@ -19,6 +19,7 @@ lace_status lace_job_begin(lace_job *job, const lace_run_options *run) {
     job->threads_given = job->compute.threads > 0;
     if (!job->threads_given) job->compute.threads = lace_default_threads();
     job->warnings = (lace_warnings){pass_on_warning, job};
+    job->reading = (lace_open_options){.run = job->run, .warnings = job->warnings};
     job->last_report = lace_seconds();
     job->result = json_object();
     return lace_json_made(job->result);

@@ -3,7 +3,7 @@
 #define LACE_COMMANDS_JOB_H
 
 #include "base/buffer.h"
-#include "lacenet/run.h"
+#include "formats/format.h"
 #include "report/figures.h"
 
 #include <stdatomic.h>
@@ -14,6 +14,7 @@ typedef struct lace_job {
     lace_compute compute; /* `threads` is never 0 */
     bool threads_given;
     lace_warnings warnings;
+    lace_open_options reading; /* `run` and `warnings`, as data sets take them */
     json_t *result;
     atomic_bool stop;
     double last_report;

@@ -1,6 +1,7 @@
 /* Running a model on data, and putting its answers in the order of the input. */
 #include "base/path.h"
 #include "commands/blueprint.h"
+#include "commands/commands.h"
 #include "commands/label_cloud.h"
 #include "commands/predictions.h"
 #include "formats/clouds/cloud_writer.h"
@@ -9,7 +10,7 @@
 #include <string.h>
 
 typedef struct prediction_run {
-    lace_job job;
+    lace_job *job;
     lace_predict_options options;
     lace_model *model;
     lace_dataset data;
@@ -90,7 +91,7 @@ static lace_status take(void *context, const lace_answers *answers) {
 }
 
 static lace_status write_table(prediction_run *work) {
-    work->sweep = (lace_sweep){.job = &work->job,
+    work->sweep = (lace_sweep){.job = work->job,
                                .engine = work->engine,
                                .dataset = &work->data,
                                .stage = "predict",
@@ -104,7 +105,7 @@ static lace_status write_table(prediction_run *work) {
     LACE_TRY(lace_sweep_run(&work->sweep, take, work));
     LACE_TRY(write_held_rows(work));
     LACE_TRY(lace_predictions_commit(&work->out));
-    return lace_put_count(work->job.result, "rows", work->out.rows);
+    return lace_put_count(work->job->result, "rows", work->out.rows);
 }
 
 static lace_status report_tiles(void *context, int64_t done, int64_t tiles) {
@@ -113,7 +114,7 @@ static lace_status report_tiles(void *context, int64_t done, int64_t tiles) {
 
 /* The cloud is streamed in tiles, so it is never opened as a data set. */
 static lace_status label_cloud(prediction_run *work) {
-    lace_job *job = &work->job;
+    lace_job *job = work->job;
     const lace_predict_options *options = &work->options;
     if (options->repeat > 1 || options->layer || options->confidence != 0 ||
         (options->nodes && options->nodes[0]))
@@ -154,17 +155,14 @@ static lace_status check_destination(const lace_predict_options *options) {
                      out);
 }
 
-static lace_status predict(prediction_run *work, const lace_run_options *run,
-                           const lace_predict_options *given) {
-    lace_job *job = &work->job;
-    lace_predict_options *options = &work->options;
-    LACE_TRY(lace_job_begin(job, run));
-    LACE_TRY(lace_adopt_struct(options, sizeof *options, given, "lace_predict_options"));
+static lace_status predict(prediction_run *work) {
+    lace_job *job = work->job;
+    const lace_predict_options *options = &work->options;
     LACE_TRY(check_destination(options));
     LACE_TRY(lace_job_model(job, options->model, &work->model));
     if (options->out && lace_cloud_writer_suits(options->out)) return label_cloud(work);
     LACE_TRY(lace_engine_create(work->model, &job->compute, &work->engine));
-    LACE_TRY(lace_dataset_open_for(job, options->data, work->model, &work->data));
+    LACE_TRY(lace_dataset_open_for(&job->reading, options->data, work->model, &work->data));
     LACE_TRY(lace_put_count(job->result, "samples", work->data.source->count));
     LACE_TRY(write_table(work));
     if (work->dropped)
@@ -173,10 +171,9 @@ static lace_status predict(prediction_run *work, const lace_run_options *run,
     return lace_put_count(job->result, "dropped", work->dropped);
 }
 
-lace_status lace_run_predict(const lace_run_options *run, const lace_predict_options *options,
-                             char **result) {
-    prediction_run work = {0};
-    const lace_status status = predict(&work, run, options);
+lace_status lace_command_predict(lace_job *job, const lace_predict_options *options) {
+    prediction_run work = {.job = job, .options = *options};
+    const lace_status status = predict(&work);
     lace_free(work.held);
     lace_free(work.held_samples);
     lace_free(work.unknown);
@@ -185,5 +182,5 @@ lace_status lace_run_predict(const lace_run_options *run, const lace_predict_opt
     lace_engine_free(work.engine);
     lace_dataset_free(&work.data);
     lace_model_free(work.model);
-    return lace_job_end(&work.job, status, result);
+    return status;
 }

@@ -138,7 +138,7 @@ static lace_status find_nodes(lace_predictions *out) {
     if (out->binary || sweep->layer)
         return LACE_FAIL(LACE_ERROR_ARGUMENT, "tree nodes are columns of the last layer's CSV");
     if (lace_model_gives_probabilities(sweep->dataset->model))
-        LACE_TRY(lace_class_tree_open(sweep->job, sweep->dataset, &out->tree));
+        LACE_TRY(lace_class_tree_open(&sweep->job->run, sweep->dataset, &out->tree));
     if (!out->tree.nodes)
         return LACE_FAIL(LACE_ERROR_DATA,
                          "%s: has no class tree; a softmax can be given one with --hierarchy",

@@ -103,8 +103,8 @@ static lace_status resolve_tree(resolution *work) {
     LACE_TRY(lacks_parents(work->network, &needed));
     if (!needed) return LACE_OK;
     if (work->classes.count)
-        LACE_TRY(lace_hierarchy_number(work->job, work->source, &work->classes, &work->parents,
-                                       &work->inner_names));
+        LACE_TRY(lace_hierarchy_number(&work->job->run, work->source, &work->classes,
+                                       &work->parents, &work->inner_names));
     if (work->parents) {
         json_t *output = json_object_get(work->network, "output");
         if (!output) LACE_TRY(lace_put_object(work->network, "output", &output));
@@ -183,7 +183,7 @@ static lace_status open_data(lace_job *job, const lace_blueprint *blueprint, con
     json_t *network = blueprint->network ? json_incref(blueprint->network)
                                          : json_pack("{s{ss}}", "input", "encoder", "table");
     LACE_TRY(lace_json_made(network));
-    const lace_status status = lace_dataset_open(job, path, network, training, dataset);
+    const lace_status status = lace_dataset_open(&job->reading, path, network, training, dataset);
     json_decref(network);
     return status;
 }

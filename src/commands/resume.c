@@ -45,7 +45,7 @@ lace_status lace_training_model(lace_training *training, lace_model **model) {
 static lace_status fill_record(const lace_training *training, json_t *record) {
     LACE_TRY(lace_json_made(record));
     LACE_TRY(lace_put_count(record, "format", RECORD_FORMAT));
-    LACE_TRY(lace_put_count(record, "seed", (int64_t)training->job.compute.seed));
+    LACE_TRY(lace_put_count(record, "seed", (int64_t)training->job->compute.seed));
     LACE_TRY(lace_put_count(record, "samples", training->train.source->count));
     LACE_TRY(lace_put_count(record, "processes", training->team.size));
     LACE_TRY(lace_put_count(record, "step", training->step));
@@ -140,7 +140,7 @@ static lace_status check_same_run(const lace_training *training,
     const char *key = difference(before, now, "train");
     if (!key)
         key = difference(json_object_get(before, "train"), json_object_get(now, "train"), "epochs");
-    if (!key && recorded(checkpoint, "seed") != (int64_t)training->job.compute.seed) key = "seed";
+    if (!key && recorded(checkpoint, "seed") != (int64_t)training->job->compute.seed) key = "seed";
     if (!key && recorded(checkpoint, "samples") != training->train.source->count) key = "samples";
     if (!key && recorded(checkpoint, "processes") != training->team.size) key = "processes";
     if (!key) return LACE_OK;

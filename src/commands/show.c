@@ -2,7 +2,9 @@
  * for the layers. */
 #include "base/file.h"
 #include "base/path.h"
+#include "commands/commands.h"
 #include "commands/resolve.h"
+#include "net/engine.h"
 #include "report/drawing.h"
 #include "report/scores.h"
 
@@ -23,7 +25,7 @@ typedef struct captioned {
 } captioned;
 
 typedef struct picture {
-    lace_job job;
+    lace_job *job;
     lace_show_options options;
     lace_blueprint blueprint;
     lace_dataset data;
@@ -66,19 +68,19 @@ static lace_status open_plainly(picture *work) {
     LACE_TRY(lace_json_made(network));
     LACE_TRY(lace_put_text(network, "background", "zero"));
     LACE_TRY(lace_json_set(network, "layers", json_pack("[{ss}]", "type", "linear")));
-    for (const char *const *change = work->job.run.overrides; change && *change; change++)
+    for (const char *const *change = work->job->run.overrides; change && *change; change++)
         LACE_TRY(lace_network_override(network, *change));
-    return lace_blueprint_fit(&work->job, &work->blueprint, &work->data);
+    return lace_blueprint_fit(work->job, &work->blueprint, &work->data);
 }
 
 static lace_status encode_sample(picture *work) {
     const lace_show_options *options = &work->options;
     lace_dataset *data = &work->data;
     if (options->network) {
-        LACE_TRY(lace_blueprint_open(&work->job, options->network, &work->blueprint));
-        LACE_TRY(lace_blueprint_resolve(&work->job, &work->blueprint, options->data, false, data));
+        LACE_TRY(lace_blueprint_open(work->job, options->network, &work->blueprint));
+        LACE_TRY(lace_blueprint_resolve(work->job, &work->blueprint, options->data, false, data));
     } else {
-        LACE_TRY(lace_dataset_open(&work->job, options->data, NULL, false, data));
+        LACE_TRY(lace_dataset_open(&work->job->reading, options->data, NULL, false, data));
     }
     if (options->sample < 0 || options->sample >= data->source->count)
         return LACE_FAIL(LACE_ERROR_DATA, "%s: has no sample %lld; it holds %lld, counted from 0",
@@ -183,7 +185,7 @@ static lace_status add_layer(picture *work, int32_t number, const int32_t *coord
 static lace_status run_network(picture *work) {
     const int32_t layers = lace_model_describe(work->data.model)->layer_count;
     const lace_pass pass = {.layer = LACE_LAST_LAYER, .by_site = true};
-    LACE_TRY(lace_engine_create(work->data.model, &work->job.compute, &work->engine));
+    LACE_TRY(lace_engine_create(work->data.model, &work->job->compute, &work->engine));
     LACE_TRY(lace_feed_create(work->engine, &work->feed));
     LACE_TRY_IN(lace_feed_prepare(work->feed, &work->sample.batch, &pass), "%s",
                 work->options.data);
@@ -249,11 +251,8 @@ static lace_status paint(picture *work) {
     return LACE_OK;
 }
 
-static lace_status show(picture *work, const lace_run_options *run,
-                        const lace_show_options *given) {
-    lace_show_options *options = &work->options;
-    LACE_TRY(lace_job_begin(&work->job, run));
-    LACE_TRY(lace_adopt_struct(options, sizeof *options, given, "lace_show_options"));
+static lace_status show(picture *work) {
+    const lace_show_options *options = &work->options;
     if (!options->out || !lace_path_has_suffix(options->out, ".png"))
         return LACE_FAIL(LACE_ERROR_ARGUMENT, "the picture's name must end in .png");
     if (lace_path_same_file(options->out, options->data))
@@ -265,15 +264,14 @@ static lace_status show(picture *work, const lace_run_options *run,
     LACE_TRY(paint(work));
     LACE_TRY(lace_canvas_encode(&work->canvas, &work->png));
     LACE_TRY(lace_file_write(options->out, work->png.data, work->png.size));
-    LACE_TRY(lace_put_text(work->job.result, "out", options->out));
-    LACE_TRY(lace_put_count(work->job.result, "rows", work->sample.batch.feature_rows));
-    return lace_put_count(work->job.result, "panels", work->large_count + work->layer_count);
+    LACE_TRY(lace_put_text(work->job->result, "out", options->out));
+    LACE_TRY(lace_put_count(work->job->result, "rows", work->sample.batch.feature_rows));
+    return lace_put_count(work->job->result, "panels", work->large_count + work->layer_count);
 }
 
-lace_status lace_run_show(const lace_run_options *run, const lace_show_options *options,
-                          char **result) {
-    picture work = {0};
-    const lace_status status = show(&work, run, options);
+lace_status lace_command_show(lace_job *job, const lace_show_options *options) {
+    picture work = {.job = job, .options = *options};
+    const lace_status status = show(&work);
     lace_buffer_free(&work.png);
     lace_canvas_free(&work.canvas);
     lace_pool_free(&work.pool);
@@ -282,5 +280,5 @@ lace_status lace_run_show(const lace_run_options *run, const lace_show_options *
     lace_batcher_free(work.batcher);
     lace_dataset_free(&work.data);
     lace_blueprint_free(&work.blueprint);
-    return lace_job_end(&work.job, status, result);
+    return status;
 }

@@ -189,3 +189,12 @@ lace_status lace_sweep_run(lace_sweep *sweep, lace_answers_task *take, void *con
     const int64_t passes = lace_divide_up(sweep->count, sweep->batch_size) * sweep->repeat;
     return lace_pipeline_run(sweep->pipeline, 0, passes, prepare, consume, sweep);
 }
+
+static lace_status score(void *scores, const lace_answers *answers) {
+    return lace_scores_add(scores, answers);
+}
+
+lace_status lace_sweep_score(lace_sweep *sweep, lace_scores *scores, int32_t top_k) {
+    LACE_TRY(lace_scores_begin(scores, &sweep->job->run, sweep->dataset, top_k));
+    return lace_sweep_run(sweep, score, scores);
+}

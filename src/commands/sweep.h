@@ -2,30 +2,9 @@
 #ifndef LACE_COMMANDS_SWEEP_H
 #define LACE_COMMANDS_SWEEP_H
 
+#include "commands/job.h"
 #include "commands/pipeline.h"
-
-typedef enum lace_answer_rows {
-    LACE_ROW_PER_SAMPLE,
-    LACE_ROW_PER_INPUT,
-    LACE_ROW_PER_SITE /* of an inner layer */
-} lace_answer_rows;
-
-/* One batch's outputs, and what the data say of it. */
-typedef struct lace_answers {
-    lace_answer_rows kind;
-    int64_t rows;
-    int32_t channels;
-    const float *values;
-    const int32_t *coords; /* [rows, 1 + dims], for a row per site */
-
-    int32_t samples;
-    const int64_t *indices;               /* [samples], in the source */
-    const int64_t *first_row, *file_rows; /* of the input, as in lace_filled_batch */
-    int64_t dropped;
-    int64_t label_rows;
-    const int32_t *labels;
-    const float *targets, *weights;
-} lace_answers;
+#include "report/scores.h"
 
 typedef lace_status lace_answers_task(void *context, const lace_answers *answers);
 
@@ -57,6 +36,8 @@ typedef struct lace_sweep {
 lace_status lace_sweep_open(lace_sweep *sweep);
 /* Gives `take` each batch's answers in order, on this thread. It may be run again. */
 lace_status lace_sweep_run(lace_sweep *sweep, lace_answers_task *take, void *context);
+/* Runs it and scores the answers. `top_k` is as for lace_scores_begin. */
+lace_status lace_sweep_score(lace_sweep *sweep, lace_scores *scores, int32_t top_k);
 void lace_sweep_close(lace_sweep *sweep);
 
 #endif

@@ -1,6 +1,7 @@
 /* Setting a training run up, and what it leaves behind. */
 #include "base/parallel.h"
 #include "base/path.h"
+#include "commands/commands.h"
 #include "commands/facts.h"
 #include "commands/resolve.h"
 #include "commands/training.h"
@@ -25,7 +26,7 @@ static lace_status check_options(const lace_train_options *options) {
 static lace_status copy_first_layers(lace_training *training) {
     const lace_train_options *options = &training->options;
     lace_model *model = training->train.model, *other = NULL;
-    LACE_TRY(lace_model_open(options->start_from, &training->job.warnings, &other));
+    LACE_TRY(lace_model_open(options->start_from, &training->job->warnings, &other));
     const int32_t layers =
         options->start_layers ? options->start_layers : lace_model_describe(model)->layer_count - 1;
     const lace_status status = lace_model_copy_layers(model, other, layers);
@@ -35,7 +36,7 @@ static lace_status copy_first_layers(lace_training *training) {
 }
 
 static lace_status open_data(lace_training *training) {
-    lace_job *job = &training->job;
+    lace_job *job = training->job;
     const lace_train_options *options = &training->options;
     LACE_TRY(lace_blueprint_open(job, options->network, &training->blueprint));
     LACE_TRY(
@@ -49,13 +50,13 @@ static lace_status open_data(lace_training *training) {
     }
     LACE_TRY(lace_dataset_use_labels(&training->train));
     if (!options->test) return LACE_OK;
-    LACE_TRY(lace_dataset_open_for(job, options->test, model, &training->test));
+    LACE_TRY(lace_dataset_open_for(&job->reading, options->test, model, &training->test));
     return lace_dataset_use_labels(&training->test);
 }
 
 /* All the held-out samples, or all the test samples. */
 static lace_sweep sweep_of(lace_training *training, bool test) {
-    return (lace_sweep){.job = &training->job,
+    return (lace_sweep){.job = training->job,
                         .engine = training->engine,
                         .dataset = test ? &training->test : &training->train,
                         .stage = test ? "test" : "validate",
@@ -76,7 +77,7 @@ static lace_status check_same_as_first(lace_training *training) {
     const lace_device *device = lace_engine_device(training->engine);
     const char *network = lace_model_network(training->train.model);
     const uint64_t own[] = {crc32_z(0, (const Bytef *)network, strlen(network)),
-                            training->job.compute.seed,
+                            training->job->compute.seed,
                             training->train.source->count,
                             training->test.source ? training->test.source->count : 0,
                             device->backend->on_host,
@@ -94,7 +95,7 @@ static lace_status check_same_as_first(lace_training *training) {
 
 static lace_status join_exchange(lace_training *training) {
     LACE_TRY(check_same_as_first(training));
-    LACE_TRY(lace_exchange_create(&training->team, training->engine, &training->job.warnings,
+    LACE_TRY(lace_exchange_create(&training->team, training->engine, &training->job->warnings,
                                   &training->exchange));
     lace_learner_share(training->learner, training->exchange);
     return lace_exchange_weights(training->exchange);
@@ -102,7 +103,7 @@ static lace_status join_exchange(lace_training *training) {
 
 static lace_status open_device(lace_training *training) {
     const int32_t own_samples = (int32_t)lace_divide_up(training->batch_size, training->team.size);
-    LACE_TRY(lace_engine_create(training->train.model, &training->job.compute, &training->engine));
+    LACE_TRY(lace_engine_create(training->train.model, &training->job->compute, &training->engine));
     LACE_TRY_IN(lace_learner_create(training->engine, &training->learner), "%s",
                 training->blueprint.name);
     if (training->team.mpi) LACE_TRY(join_exchange(training));
@@ -165,7 +166,7 @@ static lace_status start(lace_training *training) {
 }
 
 static lace_status announce(lace_training *training) {
-    json_t *figures = training->job.result;
+    json_t *figures = training->job->result;
     LACE_TRY(lace_put_device(figures, lace_engine_device(training->engine)));
     if (training->exchange) {
         LACE_TRY(lace_put_count(figures, "processes", training->team.size));
@@ -176,7 +177,7 @@ static lace_status announce(lace_training *training) {
     LACE_TRY(lace_put_count(figures, "held_out", training->held_out));
     LACE_TRY(lace_put_count(figures, "epochs", training->settings.epochs));
     LACE_TRY(lace_put_count(figures, "step", training->step));
-    return lace_job_report(&training->job, "start", 0, training->visits, figures);
+    return lace_job_report(training->job, "start", 0, training->visits, figures);
 }
 
 /* Saves what can be saved of a run that cannot go on, and says where it is. */
@@ -203,7 +204,7 @@ static lace_status judge(lace_training *training, verdict *final) {
     final->sweep = sweep_of(training, training->test.source != NULL);
     final->sweep.stage = "test";
     if (training->best) {
-        LACE_TRY(lace_engine_create(final->model, &training->job.compute, &final->engine));
+        LACE_TRY(lace_engine_create(final->model, &training->job->compute, &final->engine));
         final->sweep.engine = final->engine;
     }
     if (!final->sweep.count) {
@@ -213,14 +214,14 @@ static lace_status judge(lace_training *training, verdict *final) {
             LACE_MIN(training->sample_count, scenes ? SCORED_SCENES : SCORED_SAMPLES);
     }
     LACE_TRY(lace_sweep_open(&final->sweep));
-    LACE_TRY(lace_scores_gather(&final->scores, &final->sweep, LACE_DEFAULT_TOP_K));
+    LACE_TRY(lace_sweep_score(&final->sweep, &final->scores, LACE_DEFAULT_TOP_K));
     json_t *figures = NULL;
-    LACE_TRY(lace_put_object(training->job.result, final->scored, &figures));
+    LACE_TRY(lace_put_object(training->job->result, final->scored, &figures));
     return lace_scores_write(&final->scores, figures);
 }
 
 static lace_status conclude(lace_training *training, verdict *final) {
-    json_t *result = training->job.result;
+    json_t *result = training->job->result;
     char *const *paths = training->folder.paths;
     LACE_TRY(lace_training_model(training, &final->model));
     if (training->best) {
@@ -257,21 +258,18 @@ static lace_status run_to_the_end(lace_training *training) {
     return status;
 }
 
-static lace_status train(lace_training *training, const lace_run_options *run,
-                         const lace_train_options *given) {
-    lace_train_options *options = &training->options;
-    LACE_TRY(lace_job_begin(&training->job, run));
-    LACE_TRY(lace_adopt_struct(options, sizeof *options, given, "lace_train_options"));
+static lace_status train(lace_training *training) {
+    const lace_train_options *options = &training->options;
     LACE_TRY(check_options(options));
     if (options->use_mpi) LACE_TRY(lace_team_join(&training->team));
-    lace_team_place(&training->team, training->job.threads_given, &training->job.compute);
+    lace_team_place(&training->team, training->job->threads_given, &training->job->compute);
     LACE_TRY(lace_json_made(training->history = json_array()));
     LACE_TRY(open_data(training));
     LACE_TRY(lace_training_plan(training));
     LACE_TRY(lace_run_folder_claim(&training->folder, options, &training->team));
     LACE_TRY(lace_team_agree(&training->team, start(training)));
 
-    json_t *result = training->job.result;
+    json_t *result = training->job->result;
     if (is_finished(training)) {
         LACE_TRY(lace_json_made(json_object_update(result, training->outcome) ? NULL : result));
     } else {
@@ -283,10 +281,9 @@ static lace_status train(lace_training *training, const lace_run_options *run,
     return lace_json_set(result, "history", json_incref(training->history));
 }
 
-lace_status lace_run_train(const lace_run_options *run, const lace_train_options *options,
-                           char **result) {
-    lace_training training = {.team = LACE_ALONE};
-    const lace_status status = train(&training, run, options);
+lace_status lace_command_train(lace_job *job, const lace_train_options *options) {
+    lace_training training = {.job = job, .options = *options, .team = LACE_ALONE};
+    const lace_status status = train(&training);
     close_device(&training);
     lace_team_leave(&training.team, status);
     lace_model_free(training.saved.model);
@@ -300,5 +297,5 @@ lace_status lace_run_train(const lace_run_options *run, const lace_train_options
     lace_dataset_free(&training.test);
     lace_blueprint_free(&training.blueprint);
     lace_run_folder_close(&training.folder);
-    return lace_job_end(&training.job, status, result);
+    return status;
 }

@@ -1,11 +1,11 @@
-/* A training run. run_train.c sets it up and finishes it, epochs.c takes its steps, and resume.c
+/* A training run. train.c sets it up and finishes it, epochs.c takes its steps, and resume.c
  * carries it through a checkpoint. */
 #ifndef LACE_COMMANDS_TRAINING_H
 #define LACE_COMMANDS_TRAINING_H
 
 #include "commands/blueprint.h"
 #include "commands/run_folder.h"
-#include "report/scores.h"
+#include "commands/sweep.h"
 
 /* Sums over the steps of one epoch so far. */
 typedef struct lace_epoch_sums {
@@ -20,7 +20,7 @@ typedef struct lace_snapshot {
 } lace_snapshot;
 
 typedef struct lace_training {
-    lace_job job;
+    lace_job *job;
     lace_train_options options;
     lace_team team;
     lace_run_folder folder; /* only the team's first process touches it */

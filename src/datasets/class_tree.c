@@ -5,14 +5,14 @@
 
 #include <string.h>
 
-lace_status lace_hierarchy_number(const lace_job *job, const lace_source *source,
+lace_status lace_hierarchy_number(const lace_run_options *run, const lace_source *source,
                                   const lace_names *classes, json_t **parents,
                                   json_t **inner_names) {
-    const char *path = job->run.hierarchy;
+    const char *path = run->hierarchy;
     *parents = *inner_names = NULL;
     if (!path && !source->tree) return LACE_OK;
     lace_tree *loaded = NULL;
-    if (path) LACE_TRY(lace_tree_load(path, job->run.keep_first_parent, &loaded));
+    if (path) LACE_TRY(lace_tree_load(path, run->keep_first_parent, &loaded));
     const lace_status status =
         lace_tree_arrange(path ? loaded : source->tree, classes, parents, inner_names);
     lace_tree_free(loaded);
@@ -66,18 +66,18 @@ static json_t *parents_of(const json_t *network) {
     return NULL;
 }
 
-lace_status lace_class_tree_open(const lace_job *job, const lace_dataset *dataset,
+lace_status lace_class_tree_open(const lace_run_options *run, const lace_dataset *dataset,
                                  lace_class_tree *tree) {
     const json_t *network = lace_model_json(dataset->model);
     if (lace_model_describe(dataset->model)->outputs < 2) return LACE_OK;
     tree->classes = &dataset->classes;
-    json_t *parents = job->run.hierarchy ? NULL : json_incref(parents_of(network));
+    json_t *parents = run->hierarchy ? NULL : json_incref(parents_of(network));
     lace_status status = LACE_OK;
     if (parents)
         tree->inner_names =
             json_incref(json_object_get(json_object_get(network, "output"), "nodes"));
-    else if (job->run.hierarchy || has_every_class(dataset->source, tree->classes))
-        status = lace_hierarchy_number(job, dataset->source, tree->classes, &parents,
+    else if (run->hierarchy || has_every_class(dataset->source, tree->classes))
+        status = lace_hierarchy_number(run, dataset->source, tree->classes, &parents,
                                        &tree->inner_names);
     if (status == LACE_OK && parents) status = arrange(tree, parents);
     json_decref(parents);

@@ -15,14 +15,14 @@ typedef struct lace_class_tree {
     double *mass;    /* each node's probability, set by lace_class_tree_weigh */
 } lace_class_tree;
 
-/* Numbers the classes and their ancestors in the job's hierarchy, or else the source's. Both
+/* Numbers the classes and their ancestors in the run's hierarchy, or else the source's. Both
  * results are NULL if there is neither. */
-lace_status lace_hierarchy_number(const lace_job *job, const lace_source *source,
+lace_status lace_hierarchy_number(const lace_run_options *run, const lace_source *source,
                                   const lace_names *classes, json_t **parents,
                                   json_t **inner_names);
 
-/* Takes the job's hierarchy, else the model's, else the data's. */
-lace_status lace_class_tree_open(const lace_job *job, const lace_dataset *dataset,
+/* Takes the run's hierarchy, else the model's, else the data's. */
+lace_status lace_class_tree_open(const lace_run_options *run, const lace_dataset *dataset,
                                  lace_class_tree *tree);
 void lace_class_tree_free(lace_class_tree *tree);
 

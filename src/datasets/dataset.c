@@ -9,13 +9,12 @@ static const json_t *input_of(const lace_model *model) {
     return json_object_get(lace_model_json(model), "input");
 }
 
-lace_status lace_dataset_open(lace_job *job, const char *path, const json_t *network, bool training,
-                              lace_dataset *dataset) {
+lace_status lace_dataset_open(const lace_open_options *reading, const char *path,
+                              const json_t *network, bool training, lace_dataset *dataset) {
     if (!path) return LACE_FAIL(LACE_ERROR_ARGUMENT, "no data are named");
-    const lace_open_options options = {.run = job->run,
-                                       .training = training,
-                                       .input = json_object_get(network, "input"),
-                                       .warnings = job->warnings};
+    lace_open_options options = *reading;
+    options.training = training;
+    options.input = json_object_get(network, "input");
     return lace_source_open(path, &options, &dataset->source);
 }
 
@@ -51,9 +50,9 @@ lace_status lace_dataset_bind(lace_dataset *dataset, const lace_model *model) {
     return list_classes(dataset);
 }
 
-lace_status lace_dataset_open_for(lace_job *job, const char *path, const lace_model *model,
-                                  lace_dataset *dataset) {
-    LACE_TRY(lace_dataset_open(job, path, lace_model_json(model), false, dataset));
+lace_status lace_dataset_open_for(const lace_open_options *reading, const char *path,
+                                  const lace_model *model, lace_dataset *dataset) {
+    LACE_TRY(lace_dataset_open(reading, path, lace_model_json(model), false, dataset));
     return lace_dataset_bind(dataset, model);
 }
 

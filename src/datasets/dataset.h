@@ -2,8 +2,8 @@
 #ifndef LACE_DATASETS_DATASET_H
 #define LACE_DATASETS_DATASET_H
 
-#include "commands/job.h"
 #include "data/batcher.h"
+#include "formats/format.h"
 #include "net/model.h"
 
 /* Start from {0}, and free it whatever the result. */
@@ -18,12 +18,12 @@ typedef struct lace_dataset {
 } lace_dataset;
 
 /* `network` may be NULL. `training` chooses between the halves of data that have two. */
-lace_status lace_dataset_open(lace_job *job, const char *path, const json_t *network, bool training,
-                              lace_dataset *dataset);
+lace_status lace_dataset_open(const lace_open_options *reading, const char *path,
+                              const json_t *network, bool training, lace_dataset *dataset);
 lace_status lace_dataset_bind(lace_dataset *dataset, const lace_model *model);
 /* Opens and binds data to be tested. */
-lace_status lace_dataset_open_for(lace_job *job, const char *path, const lace_model *model,
-                                  lace_dataset *dataset);
+lace_status lace_dataset_open_for(const lace_open_options *reading, const char *path,
+                                  const lace_model *model, lace_dataset *dataset);
 void lace_dataset_free(lace_dataset *dataset);
 
 lace_status lace_dataset_batcher(const lace_dataset *dataset, int threads, lace_batcher **batcher);

@@ -115,8 +115,7 @@ static void score_targets(lace_scores *scores, const float *outputs, const float
     }
 }
 
-static lace_status take(void *context, const lace_answers *answers) {
-    lace_scores *scores = context;
+lace_status lace_scores_add(lace_scores *scores, const lace_answers *answers) {
     scores->samples += answers->samples;
     scores->dropped += answers->dropped;
     for (int64_t row = 0; row < answers->rows; row++) {
@@ -140,13 +139,14 @@ static lace_status take(void *context, const lace_answers *answers) {
     return LACE_OK;
 }
 
-lace_status lace_scores_gather(lace_scores *scores, lace_sweep *sweep, int32_t top_k) {
-    const lace_dataset *dataset = sweep->dataset;
+lace_status lace_scores_begin(lace_scores *scores, const lace_run_options *run,
+                              const lace_dataset *dataset, int32_t top_k) {
+    const int32_t outputs = lace_model_describe(dataset->model)->outputs;
     lace_train_settings settings;
     LACE_TRY(lace_train_settings_read(dataset->model, &settings));
     *scores = (lace_scores){.dataset = dataset,
-                            .outputs = sweep->channels,
-                            .classes = lace_class_count(sweep->channels),
+                            .outputs = outputs,
+                            .classes = lace_class_count(outputs),
                             .top_k = top_k,
                             .loss_kind = settings.loss,
                             .probabilities = lace_model_gives_probabilities(dataset->model)};
@@ -154,11 +154,11 @@ lace_status lace_scores_gather(lace_scores *scores, lace_sweep *sweep, int32_t t
     if (top_k && scores->classes <= MOST_CONFUSION_CLASSES)
         LACE_NEW(scores->confusion, scores->classes * scores->classes);
     if (top_k && scores->probabilities) {
-        LACE_TRY(lace_class_tree_open(sweep->job, dataset, &scores->tree));
+        LACE_TRY(lace_class_tree_open(run, dataset, &scores->tree));
         LACE_NEW(scores->level_hits, scores->tree.depth + 1);
         LACE_NEW(scores->level_best, 2 * (scores->tree.depth + 1));
     }
-    return lace_sweep_run(sweep, take, scores);
+    return LACE_OK;
 }
 
 void lace_scores_free(lace_scores *scores) {

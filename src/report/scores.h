@@ -2,8 +2,10 @@
 #ifndef LACE_REPORT_SCORES_H
 #define LACE_REPORT_SCORES_H
 
-#include "commands/sweep.h"
+#include "backend/operands.h"
 #include "datasets/class_tree.h"
+#include "report/answers.h"
+#include "report/figures.h"
 
 enum { LACE_WORST_MISTAKES = 12, LACE_DEFAULT_TOP_K = 5 };
 
@@ -43,8 +45,10 @@ typedef struct lace_scores {
     int32_t worst_count;
 } lace_scores;
 
-/* Runs an open sweep and scores it. With `top_k` 0, only the loss and accuracy are known. */
-lace_status lace_scores_gather(lace_scores *scores, lace_sweep *sweep, int32_t top_k);
+/* With `top_k` 0, only the loss and accuracy are known. */
+lace_status lace_scores_begin(lace_scores *scores, const lace_run_options *run,
+                              const lace_dataset *dataset, int32_t top_k);
+lace_status lace_scores_add(lace_scores *scores, const lace_answers *answers);
 void lace_scores_free(lace_scores *scores);
 
 /* NaN where they do not apply. */

@@ -51,6 +51,7 @@ static const lace_field_spec fields[] = {
     {KEY(rescale, INT), 0, 0, INT32_MAX},
     {KEY(validation, REAL), 0, 0, 0.99},
     {KEY(patience, INT), 0, 0, INT32_MAX},
+    {KEY(phases, JSON)},
     {0},
 };
 

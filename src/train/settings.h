@@ -32,6 +32,7 @@ typedef struct lace_train_settings {
     int32_t rescale;   /* rescale passes before the first step */
     double validation; /* the share of the training samples held out */
     int32_t patience;  /* epochs without a better validation loss before stopping; 0 for never */
+    json_t *phases;    /* the later ones, each with the keys that it changes; may be NULL */
 } lace_train_settings;
 
 lace_status lace_train_settings_read(const lace_model *model, lace_train_settings *settings);
