@@ -57,3 +57,17 @@ lace_status lace_text_read(const char *path, const char *encoding, lace_buffer *
     LACE_TRY_IN(status, "%s", path);
     return LACE_OK;
 }
+
+lace_status lace_text_peek(const char *path, const char *encoding, lace_buffer *start) {
+    if (!encoding) return lace_file_peek(path, start);
+    LACE_TRY(lace_file_check_rereadable(path));
+    LACE_TRY(lace_file_read_start(path, sizeof(uint32_t) * LACE_RECOGNITION_BYTES, start));
+    const lace_status status = lace_text_decode(start, encoding);
+    if (status != LACE_OK && status != LACE_ERROR_DATA) {
+        lace_buffer_free(start);
+        return status;
+    }
+    start->size = LACE_MIN(start->size, LACE_RECOGNITION_BYTES);
+    start->data[start->size] = '\0';
+    return LACE_OK;
+}

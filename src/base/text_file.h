@@ -10,5 +10,7 @@
 lace_status lace_text_decode(lace_buffer *contents, const char *encoding);
 /* Reads all of a file, packed or not, into an empty buffer. Messages name the file. */
 lace_status lace_text_read(const char *path, const char *encoding, lace_buffer *text);
+/* As lace_file_peek, and decoded as far as it goes if an encoding is named. */
+lace_status lace_text_peek(const char *path, const char *encoding, lace_buffer *start);
 
 #endif

@@ -1,6 +1,6 @@
 #include "data/source.h"
 
-#include "base/encoding.h"
+#include "base/text_file.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -65,17 +65,22 @@ lace_status lace_source_sort_classes(lace_source *source, int32_t *labels, int64
     return status;
 }
 
+static lace_status check_utf8(lace_span name) {
+    lace_buffer copy = {0};
+    lace_buffer_append(&copy, name.begin, (size_t)(name.end - name.begin));
+    const lace_status status = copy.status ? copy.status : lace_text_decode(&copy, NULL);
+    if (status == LACE_ERROR_DATA)
+        lace_error_set("a name is not UTF-8 after \"%.60s\"; rename it", copy.data);
+    lace_buffer_free(&copy);
+    return status;
+}
+
 lace_status lace_class_add(lace_names *classes, lace_span name, int32_t *position) {
     const size_t length = (size_t)(name.end - name.begin);
     if (memchr(name.begin, 0, length))
         return LACE_FAIL(LACE_ERROR_DATA, "a class name holds a zero byte");
-    if (lace_is_utf8(name)) return lace_names_add(classes, name.begin, length, position);
-    lace_buffer utf8 = {0};
-    lace_append_latin1(&utf8, name);
-    lace_status status = utf8.status;
-    if (status == LACE_OK) status = lace_names_add(classes, utf8.data, (size_t)utf8.size, position);
-    lace_buffer_free(&utf8);
-    return status;
+    if (lace_names_find(classes, name.begin, length) < 0) LACE_TRY(check_utf8(name));
+    return lace_names_add(classes, name.begin, length, position);
 }
 
 const char *lace_raw_kind_name(lace_raw_kind kind) {

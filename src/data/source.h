@@ -49,7 +49,7 @@ enum { LACE_MAX_NUMBERED_CLASSES = 1 << 21 };
 lace_status lace_source_number_classes(lace_source *source, int64_t largest);
 /* Sorts the classes by name, with runs of digits as numbers, and renumbers `labels` to match. */
 lace_status lace_source_sort_classes(lace_source *source, int32_t *labels, int64_t count);
-/* As lace_names_add, for a name out of a file: one that is not UTF-8 is taken as Latin-1. */
+/* As lace_names_add, for a name out of a file or a path, which must be UTF-8. */
 lace_status lace_class_add(lace_names *classes, lace_span name, int32_t *position);
 
 /* Such as "strokes" or "images", for messages. */

@@ -1,10 +1,11 @@
-/* Class hierarchies in files: "parent child" lists, darknet's .tree, and nested folders. */
-#include "data/tree.h"
+#include "datasets/hierarchy.h"
 
-#include "base/file.h"
 #include "base/path.h"
+#include "base/text_file.h"
+#include "data/tree.h"
 #include "datasets/listing.h"
 #include "datasets/open.h"
+#include "formats/containers/csv_records.h"
 
 #include <string.h>
 
@@ -65,29 +66,16 @@ static lace_status add_darknet_line(loose_tree *loose, const lace_span *pair) {
     return add_node(loose, name, (int32_t)parent);
 }
 
-/* Takes a name, perhaps in quotes, off `rest`. */
-static lace_span take_name(lace_span *rest, char separator) {
-    *rest = lace_span_trim(*rest);
-    lace_span name = *rest;
-    const size_t length = (size_t)(rest->end - rest->begin);
-    const char *quote =
-        length > 1 && *name.begin == '"' ? memchr(name.begin + 1, '"', length - 1) : NULL;
-    const char *from = quote ? quote : name.begin;
-    const char *end = memchr(from, separator, (size_t)(rest->end - from));
-    rest->begin = end ? end + 1 : rest->end;
-    if (quote) return (lace_span){name.begin + 1, quote};
-    return lace_span_trim((lace_span){name.begin, end ? end : name.end});
-}
-
-/* Tabs, semicolons or commas part the two names if the line has any, so names may hold spaces. */
+/* A "#" after a blank starts a comment, unless the second name is still to come. */
 static bool split_pair(lace_span line, lace_span *pair) {
-    for (const char *separator = "\t;, "; *separator; separator++) {
-        lace_span rest = line;
-        pair[0] = take_name(&rest, *separator);
-        pair[1] = take_name(&rest, *separator);
-        if (pair[0].begin == pair[0].end || pair[1].begin == pair[1].end) continue;
-        lace_span extra;
-        return !lace_span_word(&rest, ",;", &extra) || *extra.begin == '#';
+    for (const char *at = line.begin + 1; at <= line.end; at++) {
+        if (at < line.end && (*at != '#' || !strchr(" \t,;", at[-1]))) continue;
+        const lace_span before = {line.begin, at};
+        lace_span cells[3];
+        const int32_t count = lace_csv_split(before, lace_csv_separator(before), cells, 3);
+        if (count < 2) continue;
+        memcpy(pair, cells, 2 * sizeof *pair);
+        return count == 2 && cells[0].begin != cells[0].end;
     }
     return false;
 }
@@ -168,10 +156,10 @@ static lace_status build(loose_tree *loose, lace_tree **tree) {
     return status;
 }
 
-static lace_status load_file(const char *path, bool keep_first_parent, lace_tree **tree) {
+static lace_status load_file(const char *path, const lace_run_options *run, lace_tree **tree) {
     lace_buffer contents = {0};
-    LACE_TRY(lace_file_read_text(path, &contents));
-    loose_tree loose = {.keep_first_parent = keep_first_parent};
+    LACE_TRY(lace_text_read(path, run->encoding, &contents));
+    loose_tree loose = {.keep_first_parent = run->keep_first_parent};
     lace_status status = read_lines(path, &contents, &loose);
     if (status == LACE_OK) status = build(&loose, tree);
     if (status != LACE_OK) lace_error_prefix("%s", path);
@@ -207,15 +195,20 @@ static lace_status load_folder(const char *path, lace_tree **tree) {
     return status;
 }
 
-lace_status lace_tree_load(const char *path, bool keep_first_parent, lace_tree **tree) {
-    if (!path || !tree)
-        return LACE_FAIL(LACE_ERROR_ARGUMENT, "lace_tree_load: an argument is NULL");
+lace_status lace_hierarchy_load(const char *path, const lace_run_options *run, lace_tree **tree) {
     *tree = NULL;
-    const lace_status status = lace_path_is_folder(path) ? load_folder(path, tree)
-                                                         : load_file(path, keep_first_parent, tree);
+    const lace_status status =
+        lace_path_is_folder(path) ? load_folder(path, tree) : load_file(path, run, tree);
     if (status != LACE_OK) {
         lace_tree_free(*tree);
         *tree = NULL;
     }
     return status;
+}
+
+lace_status lace_tree_load(const char *path, bool keep_first_parent, lace_tree **tree) {
+    if (!path || !tree)
+        return LACE_FAIL(LACE_ERROR_ARGUMENT, "lace_tree_load: an argument is NULL");
+    return lace_hierarchy_load(path, &(lace_run_options){.keep_first_parent = keep_first_parent},
+                               tree);
 }

@@ -13,6 +13,8 @@ typedef struct lace_open_options {
     bool training;        /* which half of a data set that holds both */
     const json_t *input;  /* the network's "input" section, or NULL */
     lace_warnings warnings;
+    const json_t *network; /* all of it, or NULL; only for the length of `open` */
+    bool whole; /* every sample is to be answered: both halves, and those without a label */
 } lace_open_options;
 
 /* The options that say how to read data. One that a format does not take is refused. */
@@ -26,6 +28,7 @@ enum {
     LACE_TAKES_WEIGHT = 1 << 6,
     LACE_TAKES_TARGETS = 1 << 7,
     LACE_TAKES_SAMPLE_COLUMN = 1 << 8,
+    LACE_TAKES_DECIMAL = 1 << 9,
 };
 
 typedef struct lace_format {
@@ -50,6 +53,10 @@ typedef struct lace_format {
     unsigned takes; /* of LACE_TAKES_... */
     /* For a format that is sometimes text: whether this file is not. May be NULL. */
     bool (*is_binary)(lace_span contents);
+    const char *alias; /* another name for --format, or NULL */
+    /* If not NULL, `open` adds to a source that it or a format of the same `finish` has filled
+     * before, and this is called after the last file. */
+    lace_status (*finish)(const lace_open_options *options, lace_source *source);
 } lace_format;
 
 #endif

@@ -2,9 +2,9 @@
 
 #include <string.h>
 
-enum { MAX_CELLS = 1 << 22, SAMPLE_RECORDS = 40, SAMPLE_BYTES = 1 << 20, NUMBER_BYTES = 400 };
+enum { MAX_CELLS = 1 << 22, SAMPLE_RECORDS = 40, SAMPLE_BYTES = 1 << 20 };
 
-static const char no_break_space[] = "\xC2\xA0", minus_sign[] = "\xE2\x88\x92";
+static const char no_break_space[] = "\xC2\xA0";
 
 static bool ends_line(const lace_csv *csv, const char *at) {
     return at == csv->rest.end || *at == '\n' || *at == '\r';
@@ -38,6 +38,7 @@ static lace_span trim(lace_span cell) {
  * a character. */
 static const char *closing_quote(const lace_csv *csv, const char *open) {
     for (const char *at = open + 1; at < csv->rest.end; at++) {
+        if (csv->comment && ends_line(csv, at)) break;
         if (*at != '"') continue;
         if (at + 1 < csv->rest.end && at[1] == '"')
             at++;
@@ -50,7 +51,7 @@ static const char *closing_quote(const lace_csv *csv, const char *open) {
 /* Reads the cell at `*at`, and leaves that on what ends it. */
 static lace_span read_cell(lace_csv *csv, const char **at) {
     const char *begin = skip_blanks(csv, *at), *end = begin;
-    const bool opens = begin < csv->rest.end && *begin == '"' && !csv->comment;
+    const bool opens = begin < csv->rest.end && *begin == '"';
     const char *close = opens ? closing_quote(csv, begin) : NULL;
     if (close)
         for (; end < close; end++) csv->next_line += *end == '\n';
@@ -64,7 +65,6 @@ static lace_status read_record(lace_csv *csv) {
     csv->line = csv->next_line++;
     csv->count = csv->filled = 0;
     csv->comment = lace_span_is_comment(csv->rest);
-    at += csv->comment;
     for (;; at++) {
         if (csv->count == MAX_CELLS)
             return LACE_FAIL(LACE_ERROR_DATA, "line %lld has more than %d cells",
@@ -99,57 +99,92 @@ int32_t lace_csv_split(lace_span line, char separator, lace_span *cells, int32_t
     return csv.filled;
 }
 
-bool lace_csv_number(lace_span cell, double *value, lace_decimal_mark *mark) {
-    const size_t length = (size_t)(cell.end - cell.begin);
-    const char *comma = memchr(cell.begin, ',', length);
-    *mark = comma ? LACE_COMMA : memchr(cell.begin, '.', length) ? LACE_POINT : LACE_NO_MARK;
-    const bool signed_in_unicode = lace_span_starts_with(cell, minus_sign);
-    if (!comma && !signed_in_unicode) return lace_span_double(cell, value);
-    if (length >= NUMBER_BYTES || comma == cell.end - 1) return false;
-    char text[NUMBER_BYTES];
-    memcpy(text, cell.begin, length);
-    if (comma) text[comma - cell.begin] = '.';
-    const size_t skipped = signed_in_unicode ? strlen(minus_sign) - 1 : 0;
-    if (signed_in_unicode) text[skipped] = '-';
-    return lace_span_double((lace_span){text + skipped, text + length}, value);
+/* What the first records look like under one separator. */
+typedef struct separation {
+    int64_t number_bytes; /* in numbers that have neighbours */
+    int records, parted;
+} separation;
+
+static bool holds_any(lace_span text, const char *characters) {
+    for (; *characters; characters++)
+        if (memchr(text.begin, *characters, (size_t)(text.end - text.begin))) return true;
+    return false;
 }
 
-/* How many bytes of the first records are in numbers that have neighbours. */
-static lace_status score(lace_csv *csv, int64_t *bytes) {
-    const lace_csv start = *csv;
-    *bytes = 0;
-    for (int i = 0; i < SAMPLE_RECORDS; i += !csv->comment) {
-        LACE_TRY(lace_csv_next(csv));
-        double value;
-        lace_decimal_mark mark;
-        for (int32_t c = 0; csv->filled > 1 && !csv->comment && c < csv->filled; c++)
-            if (lace_csv_number(csv->cells[c], &value, &mark))
-                *bytes += csv->cells[c].end - csv->cells[c].begin;
-        if (!csv->count || (i > 1 && csv->rest.begin - start.rest.begin > SAMPLE_BYTES)) break;
+/* Names hold spaces too, as in "room 101,2", so spaces do not count where something else parts. */
+static void try_record(lace_csv *csv, bool with_comments, separation *total) {
+    const char *at = csv->rest.begin;
+    int64_t numbers = 0, words = 0, bytes = 0;
+    bool leftover = false;
+    csv->comment = lace_span_is_comment(csv->rest);
+    for (;; at++) {
+        const lace_span cell = read_cell(csv, &at);
+        if (lace_csv_is_number(cell)) {
+            numbers++;
+            bytes += cell.end - cell.begin;
+        } else if (cell.begin != cell.end) {
+            words++;
+            leftover |= at == cell.end && holds_any(cell, ";|,");
+        }
+        if (ends_line(csv, at)) break;
     }
-    csv->rest = start.rest;
-    csv->next_line = start.next_line;
-    return LACE_OK;
+    leftover |= numbers <= words && holds_any((lace_span){csv->rest.begin, at}, "\t");
+    csv->rest.begin = at + (at < csv->rest.end);
+    if (numbers + words == 0 || (csv->comment && !with_comments)) return;
+    total->records++;
+    if (numbers + words == 1 || (csv->separator == ' ' && leftover)) return;
+    total->parted++;
+    total->number_bytes += bytes;
 }
 
-lace_status lace_csv_choose_separator(lace_csv *csv) {
-    static const char candidates[] = ";\t|, ", declaration[] = "sep=";
-    lace_lines lines = {csv->rest};
+static separation try_separator(lace_span text, char separator, bool with_comments) {
+    lace_csv csv = {text, .separator = separator};
+    separation total = {0};
+    while (csv.rest.begin < text.end && total.records < SAMPLE_RECORDS &&
+           (total.records <= 2 || csv.rest.begin - text.begin < SAMPLE_BYTES))
+        try_record(&csv, with_comments, &total);
+    return total.records || with_comments ? total : try_separator(text, separator, true);
+}
+
+char lace_csv_separator(lace_span text) {
+    static const char candidates[] = ";\t|, ";
+    char best = 0;
+    int64_t most = 0;
+    for (const char *candidate = candidates; *candidate; candidate++) {
+        const separation tried = try_separator(text, *candidate, false);
+        if (tried.number_bytes <= most && (best || 2 * tried.parted <= tried.records)) continue;
+        best = *candidate;
+        most = tried.number_bytes;
+    }
+    return (char)(best ? best : candidates[0]);
+}
+
+lace_csv lace_csv_begin(lace_span text) {
+    static const char declaration[] = "sep=";
+    lace_lines lines = {text};
     lace_span first;
     if (lace_lines_next(&lines, &first) && lace_span_starts_with(first, declaration) &&
-        first.end - first.begin == sizeof declaration) {
-        *csv = (lace_csv){lines.rest, csv->next_line + 1, first.end[-1]};
-        return LACE_OK;
-    }
-    char best = candidates[0];
-    int64_t most = 0, bytes;
-    for (const char *candidate = candidates; *candidate; candidate++) {
-        csv->separator = *candidate;
-        LACE_TRY(score(csv, &bytes));
-        if (bytes > most) most = bytes, best = *candidate;
-    }
-    csv->separator = best;
-    return LACE_OK;
+        first.end - first.begin == sizeof declaration)
+        return (lace_csv){lines.rest, 2, first.end[-1]};
+    return (lace_csv){text, 1, lace_csv_separator(text)};
+}
+
+/* Where the unit's bracket opens, or the cell's end. The 3 of "hit[3]" is an index. */
+static const char *unit_start(lace_span cell) {
+    if (cell.begin == cell.end || (cell.end[-1] != ']' && cell.end[-1] != ')')) return cell.end;
+    const char *open =
+        memrchr(cell.begin, cell.end[-1] == ']' ? '[' : '(', (size_t)(cell.end - cell.begin));
+    if (!open || open == cell.begin) return cell.end;
+    int64_t index;
+    const bool indexed = lace_span_integer((lace_span){open + 1, cell.end - 1}, &index);
+    return indexed && !is_blank(open[-1]) ? cell.end : open;
+}
+
+lace_span lace_csv_name(lace_span cell) { return trim((lace_span){cell.begin, unit_start(cell)}); }
+
+lace_span lace_csv_unit(lace_span cell) {
+    const char *open = unit_start(cell);
+    return open == cell.end ? (lace_span){open, open} : trim((lace_span){open + 1, cell.end - 1});
 }
 
 lace_span lace_csv_unescape(lace_span cell, char *text) {

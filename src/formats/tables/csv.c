@@ -27,6 +27,17 @@ typedef struct place {
 static place place_of(const lace_csv *csv) { return (place){csv->rest, csv->next_line}; }
 static void go_to(lace_csv *csv, place at) { csv->rest = at.rest, csv->next_line = at.line; }
 
+static lace_status next(lace_csv *csv) {
+    LACE_TRY(lace_csv_next(csv));
+    if (!csv->count || !csv->comment) return LACE_OK;
+    csv->cells[0] = lace_span_trim((lace_span){csv->cells[0].begin + 1, csv->cells[0].end});
+    if (csv->separator == ' ' && csv->cells[0].begin == csv->cells[0].end && csv->filled > 1) {
+        memmove(csv->cells, csv->cells + 1, (size_t)--csv->count * sizeof *csv->cells);
+        csv->filled--;
+    }
+    return LACE_OK;
+}
+
 /* How many cells of the record are numbers, and whether those count 0, 1, 2 ... */
 static int32_t count_numbers(const lace_csv *csv, bool *counting) {
     int32_t numbers = 0;
@@ -47,7 +58,7 @@ static lace_status usual_width(lace_csv *csv, int32_t *width) {
     *width = 0;
     while (sampled < WIDTH_SAMPLE) {
         bool counting;
-        LACE_TRY(lace_csv_next(csv));
+        LACE_TRY(next(csv));
         if (csv->count == 0) break;
         if (csv->comment || count_numbers(csv, &counting) == 0) continue;
         widths[sampled++] = csv->filled;
@@ -101,7 +112,7 @@ static lace_status find_header(csv_table *t) {
     t->columns = width;
     place header = {0}, before = place_of(csv);
     for (bool plain = false;; before = place_of(csv)) {
-        LACE_TRY(lace_csv_next(csv));
+        LACE_TRY(next(csv));
         if (csv->count == 0 || is_event(csv, width)) break;
         bool counting;
         const bool sure = names_a_variable(t) && 2 * csv->filled > width;
@@ -116,7 +127,7 @@ static lace_status find_header(csv_table *t) {
     }
     go_to(csv, header.line ? header : before);
     if (!header.line) return LACE_OK;
-    LACE_TRY(lace_csv_next(csv));
+    LACE_TRY(next(csv));
     return keep_header(t);
 }
 
@@ -182,12 +193,11 @@ static lace_status read_events(const lace_buffer *contents, csv_table *t, lace_s
     if (contents->size == 0) return LACE_FAIL(LACE_ERROR_DATA, "the file is empty");
     if (memchr(contents->data, 0, (size_t)contents->size))
         return LACE_FAIL(LACE_ERROR_DATA, "this is not text; save a spreadsheet as CSV");
-    *csv = (lace_csv){lace_lines_of(contents->data, contents->size).rest, 1};
-    LACE_TRY(lace_csv_choose_separator(csv));
+    *csv = lace_csv_begin(lace_lines_of(contents->data, contents->size).rest);
     LACE_TRY(find_header(t));
     LACE_TRY(lace_table_begin(source, t->header, t->columns, t->options));
     while (true) {
-        LACE_TRY(lace_csv_next(csv));
+        LACE_TRY(next(csv));
         if (csv->count == 0) break;
         if (csv->comment || repeats_header(t)) continue;
         LACE_TRY_IN(read_row(t, source), "line %lld", (long long)csv->line);

@@ -1,7 +1,7 @@
 /* Events in NumPy arrays. The first axis counts the events; the arrays of an NPZ, and the fields
  * of a structured array, are columns by name. */
 #include "base/file.h"
-#include "formats/containers/npy.h"
+#include "formats/containers/npz.h"
 #include "formats/tables/table.h"
 
 #include <math.h>
