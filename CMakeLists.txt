@@ -1,9 +1,9 @@
-cmake_minimum_required(VERSION 3.24)
-project(lacenet VERSION 0.1.0 LANGUAGES C)
+cmake_minimum_required(VERSION 3.22)
+project(lacenet VERSION 0.2.0 LANGUAGES C)
 
 set(LACE_CUDA AUTO CACHE STRING "Build the CUDA back end: AUTO, ON or OFF")
 set(LACE_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
-option(LACE_TESTS "Build the tests and examples" ON)
+option(LACE_TESTS "Build the tests and examples, which need cmocka" OFF)
 option(LACE_WERROR "Treat warnings as errors" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -25,23 +25,13 @@ set(c_flags -Wall -Wextra -Wshadow -Wstrict-prototypes -Wvla -Wno-missing-field-
             -ffp-contract=off -fno-math-errno $<$<BOOL:${LACE_WERROR}>:-Werror>)
 if(LACE_SANITIZE)
   list(APPEND c_flags -g1 -fsanitize=${LACE_SANITIZE} -fno-sanitize-recover=all)
-  add_link_options(-fsanitize=${LACE_SANITIZE})
+  # AddressSanitizer follows LASzip's exceptions only if the C++ runtime is there from the start.
+  add_link_options(-fsanitize=${LACE_SANITIZE} LINKER:--push-state,--no-as-needed,-lstdc++,--pop-state)
 endif()
 add_compile_options("$<$<COMPILE_LANGUAGE:C>:${c_flags}>")
 add_compile_definitions($<$<COMPILE_LANGUAGE:C>:_GNU_SOURCE>)
 
-find_package(PkgConfig REQUIRED)
-pkg_check_modules(jansson IMPORTED_TARGET jansson)
-if(NOT jansson_FOUND)
-  message(FATAL_ERROR "jansson's headers are missing. On Debian or Ubuntu, this installs all that lacenet needs:
-  sudo apt-get install libjansson-dev zlib1g-dev liblzma-dev libexpat1-dev libpng-dev libjpeg-dev")
-endif()
-pkg_check_modules(exif REQUIRED IMPORTED_TARGET libexif)
-pkg_check_modules(minizip REQUIRED IMPORTED_TARGET minizip)
-pkg_check_modules(lzf REQUIRED IMPORTED_TARGET liblzf)
-foreach(package OpenMP Threads ZLIB LibLZMA EXPAT PNG JPEG)
-  find_package(${package} REQUIRED)
-endforeach()
+include(cmake/libraries.cmake)
 
 # The static library also serves the tests, which reach inside it.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.c)
@@ -49,9 +39,9 @@ list(FILTER sources EXCLUDE REGEX /src/backend/cpu/)
 add_library(lacenet_static STATIC ${sources})
 set_target_properties(lacenet_static PROPERTIES OUTPUT_NAME lacenet)
 target_include_directories(lacenet_static PUBLIC include PRIVATE src)
-target_link_libraries(lacenet_static PUBLIC PkgConfig::jansson OpenMP::OpenMP_C Threads::Threads
-  ZLIB::ZLIB LibLZMA::LibLZMA EXPAT::EXPAT PNG::PNG JPEG::JPEG PkgConfig::exif PkgConfig::minizip
-  PkgConfig::lzf ${CMAKE_DL_LIBS} m)
+list(TRANSFORM libraries PREPEND PkgConfig:: OUTPUT_VARIABLE library_targets)
+target_link_libraries(lacenet_static PUBLIC ${library_targets} OpenMP::OpenMP_C Threads::Threads
+  ${CMAKE_DL_LIBS} m)
 set_source_files_properties(src/api/status.c PROPERTIES
   COMPILE_DEFINITIONS LACE_VERSION="${PROJECT_VERSION}")
 

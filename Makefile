@@ -4,22 +4,27 @@ JOBS ?= $(shell nproc)
 CMAKE_FLAGS ?=
 FUZZ_SECONDS ?= 600
 FUZZ_TARGETS ?=
+FRESH_STEPS ?= demo test
+# Other checkouts, and the copy that pip builds, then find the same entries in the cache.
+export CCACHE_BASEDIR ?= $(CURDIR)
 
 # $(call configure,FOLDER,FLAGS). The variables only count for a new folder.
 configure = $(if $(shell command -v ninja),CMAKE_GENERATOR=Ninja) \
-	CMAKE_C_COMPILER_LAUNCHER=$(shell command -v ccache) \
+	$(if $(shell command -v ccache),CMAKE_C_COMPILER_LAUNCHER=ccache CMAKE_CUDA_COMPILER_LAUNCHER=ccache) \
 	cmake -S . -B $(1) --log-level=WARNING $(CMAKE_FLAGS) $(2)
 compile = cmake --build $(1) --parallel $(JOBS)
+cpu_tests = -DLACE_TESTS=ON -DLACE_CUDA=OFF
 # Instrumented code draws false warnings from the compiler.
-sanitizers = -DLACE_CUDA=OFF -DLACE_WERROR=OFF -DLACE_SANITIZE=address,undefined,float-cast-overflow
+sanitizers = $(cpu_tests) -DLACE_WERROR=OFF -DLACE_SANITIZE=address,undefined,float-cast-overflow
 
-.PHONY: all demo test sanitize test-threads lint fuzz test-gpu test-wheel test-neon test-root names clean
-.PHONY: build-tools test-tools lint-tools fuzz-tools
+.PHONY: all demo test sanitize test-threads lint fuzz test-gpu wheel test-wheel test-fresh test-neon
+.PHONY: test-root names clean build-tools test-tools lint-tools fuzz-tools
 
 all: build-tools
 	@$(call configure,$(BUILD))
 	$(call compile,$(BUILD)) --target lacenet lacenet_shared
 
+demo: export LACENET_DEMO = 1
 demo: all
 	$(BUILD)/lacenet demo
 
@@ -37,13 +42,13 @@ sanitize: test-tools
 
 # One model serving many threads, under ThreadSanitizer.
 test-threads: test-tools
-	@$(call configure,build-threads,-DLACE_CUDA=OFF -DLACE_WERROR=OFF -DLACE_SANITIZE=thread \
+	@$(call configure,build-threads,$(cpu_tests) -DLACE_WERROR=OFF -DLACE_SANITIZE=thread \
 		-DCMAKE_BUILD_TYPE=Debug)
 	@$(call compile,build-threads) --target test_threads
 	build-threads/test_threads
 
 lint: lint-tools
-	@$(call configure,build-lint,-DLACE_CUDA=OFF)
+	@$(call configure,build-lint,$(cpu_tests))
 	@scripts/lint.sh build-lint
 
 # libFuzzer on each parser, or on those named, JOBS at a time. It resumes from build-fuzz/corpus.
@@ -54,12 +59,24 @@ fuzz: test-tools fuzz-tools
 		--seconds $(FUZZ_SECONDS) --jobs $(JOBS)
 
 test-gpu: test-tools
+	@scripts/install-packages.sh torch
 	@$(call configure,$(BUILD),-DLACE_TESTS=ON -DLACE_CUDA=ON)
 	$(call compile,$(BUILD))
 	scripts/test-gpu.sh $(BUILD)
 
+# The wheel to publish, in dist/.
+wheel:
+	scripts/build-wheel.sh $(CMAKE_FLAGS)
+
+# What pip builds from a git URL, as it is and after auditwheel.
 test-wheel: test-tools
-	tests/wheel.sh -Ccmake.define.LACE_CUDA=OFF
+	@scripts/install-packages.sh torch repair
+	CMAKE_ARGS="$(CMAKE_FLAGS) -DLACE_CUDA=OFF" tests/wheel.sh
+
+# The manual's first commands, in minimal Debian roots. The step "wheel" tries the one in dist/.
+test-fresh:
+	@scripts/install-packages.sh fresh
+	tests/fresh.sh $(FRESH_STEPS)
 
 # The NEON kernels, cross-compiled and run under qemu-user.
 test-neon:
@@ -74,7 +91,7 @@ names: all test-tools
 	LACENET_BUILD=$(BUILD) LACENET_UPDATE_NAMES=1 .venv/bin/pytest -q -rs tests/python/test_names.py
 
 clean:
-	rm -rf $(BUILD) build-sanitize build-threads build-lint build-fuzz
+	rm -rf $(BUILD) build-sanitize build-threads build-lint build-fuzz build-wheel dist
 
 test-tools lint-tools fuzz-tools: build-tools
 build-tools test-tools lint-tools fuzz-tools:

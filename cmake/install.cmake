@@ -2,8 +2,8 @@
 include(GNUInstallDirs)
 include(CMakePackageConfigHelpers)
 
-set_target_properties(lacenet_shared PROPERTIES EXPORT_NAME lacenet VERSION ${PROJECT_VERSION}
-  SOVERSION ${PROJECT_VERSION_MAJOR})
+# Raise SOVERSION in every release that changes a public struct or a function's signature.
+set_target_properties(lacenet_shared PROPERTIES EXPORT_NAME lacenet SOVERSION 1)
 target_include_directories(lacenet_shared INTERFACE $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 
 install(TARGETS lacenet lacenet_static)
@@ -23,9 +23,10 @@ if(NOT CMAKE_CROSSCOMPILING)
 endif()
 
 # What a program that links the static library must link as well.
-set(private_libraries ${jansson_LINK_LIBRARIES} ${LIBLZMA_LIBRARIES} ${EXPAT_LIBRARIES}
-    ${exif_LINK_LIBRARIES} ${minizip_LINK_LIBRARIES} ${lzf_LINK_LIBRARIES}
-    ${PNG_LIBRARIES} ${JPEG_LIBRARIES} ${ZLIB_LIBRARIES} ${OpenMP_C_LIBRARIES})
+set(private_libraries ${OpenMP_C_LIBRARIES})
+foreach(name ${libraries})
+  list(APPEND private_libraries ${${name}_LINK_LIBRARIES})
+endforeach()
 if(CMAKE_CUDA_COMPILER_LOADED)
   find_package(CUDAToolkit REQUIRED)
   list(APPEND private_libraries ${CUDA_cudart_static_LIBRARY} -lstdc++ -lrt)

@@ -1,10 +1,7 @@
-# The native part of the Python wheel: the library, the program and what they need, in one folder.
+# The native part of the Python package. It uses the libraries that it was built with, wherever they
+# are; for a wheel that others can use, scripts/build-wheel.sh has auditwheel copy them in.
 target_include_directories(lacenet PRIVATE include)
 target_link_libraries(lacenet PRIVATE lacenet_shared PkgConfig::jansson m)
-
-set(native lacenet/_native)
-install(TARGETS lacenet lacenet_shared DESTINATION ${native})
-
-find_program(PATCHELF patchelf REQUIRED NO_CACHE)
-install(CODE "set(folder \"\${CMAKE_INSTALL_PREFIX}/${native}\")\nset(patchelf \"${PATCHELF}\")")
-install(SCRIPT ${CMAKE_CURRENT_LIST_DIR}/bundle.cmake)
+set_target_properties(lacenet lacenet_shared PROPERTIES
+  INSTALL_RPATH $ORIGIN INSTALL_RPATH_USE_LINK_PATH ON)
+install(TARGETS lacenet lacenet_shared DESTINATION lacenet/_native)

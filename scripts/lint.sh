@@ -12,8 +12,8 @@ each() {
     git ls-files --cached --others --exclude-standard "${patterns[@]}" | xargs "${@:2}"
 }
 
-each '*.c *.h *.cu *.cuh' clang-format-14 --dry-run --Werror || failed+=(clang-format)
-each '*.sh .ci/run' shellcheck || failed+=(shellcheck)
+each '*.c *.h *.cu *.cuh *.cpp' clang-format-14 --dry-run --Werror || failed+=(clang-format)
+each '*.sh .ci/run tests/root/with-root' shellcheck || failed+=(shellcheck)
 .venv/bin/python scripts/check-includes.py || failed+=(includes)
 .venv/bin/ruff check --quiet . && .venv/bin/ruff format --check . || failed+=(ruff)
 each '*.c' -P "$(nproc)" -n 4 clang-tidy-14 --quiet -p "$build" 2>&1 | sed '/warnings\? generated/d' ||

@@ -1,13 +1,25 @@
 #!/usr/bin/env bash
-# What only a GPU can check, on a finished build: each kind of kernel against the reference, the
-# program's tests on CUDA, and compute-sanitizer.
-# Usage: test-gpu.sh BUILD [PATTERN], where the regular expression picks checks by name.
+# What only a GPU can check: each kind of kernel against the reference, the tests of the program
+# and of Python on CUDA, and compute-sanitizer.
+# Usage: test-gpu.sh BUILD|WHEEL [PATTERN], where the regular expression picks checks by name.
+# A wheel has no C tests. PYTHON names the interpreter, and GPU_JOBS how many checks run at once.
 set -uo pipefail
 cd "$(dirname "$0")/.." || exit
 build=${1:-build}
 pattern=${2:-.}
 python=${PYTHON:-.venv/bin/python}
 logs=$build/gpu-logs
+from_wheel=false
+if [[ $build == *.whl ]]; then
+    from_wheel=true site=$PWD/build-wheel/site logs=build-wheel/gpu-logs
+    rm -rf "$site"
+    "$python" -m pip install --quiet --no-index --no-deps --target "$site" "$build" || exit
+    build=$site/lacenet/_native
+    for example in examples/*.c; do
+        cc -Iinclude "$example" -L"$build" -llacenet -lm -Wl,-rpath,"$build" \
+            -o "$build/examples_$(basename "$example" .c)" || exit
+    done
+fi
 rm -rf "$logs" && mkdir -p "$logs"
 # Without a GPU the tests would only skip.
 "$build/lacenet" demo --device cuda --epochs 1 --quiet >/dev/null || exit 1
@@ -17,7 +29,8 @@ export OMP_WAIT_POLICY=passive LACENET_BUILD=$build LACENET_DEVICE=cuda LACENET_
 # Processes take turns on a GPU, so more than a few at once are slower in all.
 check() {
     [[ $1 =~ $pattern ]] || return 0
-    while (($(jobs -rp | wc -l) >= 4)); do wait -n; done
+    ! $from_wheel || [[ $1 == program-* || $1 == python-* ]] || return 0
+    while (($(jobs -rp | wc -l) >= ${GPU_JOBS:-4})); do wait -n; done
     {
         local verdict=passed start=$SECONDS
         env "${@:2}" >"$logs/$1.log" 2>&1 || verdict=FAILED
@@ -36,8 +49,13 @@ done
 for test in cuda networks training; do check "library-$test" "$build/test_$test"; done
 check library-field_cases LACENET_TEST_LONG=1 "$build/test_field_cases" cuda
 check library-allocations "$build/test_allocations" on_the_gpu
+pytest=("$python" -m pytest -q -rfEsP -p no:cacheprovider)
 for part in conformance tmva_read cnn2015 clouds precisions many_machines; do
-    check "program-$part" "$python" -m pytest -q -rsP -p no:cacheprovider "tests/cli/test_$part.py"
+    check "program-$part" "${pytest[@]}" "tests/cli/test_$part.py"
+done
+for file in tests/python/test_*.py; do
+    part=${file#*/test_}
+    check "python-${part%.py}" "${pytest[@]}" "$file"
 done
 
 sanitize() {
@@ -54,4 +72,8 @@ sanitize racecheck fp16 hopper "${few[@]}" "$products"
 sanitize racecheck fp16 portable "${few[@]}" "$products" LACENET_CUDA_PORTABLE=1
 
 wait
+for log in "$logs"/*.log; do
+    awk -v program="$(basename "$log" .log)" -f scripts/skipped-cases.awk "$log"
+    grep '^SKIPPED' "$log"
+done
 [[ -s $logs/summary ]] && ! grep -q ^FAILED "$logs/summary"

@@ -2,10 +2,12 @@
 
 LACENET_BUILD names the build folder (default: build), LACENET_DEVICE the device (default: cpu),
 and LACENET_SHARED the folder of real data and reference cases (default: ../shared).
+With CI=true and that folder present, a test of its cases or of LAZ fails rather than skips.
 """
 
 import json
 import os
+import re
 import resource
 import subprocess
 import sys
@@ -16,6 +18,20 @@ import pytest
 ROOT = Path(__file__).resolve().parents[1]
 sys.path.append(str(ROOT / "tests" / "cli"))  # its writers of files serve all the tests
 COMPUTING_COMMANDS = {"train", "eval", "predict", "show", "bench", "demo"}
+SHARED = Path(os.environ.get("LACENET_SHARED", ROOT.parent / "shared")).resolve()
+LASZIP = ROOT / ".venv/laszip"
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    strict = os.environ.get("CI") == "true" and SHARED.is_dir()
+    if strict and report.skipped and {"shared", "laszip"} & set(item.fixturenames):
+        reason = str(report.longrepr[-1]) if isinstance(report.longrepr, tuple) else ""
+        # CI has no GPU, and it runs every test without sanitizers too.
+        if reason and not re.search("cuda|gpu|without sanitizers", reason, re.I):
+            report.outcome, report.longrepr = "failed", f"CI may not skip this test. {reason}"
+    return report
 
 
 class Program:
@@ -75,9 +91,8 @@ def plain_build(lacenet):
 
 
 @pytest.fixture
-def laszip(lacenet, plain_build, monkeypatch):
-    """AddressSanitizer cannot follow the C++ exceptions of a library that is loaded late."""
-    installed = ROOT / ".venv/laszip/lib/liblaszip.so"
+def laszip(lacenet, monkeypatch):
+    installed = LASZIP / "lib/liblaszip.so"
     if installed.exists() and "LACENET_LASZIP" not in os.environ:
         monkeypatch.setenv("LACENET_LASZIP", str(installed))
     probe = lacenet.command("info", ROOT / "tests/data/format3.laz")
@@ -87,10 +102,9 @@ def laszip(lacenet, plain_build, monkeypatch):
 
 @pytest.fixture(scope="session")
 def shared():
-    path = Path(os.environ.get("LACENET_SHARED", ROOT.parent / "shared")).resolve()
-    if not path.is_dir():
-        pytest.skip(f"needs the real data and reference cases in {path}")
-    return path
+    if not SHARED.is_dir():
+        pytest.skip(f"needs the real data and reference cases in {SHARED}")
+    return SHARED
 
 
 @pytest.fixture(scope="session")

@@ -1,33 +1,29 @@
 #!/usr/bin/env bash
-# Builds the wheel from the last commit, installs it in a fresh environment, and uses it away from
-# the checkout. Arguments go to `pip wheel`; PYTHON chooses the interpreter.
+# Has pip build the last commit from a git URL, and uses the package away from the checkout: as pip
+# would install it, and after auditwheel. CMAKE_ARGS go to CMake.
 set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 cd "$work"
 unset LACENET_LIBRARY PYTHONPATH
+export PATH=$root/.venv/bin:$PATH OMP_WAIT_POLICY=passive
 
-"${PYTHON:-python3}" -m venv env
-# shellcheck source=/dev/null
-source env/bin/activate
-pip install --quiet --upgrade pip
-pip wheel --quiet --no-deps "git+file://$root" "$@"
-pip install --quiet lacenet-*-py3-none-linux_*.whl
+# With the same relative paths as in the checkout, ccache has most objects already.
+TMPDIR=$work CCACHE_BASEDIR=$work CMAKE_C_COMPILER_LAUNCHER=ccache \
+    python -m pip wheel --quiet --no-deps --wheel-dir plain -Cbuild-dir=build "git+file://$root"
+auditwheel repair --wheel-dir repaired plain/*.whl
 
-# Only the C and C++ runtimes may come from the system.
-needed=$(ldd env/lib/python*/site-packages/lacenet/_native/lacenet)
-if grep -vE '/_native/|linux-vdso|ld-linux|lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+)\.so' <<<"$needed"; then
+for kind in plain repaired; do
+    python -m pip install --quiet --no-deps --target "$kind/site" "$kind"/*.whl
+    PATH=$work/$kind/site/bin:$PATH PYTHONPATH=$work/$kind/site "$root/tests/use-package.sh"
+    LACENET_BUILD=$kind/site/lacenet/_native python -m pytest -q -rfEs "$root/tests/python/test_loading.py"
+done
+
+# Only the C and C++ runtimes, and zlib and expat, which manylinux promises, may be the system's.
+needed=$(ldd repaired/site/lacenet/_native/lacenet)
+if grep -vE '/site/|linux-vdso|ld-linux|lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+|z|expat)\.so' <<<"$needed"; then
     echo "the wheel lacks the libraries above" >&2
     exit 1
 fi
-
-lacenet demo --epochs 1 --out knots --quiet
-python - <<'PYTHON'
-import lacenet
-
-model = lacenet.Model.load("knots/knots.safetensors")
-assert len(model.classes) == lacenet.info(model)["outputs"] > 1
-assert lacenet.voxelize([[0.1], [0.2], [1.5]], 1).coords.tolist() == [[0], [1]]
-PYTHON
 echo "wheel: works"

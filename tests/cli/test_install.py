@@ -36,7 +36,7 @@ def test_a_cmake_project_links_either_library_from_c_and_cxx(prefix, tmp_path):
     run(tmp_path / "train_static", tmp_path / "model")
     version = run(prefix / "bin/lacenet", "--version").split()[1]
     assert run(tmp_path / "outputs", tmp_path / "model") == f"{version} 2\n"
-    assert "[liblacenet.so.0]" in run("readelf", "-d", tmp_path / "outputs")
+    assert "[liblacenet.so.1]" in run("readelf", "-d", tmp_path / "outputs")
     assert "liblacenet" not in run("readelf", "-d", tmp_path / "train_static")
 
 

@@ -2,6 +2,7 @@
 
 import importlib.util
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -20,14 +21,17 @@ def python(*arguments, **environment):
     )
 
 
-def test_the_only_openmp_runtime_is_pytorchs_though_it_is_not_imported():
+@pytest.mark.parametrize("first", ["lacenet", "torch"])
+def test_openmp_is_pytorchs_whichever_is_imported_first(first):
     torch = importlib.util.find_spec("torch")
-    runtime = torch and Path(torch.origin).with_name("lib") / "libgomp.so.1"
-    if not (runtime and runtime.exists()):
-        pytest.skip("needs a PyTorch that carries libgomp.so.1")
-    script = "import lacenet, sys; assert 'torch' not in sys.modules"
-    maps = python("-c", script + "; print(open('/proc/self/maps').read())").stdout
-    assert {word for word in maps.split() if "libgomp" in word} == {str(runtime.resolve())}
+    runtimes = list(Path(torch.origin).parent.glob("lib/libgomp*")) if torch else []
+    if not runtimes:
+        pytest.skip("needs a PyTorch that carries libgomp")
+    script = f"import {first}, lacenet, sys; assert ('torch' in sys.modules) == {first == 'torch'}"
+    done = python("-c", script, LD_DEBUG="bindings")
+    assert done.returncode == 0
+    bound = re.findall(r"liblacenet\S+ \S+ to (\S+) .* `(?:GOMP|omp)_", done.stderr)
+    assert {Path(runtime).resolve() for runtime in bound} == {runtimes[0].resolve()}
 
 
 def test_a_missing_library_is_explained(tmp_path):

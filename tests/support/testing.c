@@ -49,9 +49,11 @@ const char *scratch_text(const char *name, const char *text) {
 }
 
 const char *shared_path(const char *name) {
-    const char *folder = getenv("LACENET_SHARED");
-    const char *path = kept_path(folder ? folder : "../shared", name);
+    const char *chosen = getenv("LACENET_SHARED"), *ci = getenv("CI");
+    const char *folder = chosen ? chosen : "../shared", *path = kept_path(folder, name);
     if (!lace_path_exists(path)) {
+        if (ci && strcmp(ci, "true") == 0 && lace_path_exists(folder))
+            fail_msg("CI may not skip this test, but %s is not there", path);
         print_message("skipped: %s is not there\n", path);
         skip();
     }

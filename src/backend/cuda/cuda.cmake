@@ -6,6 +6,15 @@ if(NOT LACE_CUDA)
   return()
 endif()
 
+# `make demo` spends no minutes on code that cannot run here, but keeps what a folder has already.
+if(DEFINED ENV{LACENET_DEMO} AND LACE_CUDA STREQUAL AUTO AND NOT CMAKE_CUDA_COMPILER)
+  execute_process(COMMAND nvidia-smi --list-gpus RESULT_VARIABLE no_gpu OUTPUT_QUIET ERROR_QUIET)
+  if(no_gpu)
+    message(NOTICE "No GPU here: the demo is built for the CPU alone")
+    return()
+  endif()
+endif()
+
 set(CMAKE_CUDA_ARCHITECTURES OFF) # CMake before 3.26 cannot name sm_90a
 include(CheckLanguage)
 check_language(CUDA)
