@@ -31,7 +31,7 @@ export CC=$tools/bin/x86_64-conda-linux-gnu-gcc CUDAHOSTCXX=$tools/bin/x86_64-co
 export CUDACXX=$tools/bin/nvcc CMAKE_C_COMPILER_LAUNCHER=ccache CMAKE_CUDA_COMPILER_LAUNCHER=ccache
 export CMAKE_BUILD_PARALLEL_LEVEL=${JOBS:-$(nproc)}
 # The C++ runtime of the oldest systems is older than the compiler's.
-export LDFLAGS="-static-libstdc++ -static-libgcc -Wl,--as-needed"
+export LDFLAGS="-static-libstdc++ -static-libgcc -Wl,--as-needed,-rpath,$tools/lib"
 
 rm -rf "$work"/{plain,unpacked,repaired,cmake/CMakeCache.txt}
 declare -A defines=([LACE_CUDA]=ON [LACE_CUDA_CODE]=$code)

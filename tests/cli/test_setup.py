@@ -23,18 +23,20 @@ def output(*command, **options):
 
 def files_of(packages):
     """What a minimal system has once these are installed."""
-    fields = "${Package};${Essential}${Priority};${Provides};${Depends},${Pre-Depends}\n"
-    needs, wanted = {}, list(packages)
+    fields = "${binary:Package};${Essential}${Priority};${Provides};${Depends},${Pre-Depends}\n"
+    needs, wanted, installed = {}, list(packages), []
     for line in output("dpkg-query", "--show", "--showformat", fields).splitlines():
         name, rank, provides, depends = re.sub(r" ?\(.*?\)|:any| ", "", line).split(";")
+        installed.append(name)
+        name = name.split(":")[0]
         needs[name] = [choices.split("|")[0] for choices in depends.split(",")]
         for alias in filter(None, provides.split(",")):
             needs.setdefault(alias, [name])
         wanted += [name] * bool(re.search("yes|required", rank))
     for name in wanted:
         wanted += [need for need in needs.get(name, ()) if need not in wanted]
-    listed = subprocess.run(["dpkg-query", "--listfiles", *wanted], capture_output=True, text=True)
-    return {Path(line) for line in listed.stdout.splitlines() if line.startswith("/")}
+    listed = output("dpkg-query", "-L", *(n for n in installed if n.split(":")[0] in wanted))
+    return {Path(line) for line in listed.splitlines() if line.startswith("/")}
 
 
 def view_of(files, folder):
