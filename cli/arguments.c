@@ -1,7 +1,6 @@
 #include "arguments.h"
 
 #include "console.h"
-#include "usage.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -16,89 +15,148 @@ static bool parse_whole(const char *text, uint64_t most, uint64_t *value) {
     return isdigit((unsigned char)text[0]) && !*end && !errno && *value <= most;
 }
 
-/* The position of `word` in "a|b|c", or -1. */
-static int find_choice(const char *choices, const char *word) {
-    for (int position = 0; *choices; position++) {
-        const size_t length = strcspn(choices, "|");
-        if (length == strlen(word) && !strncmp(choices, word, length)) return position;
-        choices += length + (choices[length] == '|');
+typedef struct block {
+    struct block *next;
+    const void *contents[];
+} block;
+
+/* Zeroed memory that lasts as long as the arguments. */
+static void *take(arguments *parsed, size_t bytes) {
+    block *taken = calloc(1, sizeof *taken + bytes);
+    if (!taken) {
+        complain("out of memory");
+        exit(EXIT_FAILURE); /* NOLINT(concurrency-mt-unsafe): there is one thread */
     }
-    return -1;
+    taken->next = parsed->blocks;
+    parsed->blocks = taken;
+    return taken->contents;
 }
 
-static void add_word(word_list *list, const char *word) { list->words[list->count++] = word; }
+static bool add_word(arguments *parsed, void *member, const char *word) {
+    const char ***list = member;
+    if (!*list) *list = take(parsed, parsed->words * sizeof word);
+    const char **end = *list;
+    while (*end) end++;
+    *end = word;
+    return true;
+}
 
-static bool store(const flag_spec *flag, const char *text, arguments *parsed) {
-    void *member = (char *)parsed + flag->offset;
+static bool add_override(arguments *parsed, const char *key, uint64_t value) {
+    const size_t bytes = strlen(key) + sizeof "=2147483647";
+    char *text = take(parsed, bytes);
+    snprintf(text, bytes, "%s=%d", key, (int)value);
+    return add_word(parsed, &parsed->run.overrides, text);
+}
+
+static void *member_of(arguments *parsed, const lace_flag *flag) {
+    void *structure = &parsed->own;
+    if (!strcmp(flag->structure, "lace_compute")) structure = &parsed->compute;
+    if (!strcmp(flag->structure, "lace_run_options")) structure = &parsed->run;
+    if (!strcmp(flag->structure, "program_options")) structure = &parsed->program;
+    return (char *)structure + flag->offset;
+}
+
+static bool store_whole(const lace_flag *flag, const char *text, arguments *parsed) {
+    const uint64_t most = flag->type == LACE_FLAG_SEED    ? UINT64_MAX
+                          : flag->type == LACE_FLAG_INT64 ? INT64_MAX
+                                                          : INT32_MAX;
     uint64_t whole = 0;
+    if (!parse_whole(text, most, &whole) || whole < (uint64_t)flag->low)
+        return complain("%s takes a whole number from %d, not \"%s\"", flag->name, flag->low, text);
+    if (flag->type == LACE_FLAG_OVERRIDE) return add_override(parsed, flag->member, whole);
+    if (flag->type == LACE_FLAG_INT32)
+        *(int32_t *)member_of(parsed, flag) = (int32_t)whole;
+    else
+        *(uint64_t *)member_of(parsed, flag) = whole;
+    return true;
+}
+
+static bool store(const lace_flag *flag, const char *text, arguments *parsed) {
+    void *member = member_of(parsed, flag);
     char *end = NULL;
     switch (flag->type) {
-    case FLAG_SWITCH: *(bool *)member = true; return true;
-    case FLAG_TEXT: *(const char **)member = text; return true;
-    case FLAG_LIST: add_word(member, text); return true;
-    case FLAG_CHOICE:
+    case LACE_FLAG_SWITCH: *(bool *)member = true; return true;
+    case LACE_FLAG_TEXT: *(const char **)member = text; return true;
+    case LACE_FLAG_LIST: return add_word(parsed, member, text);
+    case LACE_FLAG_CHOICE:
         *(int *)member = flag->low + find_choice(flag->value, text);
         return *(int *)member >= flag->low ||
                complain("%s takes one of %s, not \"%s\"", flag->name, flag->value, text);
-    case FLAG_INT:
-        if (!parse_whole(text, INT32_MAX, &whole) || whole < (uint64_t)flag->low) break;
-        *(int32_t *)member = (int32_t)whole;
-        return true;
-    case FLAG_SEED:
-        if (!parse_whole(text, UINT64_MAX, member)) break;
-        return true;
-    case FLAG_POSITIVE:
+    case LACE_FLAG_POSITIVE:
         *(double *)member = strtod(text, &end);
         return (!*end && isfinite(*(double *)member) && *(double *)member > 0) ||
                complain("%s takes a positive number, not \"%s\"", flag->name, text);
+    default: return store_whole(flag, text, parsed);
     }
-    return complain("%s takes a whole number from %d, not \"%s\"", flag->name, flag->low, text);
 }
 
-/* Takes "--flag", "--flag value" or "--flag=value" off the words, and marks it in `seen`. */
-static bool parse_flag(char ***words, arguments *parsed, uint64_t *seen) {
+/* A list of these ends with one whose flag is NULL. */
+typedef struct given_flag {
+    const lace_flag *flag;
+    const char *value;
+} given_flag;
+
+/* Gives the list's end if the flag is not in it. */
+static given_flag *find_given(given_flag *given, const lace_flag *flag) {
+    while (given->flag && given->flag != flag) given++;
+    return given;
+}
+
+static bool note_and_store(const lace_flag *flag, const char *value, arguments *parsed,
+                           given_flag *given) {
+    given = find_given(given, flag);
+    if (given->flag && flag->type != LACE_FLAG_LIST && strcmp(given->value, value) != 0)
+        return complain("%s is given twice, as \"%s\" and as \"%s\", but takes one value%s",
+                        flag->name, given->value, value,
+                        strcmp(flag->value, "DATA") ? "" : "; several files go in a folder");
+    *given = (given_flag){flag, value};
+    return store(flag, value, parsed);
+}
+
+/* Takes "--flag", "--flag value" or "--flag=value" off the words. */
+static bool parse_flag(char ***words, arguments *parsed, given_flag *given) {
     const char *word = *(*words)++;
     const int length = (int)strcspn(word, "=");
     const char *command = command_specs[parsed->command].name;
-    const flag_spec *flag = flag_specs;
-    while (flag->name && !(among(flag->commands, parsed->command) &&
-                           !strncmp(flag->name, word, length) && !flag->name[length]))
-        flag++;
-    if (!flag->name)
+    const lace_flag *flag = next_flag(parsed->command, NULL);
+    while (flag && (strncmp(flag->name, word, length) != 0 || flag->name[length]))
+        flag = next_flag(parsed->command, flag);
+    if (!flag)
         return complain("%s has no flag %.*s; see `lacenet %s --help`", command, length, word,
                         command);
-    *seen |= (uint64_t)1 << (flag - flag_specs);
     const char *value = word[length] ? word + length + 1 : NULL;
-    if (flag->type == FLAG_SWITCH)
+    if (flag->type == LACE_FLAG_SWITCH)
         return value ? complain("%s takes no value", flag->name) : store(flag, "", parsed);
     if (!value && **words && strncmp(**words, "--", 2) != 0) value = *(*words)++;
     if (!value || !*value) return complain("%s needs a value: %s", flag->name, flag->value);
-    return store(flag, value, parsed);
+    return note_and_store(flag, value, parsed, given);
 }
 
 static bool parse_words(char **words, arguments *parsed) {
     const command_spec *spec = &command_specs[parsed->command];
-    uint64_t seen = 0;
+    given_flag *given = take(parsed, parsed->words * sizeof *given);
+    parsed->operands = take(parsed, parsed->words * sizeof *parsed->operands);
+    int operands = 0;
     for (bool flags = true; *words;) {
         if (flags && !strcmp(*words, "--")) {
             flags = false;
             words++;
         } else if (!flags || (*words)[0] != '-') {
-            add_word(&parsed->operands, *words++);
-        } else if (!parse_flag(&words, parsed, &seen)) {
+            parsed->operands[operands++] = *words++;
+        } else if (!parse_flag(&words, parsed, given)) {
             return false;
         }
     }
-    if (parsed->operands.count < spec->fewest)
+    if (operands < spec->fewest)
         return complain("%s needs %s; see `lacenet %s --help`", spec->name, spec->operands,
                         spec->name);
-    if (parsed->operands.count > spec->most)
+    if (operands > spec->most)
         return complain("%s did not expect \"%s\"; see `lacenet %s --help`", spec->name,
-                        parsed->operands.words[spec->most], spec->name);
-    for (const flag_spec *flag = flag_specs; flag->name; flag++)
-        if (among(flag->required, parsed->command) && !(seen >> (flag - flag_specs) & 1))
+                        parsed->operands[spec->most], spec->name);
+    for (const lace_flag *flag = NULL; (flag = next_flag(parsed->command, flag));)
+        if (flag->required && !find_given(given, flag)->flag)
             return complain("%s needs %s %s", spec->name, flag->name, flag->value);
-    if (parsed->command == PREDICT && parsed->json && !parsed->out)
+    if (parsed->command == PREDICT && parsed->program.json && !parsed->own.predict.out)
         return complain("predict --json needs --out FILE, or the predictions would mix with it");
     return true;
 }
@@ -138,8 +196,10 @@ static bool answer_question(char **words, command_id command, bool help) {
 }
 
 bool parse_arguments(int argc, char **argv, arguments *parsed, int *exit_status) {
-    *parsed =
-        (arguments){.compute.size = sizeof(lace_compute), .run.size = sizeof(lace_run_options)};
+    memset(parsed, 0, sizeof *parsed); /* all of the union */
+    parsed->words = argc;
+    parsed->compute.size = sizeof parsed->compute;
+    parsed->run.size = sizeof parsed->run;
     *exit_status = EXIT_WRONG_CALL;
     if (argc < 2) {
         print_overview(stderr);
@@ -156,19 +216,12 @@ bool parse_arguments(int argc, char **argv, arguments *parsed, int *exit_status)
         return !strcmp(argv[1], "bench")
                    ? complain("bench needs `layer` or `network`; see `lacenet --help`")
                    : complain("there is no command \"%s\"; see `lacenet --help`", argv[1]);
-
-    /* Each word adds at most one entry to a list, so there is always room for the final NULL. */
-    word_list *const lists[] = {&parsed->operands, &parsed->overrides, &parsed->nodes};
-    for (size_t i = 0; i < sizeof lists / sizeof *lists; i++)
-        if (!(lists[i]->words = calloc(argc, sizeof(const char *)))) {
-            *exit_status = EXIT_FAILURE;
-            return complain("out of memory");
-        }
     return parse_words(words, parsed);
 }
 
 void free_arguments(arguments *parsed) {
-    free(parsed->operands.words);
-    free(parsed->overrides.words);
-    free(parsed->nodes.words);
+    for (block *next; parsed->blocks; parsed->blocks = next) {
+        next = parsed->blocks->next;
+        free(parsed->blocks);
+    }
 }

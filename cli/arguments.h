@@ -2,40 +2,27 @@
 #ifndef LACENET_CLI_ARGUMENTS_H
 #define LACENET_CLI_ARGUMENTS_H
 
-#include <lacenet/lacenet.h>
+#include "usage.h"
 
 enum { EXIT_WRONG_CALL = 2 };
 
-typedef enum command_id {
-    DEMO,
-    TRAIN,
-    EVAL,
-    PREDICT,
-    INFO,
-    SHOW,
-    CONVERT,
-    BENCH_LAYER,
-    BENCH_NETWORK,
-    COMMANDS
-} command_id;
-
-/* Ends with NULL. */
-typedef struct word_list {
-    const char **words;
-    int count;
-} word_list;
-
-/* A member is zero unless its flag is given. */
+/* A member of the options is zero unless its flag is given. Lists end with NULL. */
 typedef struct arguments {
     command_id command;
-    word_list operands;
-    word_list overrides, nodes;
+    const char **operands;
+    program_options program;
     lace_compute compute;
     lace_run_options run;
-    const char *train, *test, *out, *start_from, *network, *layer, *only;
-    int32_t epochs, batch_size, start_layers, repeat, top_k, sample, channels, tile_points;
-    double voxel, confidence;
-    bool resume, overwrite, json, quiet;
+    union { /* the command's own */
+        lace_train_options train;
+        lace_eval_options eval;
+        lace_predict_options predict;
+        lace_show_options show;
+        lace_bench_options bench;
+    } own;
+
+    int words; /* on the command line, which bounds every list */
+    struct block *blocks;
 } arguments;
 
 /* Gives true if there is a command to run. Otherwise it has printed help, the version or an error,

@@ -45,7 +45,7 @@ static bool succeeds(lace_status status) {
 }
 
 static bool make_folder(demo *work) {
-    const char *out = work->given->out, *temporary = getenv("TMPDIR");
+    const char *out = work->given->program.out, *temporary = getenv("TMPDIR");
     snprintf(work->folder, sizeof work->folder, out ? "%s" : "%s/lacenet-demo-XXXXXX",
              out                       ? out
              : temporary && *temporary ? temporary
@@ -53,17 +53,18 @@ static bool make_folder(demo *work) {
     if (out ? mkdir(out, ACCESSPERMS) != 0 && errno != EEXIST : !mkdtemp(work->folder))
         return complain("%s: cannot make the folder: %s", work->folder, strerror(errno));
     snprintf(work->path, sizeof work->path, "%s/knots.safetensors", work->folder);
-    return true;
+    return work->given->run.overwrite || access(work->path, F_OK) != 0 ||
+           complain("%s: holds a trained model; give --overwrite to replace it", work->path);
 }
 
 static bool learn(demo *work) {
     const arguments *given = work->given;
-    const int64_t epochs = given->epochs ? given->epochs : EPOCHS;
+    const int64_t epochs = given->program.epochs ? given->program.epochs : EPOCHS;
     if (!succeeds(lace_model_create(network, given->compute.seed, &work->initial)) ||
         !succeeds(lace_trainer_create(work->initial, &given->compute, epochs * STEPS_PER_EPOCH,
                                       STEPS_PER_EPOCH, &work->trainer)))
         return false;
-    if (!given->quiet)
+    if (!given->program.quiet)
         fprintf(
             stderr,
             "Learning to tell four kinds of 3-D knot apart. The data are synthetic: each knot\n"
@@ -76,7 +77,7 @@ static bool learn(demo *work) {
             if (!succeeds(lace_trainer_step(work->trainer, &batch, &loss))) return false;
             total += loss;
         }
-        if (!given->quiet)
+        if (!given->program.quiet)
             fprintf(stderr, "epoch %lld/%lld  %lld knots seen  loss %.4f\n", (long long)epoch,
                     (long long)epochs, (long long)epoch * STEPS_PER_EPOCH * KNOT_BATCH,
                     total / STEPS_PER_EPOCH);
@@ -96,7 +97,7 @@ static bool predict(demo *work) {
     if (!succeeds(lace_model_load(work->path, &work->reloaded)) ||
         !succeeds(lace_session_create(work->reloaded, &given->compute, &work->session)))
         return false;
-    if (!given->json)
+    if (!given->program.json)
         printf("Saved the model as %s, and loaded it again to predict:\n", work->path);
     int right = 0, tested = 0;
     while (tested < TEST_BATCHES * KNOT_BATCH) {
@@ -107,17 +108,17 @@ static bool predict(demo *work) {
             const float *probabilities = output.values + sample * KNOT_KINDS;
             const int guess = most_probable(probabilities);
             right += guess == batch.labels[sample];
-            if (tested < EXAMPLES && !given->json)
+            if (tested < EXAMPLES && !given->program.json)
                 printf("  %-12s  predicted: %-12s  probability %.3f\n",
                        knot_names[batch.labels[sample]], knot_names[guess], probabilities[guess]);
         }
     }
     const double accuracy = (double)right / tested;
-    if (given->json)
+    if (given->program.json)
         printf("{\"synthetic\": true, \"samples\": %d, \"accuracy\": %.9g}\n", tested, accuracy);
     else
         printf("Accuracy on %d new synthetic knots: %.1f%%\n%s", tested, 100 * accuracy,
-               given->out ? "" : "The model was temporary; --out DIR keeps it.\n");
+               given->program.out ? "" : "The model was temporary; --out DIR keeps it.\n");
     return true;
 }
 
@@ -129,7 +130,7 @@ bool run_demo(const arguments *given) {
     const bool done = (work.knots || complain("out of memory")) && make_folder(&work) &&
                       learn(&work) && succeeds(lace_model_save(work.trained, work.path)) &&
                       predict(&work);
-    if (!given->out && work.path[0]) {
+    if (!given->program.out && work.path[0]) {
         unlink(work.path);
         rmdir(work.folder);
     }

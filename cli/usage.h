@@ -1,10 +1,22 @@
-/* The tables of commands and flags, which drive both parsing and --help. */
+/* The commands, the flags that each takes, and --help. */
 #ifndef LACENET_CLI_USAGE_H
 #define LACENET_CLI_USAGE_H
 
-#include "arguments.h"
-
+#include <lacenet/lacenet.h>
 #include <stdio.h>
+
+typedef enum command_id {
+    DEMO,
+    TRAIN,
+    EVAL,
+    PREDICT,
+    INFO,
+    SHOW,
+    CONVERT,
+    BENCH_LAYER,
+    BENCH_NETWORK,
+    COMMANDS
+} command_id;
 
 typedef struct command_spec {
     const char *name, *operands;
@@ -12,31 +24,19 @@ typedef struct command_spec {
     const char *summary, *details;
 } command_spec;
 
-typedef enum flag_type {
-    FLAG_SWITCH,   /* bool */
-    FLAG_TEXT,     /* const char * */
-    FLAG_LIST,     /* word_list; the flag may be repeated */
-    FLAG_CHOICE,   /* an enum: `low` plus the position among the words of `value`, "a|b|c" */
-    FLAG_INT,      /* int32_t, from `low` */
-    FLAG_SEED,     /* uint64_t */
-    FLAG_POSITIVE, /* double */
-} flag_type;
-
-typedef struct flag_spec {
-    const char *name, *value;
-    flag_type type;
-    size_t offset;     /* in `arguments` */
-    unsigned commands; /* a bit for each that takes it */
-    const char *help;
-    int low;
-    unsigned required; /* a bit for each command that needs it */
-} flag_spec;
-
 extern const command_spec command_specs[COMMANDS];
-/* Ends with an entry whose name is NULL. There are at most 64. */
-extern const flag_spec flag_specs[];
 
-static inline bool among(unsigned commands, command_id command) { return commands >> command & 1U; }
+/* What the flags set that belong to no struct of the library. */
+typedef struct program_options {
+    const char *out, *network;
+    int32_t epochs;
+    bool alone, json, quiet;
+} program_options;
+
+/* The position of `word` in "a|b|c", or -1. */
+int find_choice(const char *choices, const char *word);
+/* The command's flag after `flag`, or its first after NULL. NULL when there are no more. */
+const lace_flag *next_flag(command_id command, const lace_flag *flag);
 
 void print_overview(FILE *stream);
 void print_command_help(command_id command);

@@ -3,6 +3,7 @@
 #define LACENET_LACENET_H
 
 #include "lacenet/data.h"
+#include "lacenet/flags.h"
 #include "lacenet/model.h"
 #include "lacenet/ops.h"
 #include "lacenet/run.h"

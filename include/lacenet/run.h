@@ -2,7 +2,8 @@
  *
  * Structs begin with their own size: zero one, set `size = sizeof`, then set what you need.
  * Each function gives its result as a JSON object, to release with lace_text_free; pass NULL not
- * to have it. A figure that is unknown is left out, and one that is not finite is null. */
+ * to have it. A figure that is unknown is left out, and one that is not finite is null.
+ * Each member of the options has a row in src/commands/flags.c, which also makes it a flag. */
 #ifndef LACENET_RUN_H
 #define LACENET_RUN_H
 
@@ -34,13 +35,7 @@ typedef struct lace_run_options {
     const char *format; /* of the data; NULL to recognise it */
     /* For tables: header names, or column numbers from 1. Targets are separated by commas. */
     const char *label_column, *weight_column, *target_columns;
-    const char *encoding; /* of text, as iconv names it; NULL for UTF-8 */
-    /* For data that do not say so themselves: the columns' names, with commas between; whether the
-     * first line is a header, "yes" or "no"; a raw file's type, such as "float64"; and the unit of
-     * a cloud's coordinates, such as "feet". */
-    const char *columns, *header, *dtype, *units;
-    const char *sample_column; /* tells apart the samples of a cloud file that holds many */
-    const char *hierarchy;     /* a file or folder with the class tree; NULL for the data's own */
+    const char *hierarchy; /* a file or folder with the class tree; NULL for the data's own */
     bool keep_first_parent;
 
     /* Both are optional, and return false to stop the run with LACE_ERROR_INTERRUPTED. Training
@@ -48,6 +43,15 @@ typedef struct lace_run_options {
     bool (*progress)(void *context, const lace_progress *progress);
     bool (*warning)(void *context, const char *message);
     void *context;
+
+    bool overwrite; /* replace a trained model, a file that the run reads, or labels beside one */
+    const char *encoding; /* of text, as iconv names it; NULL for UTF-8 */
+    /* For data that do not say so themselves: the columns' names, with commas between; whether the
+     * first line is a header, "yes" or "no"; a raw file's type, such as "float64"; and the unit of
+     * a cloud's coordinates, such as "feet". */
+    const char *columns, *header, *dtype, *units;
+    const char *sample_column; /* tells apart the samples of a cloud file that holds many */
+    const char *decimal;       /* the decimal mark of text, "point" or "comma"; NULL to tell */
 } lace_run_options;
 
 /* A "network" below is a network file or its text, a recipe's name, a model, a TMVA weights file or
@@ -131,6 +135,10 @@ LACE_API lace_status lace_run_info(const lace_run_options *run, const char *path
  * alone. `network` is NULL unless `from` holds the weights of the 2015 SparseConvNet. */
 LACE_API lace_status lace_run_convert(const lace_run_options *run, const char *from, const char *to,
                                       const char *network, char **result);
+
+/* Writes a batch with `coords` as a sparse batch file, which runs take as data. `targets` is the
+ * number in each row of the batch's. */
+LACE_API lace_status lace_batch_save(const lace_batch *batch, int32_t targets, const char *path);
 
 #ifdef __cplusplus
 }

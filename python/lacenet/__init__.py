@@ -12,9 +12,9 @@ from lacenet._errors import (
     OutOfMemoryError,
     UnsupportedError,
 )
-from lacenet._job import Options
 from lacenet._library import version as _version
 from lacenet._model import Model
+from lacenet._options import Options
 from lacenet._progress import Progress
 from lacenet._run import Run, convert, evaluate, info, predict, show, train, write_predictions
 from lacenet._session import Session, Trainer

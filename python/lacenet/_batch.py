@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from ctypes import byref, c_int32, c_void_p
+from ctypes import byref, c_char_p, c_int32, c_void_p
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from lacenet import _c, _tensor_file
-from lacenet._errors import ArgumentError, DataError, UnsupportedError
+from lacenet import _c
+from lacenet._errors import ArgumentError, DataError
 from lacenet._library import check
 
+_save = _c.status_function("lace_batch_save", c_void_p, c_int32, c_char_p)
 _voxelize = _c.status_function("lace_voxelize", c_void_p, c_int32, c_void_p)
 
 
@@ -114,21 +115,10 @@ class Batch:
     def save(self, path: _c.PathLike) -> None:
         """Writes a sparse batch file, whole or not at all. Points become their sites."""
         batch = self._checked()
-        for name, values in (("targets", batch.targets), ("weights", batch.weights)):
-            if values is not None and len(values) != batch.samples:
-                raise UnsupportedError(
-                    f"a batch file holds {name} for its {batch.samples} samples, not for "
-                    f"{len(values)} rows; a Trainer takes either"
-                )
-        tensors = {
-            "coords": batch._sites(),
-            "features": batch.features.reshape(-1, batch.features.shape[-1]),
-            "labels": batch.labels,
-            "targets": batch.targets,
-            "weights": batch.weights,
-        }
-        given = {name: tensor for name, tensor in tensors.items() if tensor is not None}
-        _tensor_file.write(path, given, {"samples": str(batch.samples)})
+        batch.coords, batch.points = batch._sites(), None
+        batch.features = batch.features.reshape(-1, batch.features.shape[-1])
+        targets = 0 if batch.targets is None else batch.targets.shape[1]
+        check(_save(byref(batch._struct()), targets, _c.text(path)))
 
     @property
     def _places(self) -> NDArray[Any] | None:

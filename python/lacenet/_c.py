@@ -22,7 +22,7 @@ Json = dict[str, Any]
 
 DEVICES = ("auto", "cpu", "cuda", "reference")
 PRECISIONS = (None, "fp32", "tf32", "bf16", "fp16")
-ARRAY_TYPES = (np.float32, np.float64, np.int32, np.uint8)
+ARRAY_TYPES = (np.float32, np.float64, np.int32, np.uint8, np.uint16)
 
 
 def members(**types: Any) -> list[tuple[str, Any]]:
@@ -87,64 +87,6 @@ class Progress(Sized):
 
 ProgressFunction = ctypes.CFUNCTYPE(c_bool, c_void_p, POINTER(Progress))
 WarningFunction = ctypes.CFUNCTYPE(c_bool, c_void_p, c_char_p)
-
-
-class RunOptions(Sized):
-    _fields_ = members(
-        compute=POINTER(Compute),
-        overrides=POINTER(c_char_p),
-        format=c_char_p,
-        label_column=c_char_p,
-        weight_column=c_char_p,
-        target_columns=c_char_p,
-        encoding=c_char_p,
-        columns=c_char_p,
-        header=c_char_p,
-        dtype=c_char_p,
-        units=c_char_p,
-        sample_column=c_char_p,
-        hierarchy=c_char_p,
-        keep_first_parent=c_bool,
-        progress=ProgressFunction,
-        warning=WarningFunction,
-        context=c_void_p,
-    )
-
-
-class TrainOptions(Sized):
-    _fields_ = members(
-        network=c_char_p,
-        train=c_char_p,
-        test=c_char_p,
-        out=c_char_p,
-        start_from=c_char_p,
-        start_layers=c_int32,
-        resume=c_bool,
-        overwrite=c_bool,
-        use_mpi=c_bool,
-    )
-
-
-class EvalOptions(Sized):
-    _fields_ = members(model=c_char_p, data=c_char_p, repeat=c_int32, top_k=c_int32)
-
-
-class PredictOptions(Sized):
-    _fields_ = members(
-        model=c_char_p,
-        data=c_char_p,
-        out=c_char_p,
-        write=c_void_p,
-        repeat=c_int32,
-        layer=c_char_p,
-        nodes=POINTER(c_char_p),
-        confidence=c_double,
-        tile_points=c_int64,
-    )
-
-
-class ShowOptions(Sized):
-    _fields_ = members(data=c_char_p, out=c_char_p, network=c_char_p, sample=c_int64)
 
 
 class DataOptions(Sized):

@@ -11,14 +11,15 @@ import signal
 import tempfile
 import threading
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any, Callable, TypedDict, Union
+from typing import Any, Callable, Union
 
-from lacenet import _c
+from lacenet import _c, _flags
 from lacenet._batch import Batch
 from lacenet._errors import Error
 from lacenet._model import Model
+from lacenet._options import Options as Options
 from lacenet._progress import Bar, Progress
 
 Network = Union[_c.PathLike, Mapping[str, Any], Model]
@@ -28,79 +29,30 @@ _info = _c.status_function("lace_run_info", ctypes.c_void_p, ctypes.c_char_p, ct
 _FLAG = re.compile(r"(?<= )--([a-z]+(?:-[a-z]+)*)(?=[ ,;]|$)")
 
 
-class Options(TypedDict, total=False):
-    """The keywords that every function on files takes. They are named as the program's flags."""
-
-    device: str
-    precision: str | None
-    threads: int
-    gpu: int
-    seed: int
-    batch_size: int
-    set: Mapping[str, Any]
-    format: str
-    encoding: str
-    columns: str | Sequence[str]
-    header: str
-    dtype: str
-    units: str
-    sample_column: str | int
-    label: str | int
-    weight: str | int
-    target: str | int | Sequence[str | int]
-    hierarchy: _c.PathLike
-    keep_first_parent: bool
-    progress: bool | Callable[[Progress], object]
-
-
-def _columns(given: str | int | Sequence[str | int] | None) -> str | None:
-    if given is None:
-        return None
-    return str(given) if isinstance(given, (str, int)) else ",".join(map(str, given))
-
-
 class Job(contextlib.ExitStack):
     """An exception cannot pass through C. So what a callback or a signal's handler raises is kept,
     the run is asked to stop, and it is raised once the library has saved its work and returned."""
 
-    def __init__(self, options: Options, epochs: int | None = None) -> None:
+    def __init__(self, options: Mapping[str, Any], command: str | None = None) -> None:
+        """`options` are keywords: the shared flags, and those of the command's own struct."""
         super().__init__()
-        unknown = sorted(set(options) - set(Options.__annotations__))
-        if unknown:
-            known = ", ".join(Options.__annotations__)
-            raise TypeError(f"unexpected keyword {unknown[0]!r}; the shared ones are {known}")
         self._raised: BaseException | None = None
         self._stand_ins: dict[str, str] = {}
         self._bar = Bar()
         self._progress = options.get("progress", True)
-        shortcuts = {"train.epochs": epochs, "train.batch_size": options.get("batch_size")}
-        changes = dict(options.get("set") or {})
-        changes.update({key: value for key, value in shortcuts.items() if value is not None})
-        compute = _c.compute(
-            options.get("device", "auto"),
-            options.get("precision"),
-            options.get("threads", 0),
-            options.get("gpu", 0),
-            options.get("seed", 0),
-        )
-        self.run = _c.RunOptions(
-            compute=ctypes.pointer(compute),
-            overrides=[f"{key}={_c.json_text(value)}" for key, value in changes.items()],
-            format=options.get("format"),
-            encoding=options.get("encoding"),
-            columns=_columns(options.get("columns")),
-            header=options.get("header"),
-            dtype=options.get("dtype"),
-            units=options.get("units"),
-            sample_column=_columns(options.get("sample_column")),
-            label_column=_columns(options.get("label")),
-            weight_column=_columns(options.get("weight")),
-            target_columns=_columns(options.get("target")),
-            hierarchy=options.get("hierarchy"),
-            keep_first_parent=options.get("keep_first_parent"),
-            progress=_c.ProgressFunction(lambda _, report: self._guard(self._report, report[0])),
-            warning=_c.WarningFunction(lambda _, message: self._guard(self._warn, message)),
-        )
+        self._own = f"lace_{command}_options".encode()
+        self._members = _flags.members_of(options, self._own)
+        self._pointed_to = {
+            "compute": ctypes.pointer(_c.Compute(**self._members[_flags.COMPUTE])),
+            "progress": _c.ProgressFunction(lambda _, report: self._guard(self._report, report[0])),
+            "warning": _c.WarningFunction(lambda _, message: self._guard(self._warn, message)),
+        }
+        addresses = {key: ctypes.cast(to, ctypes.c_void_p) for key, to in self._pointed_to.items()}
+        self.run = _flags.STRUCTS[_flags.RUN](**self._members[_flags.RUN], **addresses)
+
+    def struct(self, **operands: Any) -> _c.Sized:
+        """The command's own options."""
+        return _flags.STRUCTS[self._own](**self._members[self._own], **operands)
 
     def temporary(self, name: str) -> Path:
         """A path that is removed when the job ends."""
@@ -123,7 +75,8 @@ class Job(contextlib.ExitStack):
     def data(self, given: Samples | None, network: _c.PathLike | None) -> _c.PathLike | None:
         """A dense batch loses its shape in a file, so that is checked first."""
         if isinstance(given, Batch) and given._field and network:
-            given._check_field(self.info(network)["size"])
+            changes = {"set": self._members[_flags.RUN].get("overrides")}
+            given._check_field(Job(changes).info(network)["size"])
         return self.name(given)
 
     def info(self, subject: _c.PathLike | None) -> _c.Json:

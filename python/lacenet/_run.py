@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import tempfile
 from collections.abc import Sequence
@@ -12,10 +13,11 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lacenet import _c, _tensor_file
+from lacenet import _c
 from lacenet._errors import ArgumentError
-from lacenet._job import Job, Network, Options, Samples
+from lacenet._job import Job, Network, Samples
 from lacenet._model import Model
+from lacenet._options import Options
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -53,17 +55,15 @@ def train(
     """
     if resume and out is None:
         raise ArgumentError("resume needs the run's folder, as `out`")
-    with Job(options, epochs) as job:
+    own = dict(epochs=epochs, resume=resume, overwrite=overwrite, start_layers=start_layers)
+    with Job({**options, **own}, "train") as job:
         name = job.name(network)
-        struct = _c.TrainOptions(
+        struct = job.struct(
             network=name,
             train=job.data(train, name),
             test=job.data(test, name),
             out=job.temporary("run") if out is None else out,
             start_from=job.name(start_from),
-            start_layers=start_layers,
-            resume=resume,
-            overwrite=overwrite,
         )
         result = job.call(_train, byref(struct))
         model = Model.load(Path(os.fsdecode(struct.out)) / "model.safetensors")
@@ -77,14 +77,13 @@ def evaluate(
     data: Samples,
     *,
     repeat: int = 1,
-    top_k: int = 5,
+    top_k: int | None = None,
     **options: Unpack[Options],
 ) -> _c.Json:
     """Scores a model on labelled data, and gives what `lacenet eval --json` prints."""
-    with Job(options) as job:
+    with Job({**options, "repeat": repeat, "top_k": top_k}, "eval") as job:
         name = job.name(model)
-        struct = _c.EvalOptions(model=name, data=job.data(data, name), repeat=repeat, top_k=top_k)
-        return job.call(_eval, byref(struct))
+        return job.call(_eval, byref(job.struct(model=name, data=job.data(data, name))))
 
 
 def predict(
@@ -94,7 +93,11 @@ def predict(
     with tempfile.TemporaryDirectory(prefix="lacenet-") as folder:
         out = Path(folder) / "prediction.safetensors"
         write_predictions(model, data, out, repeat=repeat, **options)
-        return _tensor_file.read(out, "output")
+        with out.open("rb") as file:
+            tensor = json.loads(file.read(int.from_bytes(file.read(8), "little")))["output"]
+            begin, end = tensor["data_offsets"]
+            values = np.fromfile(file, np.float32, (end - begin) // 4, offset=begin)
+    return values.reshape(tensor["shape"])
 
 
 def write_predictions(
@@ -107,21 +110,21 @@ def write_predictions(
     nodes: Sequence[str] = (),
     confidence: float = 0,
     tile_points: int = 0,
+    overwrite: bool = False,
     **options: Unpack[Options],
 ) -> _c.Json:
     """Writes predictions as `out`'s suffix says: .csv, .safetensors, .label, .las or .ply."""
-    with Job(options) as job:
+    own = dict(
+        repeat=repeat,
+        layer=layer,
+        node=nodes,
+        confidence=confidence,
+        tile_points=tile_points,
+        overwrite=overwrite,
+    )
+    with Job({**options, **own}, "predict") as job:
         name = job.name(model)
-        struct = _c.PredictOptions(
-            model=name,
-            data=job.data(data, name),
-            out=out,
-            repeat=repeat,
-            layer=layer,
-            nodes=[nodes] if isinstance(nodes, str) else nodes,
-            confidence=confidence,
-            tile_points=tile_points,
-        )
+        struct = job.struct(model=name, data=job.data(data, name), out=out)
         return job.call(_predict, byref(struct))
 
 
@@ -131,13 +134,12 @@ def show(
     *,
     network: Network | None = None,
     sample: int = 0,
+    overwrite: bool = False,
     **options: Unpack[Options],
 ) -> _c.Json:
     """Draws a sample to a PNG file; with a network, as each of its layers sees it."""
-    with Job(options) as job:
-        struct = _c.ShowOptions(
-            data=job.name(data), out=out, network=job.name(network), sample=sample
-        )
+    with Job({**options, "sample": sample, "overwrite": overwrite}, "show") as job:
+        struct = job.struct(data=job.name(data), out=out, network=job.name(network))
         return job.call(_show, byref(struct))
 
 
@@ -152,11 +154,16 @@ def info(subject: Network | Samples | None = None, **options: Unpack[Options]) -
 
 
 def convert(
-    model: Network, out: _c.PathLike, *, network: Network | None = None, **options: Unpack[Options]
+    model: Network,
+    out: _c.PathLike,
+    *,
+    network: Network | None = None,
+    overwrite: bool = False,
+    **options: Unpack[Options],
 ) -> _c.Json:
     """Writes a model as .safetensors, as .xml for TMVA, or as .json for its network alone.
 
     `network` gives the layers of a 2015 SparseConvNet's weights file.
     """
-    with Job(options) as job:
+    with Job({**options, "overwrite": overwrite}) as job:
         return job.call(_convert, _text(job.name(model)), _c.text(out), _text(job.name(network)))

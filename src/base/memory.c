@@ -59,16 +59,14 @@ lace_status lace_reserve(void *array_address, int64_t *capacity, int64_t count, 
     return LACE_OK;
 }
 
-lace_status lace_adopt_struct(void *ours, size_t our_bytes, const void *theirs, const char *name) {
-    memset(ours, 0, our_bytes);
-    if (theirs) {
-        const size_t their_bytes = *(const size_t *)theirs;
-        if (their_bytes < sizeof(size_t) || their_bytes > our_bytes)
-            return LACE_FAIL(LACE_ERROR_ARGUMENT,
-                             "%s.size is %zu; set it to sizeof(%s), which is %zu in this version",
-                             name, their_bytes, name, our_bytes);
-        memcpy(ours, theirs, their_bytes);
-    }
-    *(size_t *)ours = our_bytes;
+lace_status lace_adopt_struct(void *ours, size_t bytes, const void *theirs, const char *name) {
+    memset(ours, 0, bytes);
+    *(size_t *)ours = bytes;
+    if (!theirs) return LACE_OK;
+    if (*(const size_t *)theirs != bytes)
+        return LACE_FAIL(LACE_ERROR_ARGUMENT,
+                         "%s.size is %zu; set it to sizeof(%s), which is %zu in this version", name,
+                         *(const size_t *)theirs, name, bytes);
+    memcpy(ours, theirs, bytes);
     return LACE_OK;
 }

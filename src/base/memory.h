@@ -47,8 +47,7 @@ static inline int64_t lace_round_up(int64_t value, int64_t step) {
     return lace_divide_up(value, step) * step;
 }
 
-/* Copies a caller's struct that begins with its size over `ours`, zeroing the fields that the
- * caller's version lacks. NULL gives all zeros. */
-lace_status lace_adopt_struct(void *ours, size_t our_bytes, const void *theirs, const char *name);
+/* Copies a caller's struct, which begins with its size, over `ours`. NULL gives all zeros. */
+lace_status lace_adopt_struct(void *ours, size_t bytes, const void *theirs, const char *name);
 
 #endif

@@ -13,7 +13,7 @@
 #include <unistd.h>
 
 struct lace_writer {
-    char *path;
+    char *name, *path; /* as the caller gave it, and past any link */
     lace_buffer draft; /* its name; empty for a device or pipe, which cannot be replaced */
     FILE *file;
     int error;
@@ -32,7 +32,8 @@ static lace_status start(lace_writer *writer, const char *path) {
     const bool link = !special && lstat(path, &info) == 0 && S_ISLNK(info.st_mode);
     writer->path = link ? realpath(path, NULL) : NULL;
     if (!writer->path) writer->path = lace_copy_text(path, strlen(path));
-    if (!writer->path) return LACE_ERROR_MEMORY;
+    writer->name = lace_copy_text(path, strlen(path));
+    if (!writer->path || !writer->name) return LACE_ERROR_MEMORY;
     if (!special) {
         const char *name = lace_path_name(writer->path);
         lace_buffer_print(&writer->draft, "%.*s.%.100s.%ld-%u.part", (int)(name - writer->path),
@@ -88,7 +89,7 @@ lace_status lace_writer_commit(lace_writer *writer) {
         sync_folder(draft);
         lace_buffer_free(&writer->draft);
     }
-    const lace_status status = error ? system_error(writer->path, error) : LACE_OK;
+    const lace_status status = error ? system_error(writer->name, error) : LACE_OK;
     lace_writer_abandon(writer);
     return status;
 }
@@ -98,6 +99,7 @@ void lace_writer_abandon(lace_writer *writer) {
     if (writer->file) (void)fclose(writer->file);
     if (writer->draft.data && writer->draft.size) unlink(writer->draft.data);
     lace_buffer_free(&writer->draft);
+    lace_free(writer->name);
     lace_free(writer->path);
     lace_free(writer);
 }

@@ -2,13 +2,12 @@
 
 #include "base/encoding.h"
 #include "base/path.h"
-#include "formats/containers/scalar.h"
 #include "report/scores.h"
 
 #include <math.h>
 #include <string.h>
 
-enum { FLUSH_BYTES = 1 << 16, LENGTH_BYTES = 8, HEADER_BYTES = 320 };
+enum { FLUSH_BYTES = 1 << 16 };
 
 /* Writes a field and its comma. What a spreadsheet would run as a formula gets an apostrophe. */
 static void put_name(lace_buffer *line, const char *name) {
@@ -104,20 +103,26 @@ static void put_csv_row(lace_predictions *out, const lace_prediction *prediction
     end_line(line);
 }
 
-/* The header has a fixed length, so that it can be written again once the rows are counted. */
-static void put_binary_header(const lace_predictions *out, lace_buffer *header) {
-    static const char entry[] =
-        "%s\"%s\":{\"dtype\":\"%s\",\"shape\":[%lld,%d],\"data_offsets\":[%lld,%lld]}";
-    const long long rows = out->rows;
-    const long long bytes = rows * out->sweep->channels * (long long)sizeof(float);
-    char length[LENGTH_BYTES];
-    lace_write_unsigned(length, LENGTH_BYTES, HEADER_BYTES - LENGTH_BYTES);
-    lace_buffer_append(header, length, LENGTH_BYTES);
-    lace_buffer_print(header, entry, "{", "output", "F32", rows, out->sweep->channels, 0LL, bytes);
-    if (out->sweep->kind == LACE_ROW_PER_SITE)
-        lace_buffer_print(header, entry, ",", "coords", "I32", rows, 1 + out->sweep->dims, bytes,
-                          bytes + out->coords.size);
-    lace_buffer_print(header, "%-*s", (int)(HEADER_BYTES - header->size), "}");
+static void shape_tensors(lace_predictions *out, int64_t rows) {
+    const lace_sweep *sweep = out->sweep;
+    out->tensors[0] = (lace_stored_tensor){"output", "F32", 2, {rows, sweep->channels}};
+    out->tensors[1] = (lace_stored_tensor){"coords", "I32", 2, {rows, 1 + sweep->dims}};
+}
+
+static lace_status begin_tensors(lace_predictions *out) {
+    const lace_sweep *sweep = out->sweep;
+    const int64_t row_bytes = (int64_t)sizeof(float) * (sweep->channels + 1 + sweep->dims);
+    shape_tensors(out, INT64_MAX / row_bytes);
+    out->stream = (lace_safetensors_stream){out->writer, out->tensors,
+                                            sweep->kind == LACE_ROW_PER_SITE ? 2 : 1};
+    return lace_safetensors_begin(&out->stream);
+}
+
+static lace_status end_tensors(lace_predictions *out) {
+    LACE_TRY(out->coords.status);
+    lace_writer_write(out->writer, out->coords.data, out->coords.size);
+    shape_tensors(out, out->rows);
+    return lace_safetensors_end(&out->stream);
 }
 
 static void put_binary_row(lace_predictions *out, const lace_prediction *prediction) {
@@ -162,10 +167,8 @@ lace_status lace_predictions_open(lace_predictions *out, const lace_predict_opti
                                         lace_model_gives_probabilities(sweep->dataset->model));
     LACE_TRY(find_nodes(out));
     if (options->out) LACE_TRY(lace_writer_open(options->out, &out->writer));
-    if (out->binary)
-        put_binary_header(out, &out->pending);
-    else
-        put_csv_header(out);
+    if (out->binary) return begin_tensors(out);
+    put_csv_header(out);
     return out->pending.status;
 }
 
@@ -191,13 +194,7 @@ lace_status lace_predictions_add(lace_predictions *out, const lace_prediction *p
 
 lace_status lace_predictions_commit(lace_predictions *out) {
     LACE_TRY(flush(out));
-    if (out->binary) {
-        put_binary_header(out, &out->pending);
-        LACE_TRY(out->pending.status);
-        LACE_TRY(out->coords.status);
-        lace_writer_write(out->writer, out->coords.data, out->coords.size);
-        lace_writer_rewrite_start(out->writer, out->pending.data, out->pending.size);
-    }
+    if (out->binary) LACE_TRY(end_tensors(out));
     lace_writer *writer = out->writer;
     out->writer = NULL;
     return writer ? lace_writer_commit(writer) : LACE_OK;

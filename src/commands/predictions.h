@@ -2,9 +2,9 @@
 #ifndef LACE_COMMANDS_PREDICTIONS_H
 #define LACE_COMMANDS_PREDICTIONS_H
 
-#include "base/file.h"
 #include "commands/sweep.h"
 #include "datasets/class_tree.h"
+#include "formats/containers/safetensors.h"
 
 typedef struct lace_prediction {
     int64_t sample;
@@ -22,6 +22,8 @@ typedef struct lace_predictions {
     int64_t rows;
     lace_buffer pending;
     lace_buffer coords; /* a second tensor, for a row per site */
+    lace_stored_tensor tensors[2];
+    lace_safetensors_stream stream;
     lace_class_tree tree;
     int32_t *nodes, node_count;
 } lace_predictions;

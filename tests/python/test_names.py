@@ -33,7 +33,7 @@ def with_keywords(name, value):
 def python_names(module):
     for name in sorted(module.__all__):
         value, path = getattr(module, name), f"{module.__name__}.{name}"
-        if not inspect.isclass(value):
+        if not inspect.isclass(value) or value is lacenet.Options:  # test_flags.py has its keys
             yield with_keywords(path, value)
             continue
         members = {**getattr(value, "__annotations__", {}), **vars(value)}

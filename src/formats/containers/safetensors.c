@@ -1,7 +1,5 @@
 #include "formats/containers/safetensors.h"
 
-#include "base/file.h"
-
 #include <stdlib.h>
 #include <string.h>
 
@@ -171,25 +169,43 @@ static lace_status fill_header(json_t *header, const lace_stored_tensor *tensors
     return LACE_OK;
 }
 
-lace_status lace_safetensors_write(const char *path, const lace_stored_tensor *tensors,
-                                   int32_t count, const json_t *metadata) {
+typedef void header_writer(lace_writer *writer, const void *bytes, size_t count);
+
+static lace_status write_header(lace_safetensors_stream *stream, header_writer *write) {
     json_t *header = json_object();
     char *text = NULL;
-    lace_writer *writer = NULL;
-    lace_status status = fill_header(header, tensors, count, metadata);
+    lace_buffer bytes = {0};
+    lace_status status = fill_header(header, stream->tensors, stream->count, stream->metadata);
     if (status == LACE_OK) status = lace_json_text(header, false, &text);
-    if (status == LACE_OK) status = lace_writer_open(path, &writer);
     if (status == LACE_OK) {
-        const size_t length = strlen(text);
-        const int64_t padded = lace_round_up((int64_t)length, WIDEST_VALUE);
-        lace_writer_write(writer, &padded, LENGTH_BYTES);
-        lace_writer_write(writer, text, length);
-        lace_writer_write(writer, "        ", (size_t)padded - length);
-        for (int32_t i = 0; i < count; i++)
-            lace_writer_write(writer, tensors[i].data, (size_t)lace_stored_bytes(&tensors[i]));
-        status = lace_writer_commit(writer);
+        if (!stream->header_bytes)
+            stream->header_bytes = lace_round_up((int64_t)strlen(text), WIDEST_VALUE);
+        lace_buffer_append(&bytes, &stream->header_bytes, LENGTH_BYTES);
+        lace_buffer_print(&bytes, "%-*s", (int)stream->header_bytes, text);
+        status = bytes.status;
     }
+    if (status == LACE_OK) write(stream->writer, bytes.data, (size_t)bytes.size);
+    lace_buffer_free(&bytes);
     lace_free(text);
     json_decref(header);
     return status;
+}
+
+lace_status lace_safetensors_begin(lace_safetensors_stream *stream) {
+    return write_header(stream, lace_writer_write);
+}
+
+lace_status lace_safetensors_end(lace_safetensors_stream *stream) {
+    return write_header(stream, lace_writer_rewrite_start);
+}
+
+lace_status lace_safetensors_write(const char *path, const lace_stored_tensor *tensors,
+                                   int32_t count, const json_t *metadata) {
+    lace_safetensors_stream stream = {.tensors = tensors, .count = count, .metadata = metadata};
+    LACE_TRY(lace_writer_open(path, &stream.writer));
+    const lace_status status = lace_safetensors_begin(&stream);
+    if (status != LACE_OK) return lace_writer_abandon(stream.writer), status;
+    for (int32_t i = 0; i < count; i++)
+        lace_writer_write(stream.writer, tensors[i].data, (size_t)lace_stored_bytes(&tensors[i]));
+    return lace_writer_commit(stream.writer);
 }

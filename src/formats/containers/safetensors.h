@@ -4,6 +4,7 @@
 
 #include "base/buffer.h"
 #include "base/fields.h"
+#include "base/file.h"
 #include "base/text.h"
 
 enum { LACE_STORED_MAX_RANK = 8 };
@@ -39,5 +40,19 @@ const char *lace_safetensors_metadata(const lace_safetensors *file, const char *
 /* `metadata` is an object of strings, or NULL. */
 lace_status lace_safetensors_write(const char *path, const lace_stored_tensor *tensors,
                                    int32_t count, const json_t *metadata);
+
+/* The same in pieces, for tensors whose rows are counted last. Begin with the shapes as large as
+ * they could be, which sets room aside for the header; write the tensors' bytes in order; end with
+ * the true shapes; then commit the writer. */
+typedef struct lace_safetensors_stream {
+    lace_writer *writer;
+    const lace_stored_tensor *tensors;
+    int32_t count;
+    const json_t *metadata;
+    int64_t header_bytes; /* start with 0 */
+} lace_safetensors_stream;
+
+lace_status lace_safetensors_begin(lace_safetensors_stream *stream);
+lace_status lace_safetensors_end(lace_safetensors_stream *stream);
 
 #endif
