@@ -156,7 +156,7 @@ static int32_t last_class(const char *data, const char *network) {
     lace_names from = names_of(data), to = names_of(network);
     lace_class_map map = {0};
     int32_t mapped = -1;
-    if (lace_class_map_make(&from, &to, &map) == LACE_OK)
+    if (lace_class_map_make(&from, &to, to.count ? to.count : 10, NULL, &map) == LACE_OK)
         (void)lace_class_map_apply(&map, &(int32_t){from.count - 1}, 1, &mapped);
     lace_class_map_free(&map);
     lace_names_free(&from);
@@ -169,6 +169,8 @@ static void classes_match_by_name_or_number(void **state) {
     assert_int_equal(last_class("cat dog", "dog ant cat"), 0);
     assert_int_equal(last_class("0 1", "Background Signal"), 1);
     assert_int_equal(last_class("3 7", ""), 7);
+    assert_int_equal(last_class("-1 0 1", ""), 1);
+    assert_int_equal(last_class("0 1 -1", ""), -1);
     assert_int_equal(last_class("0 1 2", "1 2 3"), 1);
     assert_int_equal(last_class("0 1 2", "0 1"), -1);
     assert_int_equal(last_class("0 1 2", "cat dog"), -1);

@@ -10,12 +10,12 @@
 #define SQUARE(side) ((lace_field){2, true, {side, side}})
 #define AT(batch, ...) site_features(&(batch), (const int32_t[]){__VA_ARGS__})
 
-static lace_raw one_stroke(const float *points, const int32_t *first) {
+static lace_raw one_stroke(const double *points, const int32_t *first) {
     return (lace_raw){LACE_RAW_STROKES, .strokes = {1, first, points}};
 }
 
 static const int32_t two_points[] = {0, 2};
-static const float rightward[] = {100, 7, 0, 300, 7, 1};
+static const double rightward[] = {100, 7, 0, 300, 7, 1};
 
 static void the_lattice_has_equal_edges(void **state) {
     (void)state;
@@ -63,8 +63,7 @@ static void a_line_is_centred_and_unbroken(void **state) {
 static void each_direction_has_its_channel(void **state) {
     (void)state;
     for (int eighth = 0; eighth < 8; eighth++) {
-        const float points[] = {
-            0, 0, 0, (float)cos(eighth * M_PI / 4), (float)sin(eighth * M_PI / 4), 1};
+        const double points[] = {0, 0, 0, cos(eighth * M_PI / 4), sin(eighth * M_PI / 4), 1};
         const lace_raw raw = one_stroke(points, two_points);
         lace_batch batch =
             encode_raw(&raw, (encoding){"{\"features\": \"directions\"}", SQUARE(9)});
@@ -154,7 +153,7 @@ static void samples_fit_the_triangle_that_a_simplex_network_sees(void **state) {
     (void)state;
     static uint8_t white[64 * 64];
     memset(white, 255, sizeof white);
-    const float diagonal[] = {0, 0, 0, 1, 1, 1};
+    const double diagonal[] = {0, 0, 0, 1, 1, 1};
     const lace_raw raws[] = {one_stroke(diagonal, two_points),
                              {LACE_RAW_IMAGE, .image = {1, 64, 64, 1, white}}};
     for (int i = 0; i < LACE_COUNT_OF(raws); i++) {
@@ -204,10 +203,18 @@ static void colours_are_converted(void **state) {
     for (int c = 0; c < 3; c++) assert_near(batch.features[c], 0.2, 1e-6);
 }
 
+static lace_status read_frame(const void *clip, int32_t frame, lace_pool *scratch,
+                              lace_image *image) {
+    (void)scratch;
+    image->pixels = (const uint8_t *)clip + frame * lace_image_levels(image);
+    return LACE_OK;
+}
+
 static void frames_give_their_differences(void **state) {
     (void)state;
+    const uint8_t clip[] = {255, 0, 0, 255, 0, 255};
     const lace_raw raw = {LACE_RAW_IMAGE,
-                          .image = {3, 1, 2, 1, (const uint8_t[]){255, 0, 0, 255, 0, 255}}};
+                          .image = {3, 1, 2, 1, clip, .read_frame = read_frame, .clip = clip}};
     const lace_batch batch =
         encode_raw(&raw, (encoding){"{\"encoder\": \"frames\"}", {3, true, {1, 2, 2}}});
     assert_int_equal(batch.coord_rows, 2);

@@ -2,7 +2,7 @@
 
 #include <zlib.h>
 
-static void assert_point(const lace_strokes *strokes, int point, float x, float y, float time) {
+static void assert_point(const lace_strokes *strokes, int point, double x, double y, double time) {
     assert_near(strokes->points[3 * point], x, 0);
     assert_near(strokes->points[3 * point + 1], y, 0);
     assert_near(strokes->points[3 * point + 2], time, 0);
@@ -43,10 +43,11 @@ static void unipen_reads_alike_however_it_is_saved(void **state) {
 static void unipen_segments_name_their_components(void **state) {
     (void)state;
     const lace_source *source = open_samples(
-        scratch_text("word.dat",
-                     ".HIERARCHY WORD CHARACTER\n.COORD T X Y\n.SEGMENT WORD 0-2 ? \"ab\"\n"
-                     ".SEGMENT CHARACTER 0:0-0:1 ? \"a\"\n.SEGMENT CHARACTER 0:2-1,2 OK \"\xE9\"\n"
-                     ".PEN_DOWN\n0 1 1\n10 2 2\n20 3 3\n.PEN_UP\n30 4 4\n.PEN_DOWN\n40 5 5\n"),
+        scratch_text(
+            "word.dat",
+            ".HIERARCHY WORD CHARACTER\n.COORD T X Y\n.SEGMENT WORD 0-2 ? \"ab\"\n"
+            ".SEGMENT CHARACTER 0:0-0:1 ? \"a\"\n.SEGMENT CHARACTER 0:2-1,2 OK \"\xC3\xA9\"\n"
+            ".PEN_DOWN\n0 1 1\n10 2 2\n20 3 3\n.PEN_UP\n30 4 4\n.PEN_DOWN\n40 5 5\n"),
         NULL);
     assert_int_equal(source->count, 2);
     assert_int_equal(get_sample(source, 0).strokes.first[1], 2);
@@ -83,7 +84,7 @@ static void omniglot_keeps_single_points_and_times(void **state) {
         assert_point(&strokes, 0, 1.5F, 2, 0);
         assert_point(&strokes, 2, 5, 6, 20);
     }
-    assert_fails(try_open(scratch_text("b.txt", "START\n1,2,3\n1,5;2,5;3\n"), NULL),
+    assert_fails(try_open(scratch_text("b.txt", "START\n1.5,2,3\n1,5;2,5;3\n"), NULL),
                  "b.txt: line 3");
 }
 

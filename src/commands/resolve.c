@@ -1,6 +1,7 @@
 #include "commands/resolve.h"
 
 #include "data/encoders/label_map.h"
+#include "data/settle.h"
 #include "datasets/class_tree.h"
 #include "formats/tables/table.h"
 #include "train/settings.h"
@@ -57,6 +58,7 @@ static lace_status resolve_input(resolution *work, const lace_model *sketched) {
     json_t *input = json_object_get(work->network, "input");
     if (!input) LACE_TRY(lace_put_object(work->network, "input", &input));
     LACE_TRY(lace_table_name_columns(work->source, input));
+    LACE_TRY(lace_input_settle(work->network, work->source, work->job->compute.threads));
     LACE_TRY(lace_input_resolve_labels(input, work->source));
     LACE_TRY_IN(
         lace_encoder_create(input, &info->field, info->simplex, work->source, &work->encoder),

@@ -4,7 +4,6 @@
 
 #include "base/parallel.h"
 #include "base/processors.h"
-#include "data/class_map.h"
 
 #include <math.h>
 #include <string.h>
@@ -38,8 +37,8 @@ typedef struct parcel {
 struct lace_batcher {
     const lace_source *source;
     const lace_encoder *encoder;
-    lace_class_map classes;
-    float *channel_scale; /* or NULL */
+    lace_class_map classes; /* borrowed */
+    float *channel_scale;   /* or NULL */
     int threads;
     workspace *workers;
 
@@ -276,27 +275,20 @@ static lace_status read_channel_scale(lace_batcher *batcher, const json_t *scale
                      channels);
 }
 
-static lace_status set_up(lace_batcher *batcher, const json_t *input, const lace_names *classes) {
-    const lace_source *source = batcher->source;
+static lace_status set_up(lace_batcher *batcher, const json_t *input) {
     LACE_NEW(batcher->workers, batcher->threads);
-    LACE_TRY(read_channel_scale(batcher, json_object_get(input, "channel_scale")));
-    if (!classes) return LACE_OK;
-    const bool remapped =
-        source->labelling == LACE_LABEL_PER_ROW && batcher->encoder->classes.count > 0;
-    LACE_TRY_IN(lace_class_map_make(remapped ? &batcher->encoder->classes : &source->classes,
-                                    classes, &batcher->classes),
-                "%s", source->path);
-    return LACE_OK;
+    return read_channel_scale(batcher, json_object_get(input, "channel_scale"));
 }
 
 lace_status lace_batcher_create(const lace_source *source, const lace_encoder *encoder,
-                                const json_t *input, const lace_names *classes, int threads,
+                                const json_t *input, const lace_class_map *classes, int threads,
                                 lace_batcher **batcher) {
     LACE_NEW(*batcher, 1);
     **batcher = (lace_batcher){.source = source,
                                .encoder = encoder,
+                               .classes = classes ? *classes : (lace_class_map){0},
                                .threads = threads > 0 ? threads : lace_default_threads()};
-    const lace_status status = set_up(*batcher, input, classes);
+    const lace_status status = set_up(*batcher, input);
     if (status != LACE_OK) {
         lace_batcher_free(*batcher);
         *batcher = NULL;
@@ -316,7 +308,6 @@ void lace_batcher_free(lace_batcher *batcher) {
     }
     free_store(&batcher->ordered);
     lace_pool_free(&batcher->per_sample);
-    lace_class_map_free(&batcher->classes);
     lace_free(batcher->channel_scale);
     lace_free(batcher->workers);
     lace_free(batcher);

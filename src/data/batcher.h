@@ -2,6 +2,7 @@
 #ifndef LACE_DATA_BATCHER_H
 #define LACE_DATA_BATCHER_H
 
+#include "data/class_map.h"
 #include "data/encoders/encoder.h"
 #include "lacenet/session.h"
 
@@ -12,11 +13,10 @@ lace_status lace_input_resolve_scale(json_t *input, const lace_encoder *encoder,
 
 typedef struct lace_batcher lace_batcher;
 
-/* Labels are matched by name to `classes`, the network's; NULL keeps the source's numbers.
- * Where `classes` is empty or holds no numbers, a label named "k" is class k.
- * The arguments must outlive the batcher. */
+/* Labels pass through `classes`; NULL keeps the source's numbers. The arguments must outlive the
+ * batcher. */
 lace_status lace_batcher_create(const lace_source *source, const lace_encoder *encoder,
-                                const json_t *input, const lace_names *classes, int threads,
+                                const json_t *input, const lace_class_map *classes, int threads,
                                 lace_batcher **batcher);
 void lace_batcher_free(lace_batcher *batcher);
 

@@ -13,7 +13,9 @@ static int32_t number_named(const char *name) {
 
 static int32_t count_numbers(const lace_names *names) {
     int32_t count = 0;
-    for (int32_t i = 0; i < names->count; i++) count += number_named(names->items[i]) >= 0;
+    int64_t number = 0;
+    for (int32_t i = 0; i < names->count; i++)
+        count += lace_span_integer(lace_span_of(names->items[i]), &number);
     return count;
 }
 
@@ -25,32 +27,59 @@ static int32_t class_named(const lace_names *classes, const char *name) {
     return match;
 }
 
+/* These bytes begin UTF-8's separate accents. */
+static bool has_loose_accents(const char *name) { return strpbrk(name, "\xCC\xCD"); }
+
 static lace_status fail_missing(const char *name) {
-    const bool combining = strpbrk(name, "\xCC\xCD"); /* these begin UTF-8's separate accents */
+    const bool combining = has_loose_accents(name);
     return LACE_FAIL(LACE_ERROR_DATA, "the class \"%s\" is not one of the network's%s", name,
                      combining ? "; its accents are stored apart from their letters, as macOS "
                                  "may do, so it only looks like a name that has them joined"
                                : "");
 }
 
+/* Without names to go by, the order says which class is which only if none is absent. */
+static lace_status match_in_order(const lace_names *data_classes, int32_t count) {
+    if (data_classes->count == count) return LACE_OK;
+    return LACE_FAIL(LACE_ERROR_DATA,
+                     "has %d classes, but the network has %d and does not name them; list them as "
+                     "its \"classes\"",
+                     data_classes->count, count);
+}
+
+static lace_status number_unknown(int32_t count, lace_names *unknown, lace_class_map *map) {
+    for (int32_t i = 0; i < map->data_classes->count; i++) {
+        if (map->network_class[i] >= 0) continue;
+        const char *name = map->data_classes->items[i];
+        LACE_TRY(lace_names_add(unknown, name, strlen(name), &map->network_class[i]));
+        map->network_class[i] += count;
+    }
+    return LACE_OK;
+}
+
 lace_status lace_class_map_make(const lace_names *data_classes, const lace_names *network_classes,
-                                lace_class_map *map) {
-    const bool named = network_classes->count > 0;
+                                int32_t count, lace_names *unknown, lace_class_map *map) {
     const bool numbered = count_numbers(data_classes) == data_classes->count;
-    if (data_classes->count == 0 || (!named && !numbered)) return LACE_OK;
+    if (data_classes->count == 0) return LACE_OK;
+    if (network_classes->count == 0 && !numbered)
+        return unknown ? match_in_order(data_classes, count) : LACE_OK;
     const bool by_number = numbered && count_numbers(network_classes) == 0;
     map->data_classes = data_classes;
     LACE_NEW(map->network_class, data_classes->count);
+    bool any_known = false;
     for (int32_t i = 0; i < data_classes->count; i++) {
         const char *name = data_classes->items[i];
-        int32_t match = by_number ? number_named(name) : -1;
-        if (!by_number)
-            match = numbered ? lace_names_find(network_classes, name, strlen(name))
-                             : class_named(network_classes, name);
-        if (match < 0 && !numbered) return fail_missing(name);
-        map->network_class[i] = named && match >= network_classes->count ? -1 : match;
+        const int32_t match = by_number  ? number_named(name)
+                              : numbered ? lace_names_find(network_classes, name, strlen(name))
+                                         : class_named(network_classes, name);
+        if (match < 0 && !numbered && (!unknown || has_loose_accents(name)))
+            return fail_missing(name);
+        map->network_class[i] = match >= count && (unknown || network_classes->count) ? -1 : match;
+        any_known |= match >= 0;
     }
-    return LACE_OK;
+    /* Such data were meant for another model, or have their class folders elsewhere. */
+    if (!any_known && !numbered) return fail_missing(data_classes->items[0]);
+    return unknown ? number_unknown(count, unknown, map) : LACE_OK;
 }
 
 lace_status lace_class_map_apply(const lace_class_map *map, const int32_t *labels, int64_t count,

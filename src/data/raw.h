@@ -13,6 +13,11 @@ typedef enum lace_raw_kind {
     LACE_RAW_EVENT
 } lace_raw_kind;
 
+/* Such as "strokes" or "images", for messages. */
+const char *lace_raw_kind_name(lace_raw_kind kind);
+/* Whether the kinds share a struct, as meshes and clouds do. */
+bool lace_raw_kinds_agree(lace_raw_kind a, lace_raw_kind b);
+
 /* Ready-made sites, from a sparse batch file. */
 typedef struct lace_raw_sites {
     int64_t rows;
@@ -28,7 +33,7 @@ typedef struct lace_raw_sites {
 typedef struct lace_strokes {
     int32_t count;
     const int32_t *first; /* [count + 1], positions in `points` */
-    const float *points;  /* [points, 3]: x, y (down), and time (else the point's number) */
+    const double *points; /* [points, 3]: x, y (down), and time (else the point's number) */
 } lace_strokes;
 
 typedef enum lace_level_type {
@@ -64,11 +69,8 @@ static inline float lace_level_at(const lace_image *image, int64_t at) {
 }
 
 /* The frame lasts until `scratch` is reset. */
-static inline lace_status lace_image_frame(const lace_image *image, int32_t frame,
-                                           lace_pool *scratch, lace_image *picture) {
-    *picture = *image;
-    return frame == 0 ? LACE_OK : image->read_frame(image->clip, frame, scratch, picture);
-}
+lace_status lace_image_frame(const lace_image *image, int32_t frame, lace_pool *scratch,
+                             lace_image *picture);
 
 /* Why a format says that a point is no part of the scene. */
 typedef enum lace_left_out { LACE_KEPT, LACE_WITHHELD, LACE_NOISE } lace_left_out;

@@ -44,7 +44,7 @@ static bool pack_arrays(packing *into, lace_raw *raw) {
     switch (raw->kind) {
     case LACE_RAW_STROKES:
         strokes->points =
-            pack(into, strokes->points, strokes->first[strokes->count], 3 * sizeof(float));
+            pack(into, strokes->points, strokes->first[strokes->count], 3 * sizeof(double));
         strokes->first = pack(into, strokes->first, strokes->count + 1, sizeof(int32_t));
         return true;
     case LACE_RAW_IMAGE:

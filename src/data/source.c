@@ -82,17 +82,3 @@ lace_status lace_class_add(lace_names *classes, lace_span name, int32_t *positio
     if (lace_names_find(classes, name.begin, length) < 0) LACE_TRY(check_utf8(name));
     return lace_names_add(classes, name.begin, length, position);
 }
-
-const char *lace_raw_kind_name(lace_raw_kind kind) {
-    static const char *const names[] = {
-        [LACE_RAW_SITES] = "sparse sites", [LACE_RAW_STROKES] = "strokes",
-        [LACE_RAW_IMAGE] = "images",       [LACE_RAW_MESH] = "meshes",
-        [LACE_RAW_CLOUD] = "point clouds", [LACE_RAW_EVENT] = "rows of a table"};
-    return names[kind];
-}
-
-static bool is_shape(lace_raw_kind kind) { return kind == LACE_RAW_MESH || kind == LACE_RAW_CLOUD; }
-
-bool lace_raw_kinds_agree(lace_raw_kind a, lace_raw_kind b) {
-    return a == b || (is_shape(a) && is_shape(b));
-}

@@ -52,9 +52,4 @@ lace_status lace_source_sort_classes(lace_source *source, int32_t *labels, int64
 /* As lace_names_add, for a name out of a file or a path, which must be UTF-8. */
 lace_status lace_class_add(lace_names *classes, lace_span name, int32_t *position);
 
-/* Such as "strokes" or "images", for messages. */
-const char *lace_raw_kind_name(lace_raw_kind kind);
-/* Whether the kinds share a struct, as meshes and clouds do. */
-bool lace_raw_kinds_agree(lace_raw_kind a, lace_raw_kind b);
-
 #endif

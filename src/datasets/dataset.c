@@ -14,6 +14,7 @@ lace_status lace_dataset_open(const lace_open_options *reading, const char *path
     if (!path) return LACE_FAIL(LACE_ERROR_ARGUMENT, "no data are named");
     lace_open_options options = *reading;
     options.training = training;
+    options.network = network;
     options.input = json_object_get(network, "input");
     return lace_source_open(path, &options, &dataset->source);
 }
@@ -42,8 +43,7 @@ lace_status lace_dataset_bind(lace_dataset *dataset, const lace_model *model) {
     const lace_model_info *info = lace_model_describe(model);
     const char *path = dataset->source->path;
     dataset->model = lace_model_retain(model);
-    LACE_TRY(lace_encoder_create(input_of(model), &info->field, info->simplex, dataset->source,
-                                 &dataset->encoder));
+    LACE_TRY(lace_encoder_for_model(model, dataset->source, &dataset->encoder));
     if (dataset->source->count > 0 && dataset->encoder->channels != info->channels)
         return LACE_FAIL(LACE_ERROR_DATA, "%s: gives %d channels, but the network takes %d", path,
                          dataset->encoder->channels, info->channels);
@@ -58,6 +58,8 @@ lace_status lace_dataset_open_for(const lace_open_options *reading, const char *
 
 void lace_dataset_free(lace_dataset *dataset) {
     lace_names_free(&dataset->classes);
+    lace_names_free(&dataset->unknown);
+    lace_class_map_free(&dataset->class_map);
     lace_encoder_free(dataset->encoder);
     if (dataset->source) lace_source_free(dataset->source);
     lace_model_free(dataset->model);
@@ -65,10 +67,8 @@ void lace_dataset_free(lace_dataset *dataset) {
 }
 
 lace_status lace_dataset_batcher(const lace_dataset *dataset, int threads, lace_batcher **batcher) {
-    static const lace_names unnamed = {0};
-    const lace_names *classes = dataset->named ? &dataset->classes : &unnamed;
     return lace_batcher_create(dataset->source, dataset->encoder, input_of(dataset->model),
-                               dataset->labelled ? classes : NULL, threads, batcher);
+                               dataset->labelled ? &dataset->class_map : NULL, threads, batcher);
 }
 
 static const char *how_to_label(lace_raw_kind kind, bool per_sample) {
@@ -86,7 +86,17 @@ lace_status lace_dataset_fail_all_ignored(const lace_dataset *dataset) {
                                                      : "");
 }
 
-lace_status lace_dataset_use_labels(lace_dataset *dataset) {
+static lace_status match_classes(lace_dataset *dataset, lace_names *unknown) {
+    static const lace_names unnamed = {0};
+    const lace_source *source = dataset->source;
+    const lace_names *mapped = &dataset->encoder->classes;
+    const bool remapped = source->labelling == LACE_LABEL_PER_ROW && mapped->count > 0;
+    return lace_class_map_make(remapped ? mapped : &source->classes,
+                               dataset->named ? &dataset->classes : &unnamed,
+                               dataset->classes.count, unknown, &dataset->class_map);
+}
+
+static lace_status use_labels(lace_dataset *dataset, lace_names *unknown) {
     const lace_source *source = dataset->source;
     const lace_model_info *info = lace_model_describe(dataset->model);
     const bool per_row = source->labelling == LACE_LABEL_PER_ROW;
@@ -102,8 +112,15 @@ lace_status lace_dataset_use_labels(lace_dataset *dataset) {
         dataset->encoder->target_count != info->outputs)
         return LACE_FAIL(LACE_ERROR_DATA, "%s: has %d targets, but the network has %d outputs",
                          source->path, dataset->encoder->target_count, info->outputs);
+    LACE_TRY_IN(match_classes(dataset, unknown), "%s", source->path);
     dataset->labelled = true;
     return LACE_OK;
+}
+
+lace_status lace_dataset_use_labels(lace_dataset *dataset) { return use_labels(dataset, NULL); }
+
+lace_status lace_dataset_score_labels(lace_dataset *dataset) {
+    return use_labels(dataset, &dataset->unknown);
 }
 
 const char *lace_dataset_file(const lace_dataset *dataset, int64_t sample) {

@@ -9,12 +9,15 @@
 /* Start from {0}, and free it whatever the result. */
 typedef struct lace_dataset {
     lace_source *source;
-    /* The rest is set by binding. */
+    /* These are set by binding. */
     lace_model *model;
     lace_encoder *encoder;
     lace_names classes; /* the model's, or its outputs' numbers if it names none */
     bool named;         /* it does name them */
-    bool labelled;      /* set by lace_dataset_use_labels */
+    /* The rest is set by using the labels. */
+    bool labelled;
+    lace_class_map class_map;
+    lace_names unknown; /* classes that the model lacks: label classes.count + k is the k-th */
 } lace_dataset;
 
 /* `network` may be NULL. `training` chooses between the halves of data that have two. */
@@ -29,6 +32,8 @@ void lace_dataset_free(lace_dataset *dataset);
 lace_status lace_dataset_batcher(const lace_dataset *dataset, int threads, lace_batcher **batcher);
 /* Has batchers match the labels to the model's classes. Fails unless they fit it. */
 lace_status lace_dataset_use_labels(lace_dataset *dataset);
+/* The same for data that are only scored, whose classes the model may lack. */
+lace_status lace_dataset_score_labels(lace_dataset *dataset);
 /* The failure of a pass in which no label counted. */
 lace_status lace_dataset_fail_all_ignored(const lace_dataset *dataset);
 

@@ -18,33 +18,22 @@ typedef struct sample_files {
     lace_pool first_memory;
 } sample_files;
 
-/* `raw` holds the first frame. Each of the others passes through `spare`. */
-static lace_status stack_frames(const lace_listed_file *files, int32_t count,
-                                const lace_open_options *options, lace_pool *scratch,
-                                lace_pool *spare, lace_raw *raw) {
-    lace_image *stack = &raw->image;
-    const size_t bytes = (size_t)stack->height * (size_t)stack->width * (size_t)stack->channels;
-    uint8_t *pixels = lace_pool_take(scratch, count, bytes);
-    if (!pixels) return LACE_ERROR_MEMORY;
-    memcpy(pixels, stack->pixels, bytes);
-    for (int32_t i = 1; i < count; i++) {
-        lace_pool_reset(spare);
-        lace_raw next;
-        LACE_TRY(lace_sample_file_read(files[i].path, files[i].format, options, spare, &next));
-        const lace_image *frame = &next.image;
-        if (frame->height != stack->height || frame->width != stack->width ||
-            frame->channels != stack->channels)
-            return LACE_FAIL(
-                LACE_ERROR_DATA,
-                "%s: the frame is %d by %d with %d channels, but the first is %d by %d "
-                "with %d",
-                files[i].path, frame->width, frame->height, frame->channels, stack->width,
-                stack->height, stack->channels);
-        memcpy(pixels + (size_t)i * bytes, frame->pixels, bytes);
-    }
-    stack->frames = count;
-    stack->pixels = pixels;
-    return LACE_OK;
+typedef struct frame_files {
+    const lace_listed_file *files;
+    const lace_open_options *options;
+    int32_t height, width; /* of the first */
+} frame_files;
+
+static lace_status read_frame(const void *context, int32_t frame, lace_pool *scratch,
+                              lace_image *image) {
+    const frame_files *clip = context;
+    const lace_listed_file *file = &clip->files[frame];
+    lace_raw raw;
+    LACE_TRY(lace_sample_file_read(file->path, file->format, clip->options, scratch, &raw));
+    *image = raw.image;
+    if (image->height == clip->height && image->width == clip->width) return LACE_OK;
+    return LACE_FAIL(LACE_ERROR_DATA, "%s: the frame is %d by %d, but the first is %d by %d",
+                     file->path, image->width, image->height, clip->width, clip->height);
 }
 
 static lace_status read_sample(const sample_files *own, int64_t index, lace_pool *scratch,
@@ -54,10 +43,13 @@ static lace_status read_sample(const sample_files *own, int64_t index, lace_pool
     LACE_TRY(lace_sample_file_read(files->path, files->format, &own->options, scratch, raw));
     raw->label = own->labels[index];
     if (count == 1) return LACE_OK;
-    lace_pool spare = {0};
-    const lace_status status = stack_frames(files, count, &own->options, scratch, &spare, raw);
-    lace_pool_free(&spare);
-    return status;
+    frame_files *clip = NULL;
+    LACE_TAKE(scratch, clip, 1);
+    *clip = (frame_files){files, &own->options, raw->image.height, raw->image.width};
+    raw->image.frames = count;
+    raw->image.read_frame = read_frame;
+    raw->image.clip = clip;
+    return LACE_OK;
 }
 
 static lace_status get(const lace_source *source, int64_t index, lace_pool *scratch,
@@ -101,7 +93,7 @@ static lace_status keep_options(sample_files *own, const lace_open_options *opti
     const char **texts[] = {&run->format,         &run->label_column, &run->weight_column,
                             &run->target_columns, &run->encoding,     &run->columns,
                             &run->header,         &run->dtype,        &run->units,
-                            &run->sample_column};
+                            &run->sample_column,  &run->decimal};
     for (int i = 0; i < LACE_COUNT_OF(texts); i++) {
         if (!*texts[i]) continue;
         char *copy = NULL;

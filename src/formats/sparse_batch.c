@@ -5,6 +5,7 @@
 #include "backend/sites.h"
 #include "formats/containers/safetensors.h"
 
+#include <float.h>
 #include <math.h>
 #include <string.h>
 
@@ -32,6 +33,10 @@ static bool has_type(const lace_stored_tensor *tensor, const char *dtype) {
 static int64_t integer_at(const lace_stored_tensor *tensor, int64_t i) {
     return has_type(tensor, "I32") ? ((const int32_t *)tensor->data)[i]
                                    : ((const int64_t *)tensor->data)[i];
+}
+
+static double real_at(const lace_stored_tensor *tensor, bool wide, int64_t i) {
+    return wide ? ((const double *)tensor->data)[i] : ((const float *)tensor->data)[i];
 }
 
 static lace_status check_tensor(const lace_stored_tensor *tensor, const char *name, int rank,
@@ -120,10 +125,15 @@ static lace_status copy_rows(const batch_tensors *tensors, batch_file *own) {
                                  (long long)from, (long long)coord);
             own->coords[row * dims + axis] = (int32_t)coord;
         }
-        const void *values = tensors->features->data;
-        for (int64_t c = 0, i = from * channels; c < channels; c++, i++)
-            own->features[row * channels + c] =
-                wide ? (float)((const double *)values)[i] : ((const float *)values)[i];
+        for (int64_t c = 0; c < channels; c++) {
+            const double value = real_at(tensors->features, wide, from * channels + c);
+            if (!(fabs(value) <= FLT_MAX))
+                return LACE_FAIL(
+                    LACE_ERROR_DATA,
+                    "row %lld has the feature %g in channel %lld, which is not finite%s",
+                    (long long)from, value, (long long)c, isfinite(value) ? " in 32 bits" : "");
+            own->features[row * channels + c] = (float)value;
+        }
     }
     return LACE_OK;
 }
@@ -162,8 +172,7 @@ static lace_status copy_per_sample(const lace_safetensors *file, const char *nam
             name, (long long)samples, (long long)tensor->count, (long long)tensor->shape[0]);
     LACE_NEW(*values, tensor->count);
     for (int64_t i = 0; i < tensor->count; i++) {
-        (*values)[i] = has_type(tensor, "F64") ? (float)((const double *)tensor->data)[i]
-                                               : ((const float *)tensor->data)[i];
+        (*values)[i] = (float)real_at(tensor, has_type(tensor, "F64"), i);
         if (!isfinite((*values)[i]))
             return LACE_FAIL(LACE_ERROR_DATA, "value %lld of \"%s\" is not finite", (long long)i,
                              name);

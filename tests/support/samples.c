@@ -1,5 +1,7 @@
 #include "support/samples.h"
 
+#include "data/settle.h"
+
 #include <stdio.h>
 
 static lace_source *opened;
@@ -74,9 +76,15 @@ lace_status try_encode(const lace_raw *raw, encoding how, lace_batch *batch) {
     lace_encoder_free(encoder);
     json_decref(input);
     batcher = NULL;
+    encoder = NULL;
     source = (lace_source){
         .path = "memory", .kind = raw->kind, .count = 1, .get = get_own, .own = (void *)raw};
     input = parse_input(how.input);
+    if (!input) input = json_object();
+    json_t *network = json_pack("{sO}", "input", input);
+    const lace_status settled = lace_input_settle(network, &source, 1);
+    json_decref(network);
+    LACE_TRY(settled);
     LACE_TRY(lace_encoder_create(input, &how.field, how.simplex, &source, &encoder));
     LACE_TRY(lace_input_resolve_scale(input, encoder, &source, 1));
     LACE_TRY(lace_batcher_create(&source, encoder, input, NULL, 1, &batcher));

@@ -29,6 +29,8 @@ static const lace_field_spec revision_field[] = {{"revision", LACE_FIELD_INT,
 
 const lace_encoder_type *lace_encoder_named(const json_t *input) {
     const char *name = json_string_value(json_object_get(input, "encoder"));
+    if (!json_object_get(input, "encoder") && json_object_get(input, "variables"))
+        return &lace_table_encoder;
     for (int i = 0; name && i < LACE_COUNT_OF(encoder_types); i++)
         if (strcmp(encoder_types[i]->name, name) == 0) return encoder_types[i];
     return NULL;
@@ -59,16 +61,18 @@ lace_status lace_encoder_choose(const json_t *input, const lace_source *source,
     return LACE_OK;
 }
 
-lace_status lace_input_stamp_as(json_t *input, const lace_encoder_type *unnamed) {
+lace_status lace_network_stamp(json_t *network, const lace_encoder_type *unnamed) {
+    json_t *input = json_object_get(network, "input");
     const lace_encoder_type *named = lace_encoder_named(input), *type = named ? named : unnamed;
-    if (!input || !type || !type->revision || json_object_get(input, "revision")) return LACE_OK;
+    if (!json_is_object(input) || !type || !type->revision || json_object_get(input, "revision"))
+        return LACE_OK;
+    if (type->needs_revision && !type->needs_revision(network)) return LACE_OK;
     return lace_json_set(input, "revision", json_integer(type->revision));
 }
 
 lace_status lace_encoder_refuse_key(const lace_encoder *encoder, const char *key,
                                     const char *unless) {
-    if (encoder->revision == FIRST_REVISION || !json_object_get(encoder->input, key))
-        return LACE_OK;
+    if (encoder->model_channels || !json_object_get(encoder->input, key)) return LACE_OK;
     return LACE_FAIL(LACE_ERROR_DATA, "\"%s\" has no effect unless %s; leave it out", key, unless);
 }
 

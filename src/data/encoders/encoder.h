@@ -53,9 +53,11 @@ struct lace_encoder_type {
                           lace_pool *scratch, lace_encoded *encoded);
     void (*release)(lace_encoder *encoder); /* what `configure` allocated; may be NULL */
     int32_t revision; /* of its definitions, which new models record; 0 if they never changed */
+    /* Whether that revision makes any difference to this network. NULL if it always does. */
+    bool (*needs_revision)(const json_t *network);
 };
 
-/* The type that `input` names, or NULL. */
+/* The type that `input` names, or NULL. To list "variables" is to name tables. */
 const lace_encoder_type *lace_encoder_named(const json_t *input);
 /* The type that `input` names, or without a name the one for the source's kind. Ready-made sites
  * suit any network, whichever encoder it names. `input` may be NULL, and so may `source` if
@@ -70,14 +72,12 @@ lace_status lace_encoder_for_model(const lace_model *model, const lace_source *s
                                    lace_encoder **encoder);
 void lace_encoder_free(lace_encoder *encoder);
 
-/* For a network that gets fresh weights: records the latest revision of the encoder that `input`
- * names, or else of `unnamed`, unless it asks for one. Either may be NULL. */
-lace_status lace_input_stamp_as(json_t *input, const lace_encoder_type *unnamed);
-static inline lace_status lace_input_stamp(json_t *input) {
-    return lace_input_stamp_as(input, NULL);
-}
+/* For a network that gets fresh weights: records the latest revision of the encoder that its
+ * "input" names, or else of `unnamed` (which may be NULL), unless it asks for one or needs none. */
+lace_status lace_network_stamp(json_t *network, const lace_encoder_type *unnamed);
 
-/* For `configure`: fails if a new network gives this key, which has no effect `unless`. */
+/* For `configure`: fails if a network that is not yet a model gives this key, which has no effect
+ * `unless`. */
 lace_status lace_encoder_refuse_key(const lace_encoder *encoder, const char *key,
                                     const char *unless);
 

@@ -2,15 +2,16 @@
  * frame and the next. The axes are row, column and, for frames, time. */
 #include "data/encoders/encoder.h"
 
+#include "data/encoders/levels.h"
 #include "data/encoders/transform.h"
 
 #include <math.h>
 #include <string.h>
 
 enum { ROW, COLUMN, TIME, AXES };
-enum { GREY = 1, RGB = 3, WHITE = 255, MOST_SITES = 1 << 28 };
+enum { MOST_SITES = 1 << 28 };
 
-typedef enum image_colors { COLORS_OF_DATA, COLORS_GREY, COLORS_RGB } image_colors;
+typedef enum image_colors { COLORS_OF_MODEL, COLORS_GREY, COLORS_RGB } image_colors;
 static const char *const color_names[] = {"auto", "grey", "rgb", NULL};
 
 /* The limits of a random change of the active pixels' features. */
@@ -28,7 +29,9 @@ static const lace_field_spec jitter_fields[] = {
 
 typedef struct image_settings {
     image_colors colors;
-    double background, threshold, extent;
+    double background, threshold, white, extent;
+    lace_overflow overflow;
+    bool shrinks;
     json_t *augment;
     lace_distortion distortion;
     color_jitter jitter;
@@ -36,104 +39,70 @@ typedef struct image_settings {
 
 static const lace_field_spec fields[] = {
     {"colors", LACE_FIELD_CHOICE, offsetof(image_settings, colors), .choices = color_names},
-    {"background", LACE_FIELD_REAL, offsetof(image_settings, background), 0, 0, WHITE},
-    {"threshold", LACE_FIELD_REAL, offsetof(image_settings, threshold), 0, -1, WHITE},
+    {"background", LACE_FIELD_REAL, offsetof(image_settings, background), 0, 0, LACE_WHITE},
+    {"threshold", LACE_FIELD_REAL, offsetof(image_settings, threshold), 0, -1, LACE_WHITE},
+    {"white", LACE_FIELD_REAL, offsetof(image_settings, white), 0, 1e-30, 1e39},
     {"extent", LACE_FIELD_REAL, offsetof(image_settings, extent), 0, 1, 1e5},
+    {"overflow", LACE_FIELD_CHOICE, offsetof(image_settings, overflow), LACE_OVERFLOW_UNSAID,
+     .choices = lace_overflow_names},
     {"augment", LACE_FIELD_JSON, offsetof(image_settings, augment)},
     {NULL}};
 
-static lace_status configure(lace_encoder *encoder, const lace_raw *example) {
+static lace_status configure(lace_encoder *encoder) {
     image_settings *settings = encoder->settings;
+    const lace_field *field = &encoder->field;
     LACE_TRY_IN(lace_distortion_read(settings->augment, &settings->distortion, jitter_fields,
                                      &settings->jitter),
                 "augment");
-    const bool colored = settings->colors == COLORS_OF_DATA
-                             ? example && example->image.channels >= RGB
-                             : settings->colors == COLORS_RGB;
-    encoder->channels = colored ? RGB : GREY;
-    return LACE_OK;
+    const bool colored = settings->colors == COLORS_OF_MODEL ? encoder->model_channels == LACE_RGB
+                                                             : settings->colors == COLORS_RGB;
+    encoder->channels = colored ? LACE_RGB : LACE_GREY;
+    settings->shrinks = lace_overflow_shrinks(settings->overflow, encoder->revision, field);
+    if (!settings->shrinks) return LACE_OK;
+    return lace_field_check_length("extent", settings->extent,
+                                   LACE_MAX(field->size[ROW], field->size[COLUMN]));
 }
 
 static lace_status configure_image(lace_encoder *encoder, const lace_raw *example) {
-    if (encoder->field.dims == 2) return configure(encoder, example);
+    (void)example;
+    if (encoder->field.dims == 2) return configure(encoder);
     return LACE_FAIL(LACE_ERROR_DATA, "images need a network of 2 dimensions, not %d%s",
                      encoder->field.dims,
                      encoder->field.dims == AXES ? "; for video set \"encoder\": \"frames\"" : "");
 }
 
 static lace_status configure_frames(lace_encoder *encoder, const lace_raw *example) {
-    if (encoder->field.dims == AXES) return configure(encoder, example);
+    (void)example;
+    if (encoder->field.dims == AXES) return configure(encoder);
     return LACE_FAIL(LACE_ERROR_DATA, "frames need a network of 3 dimensions, not %d",
                      encoder->field.dims);
 }
 
-/* Grey levels less the background, or less the frame before. */
-typedef struct level_grid {
-    int32_t size[AXES], channels;
-    float *levels; /* [time, row, column, channels] */
-} level_grid;
-
-/* Adds a pixel in the encoder's channels. What is transparent is background. */
-static inline void add_pixel(const uint8_t *pixel, int stored, int channels, float background,
-                             float weight, float *levels) {
-    static const float luma[RGB] = {0.299F, 0.587F, 0.114F}; /* ITU-R BT.601 */
-    if (stored % 2 == 0) weight *= (float)pixel[stored - 1] / WHITE;
-    if (stored >= RGB && channels == GREY) {
-        for (int c = 0; c < RGB; c++) *levels += weight * luma[c] * ((float)pixel[c] - background);
-        return;
-    }
-    for (int c = 0; c < channels; c++)
-        levels[c] += weight * ((float)pixel[stored >= RGB ? c : 0] - background);
+/* The steps of a clip: one from each frame to the next, unless it must shrink to fit. */
+static int32_t choose_steps(const lace_encoder *encoder, const lace_image *image) {
+    const lace_field *field = &encoder->field;
+    if (field->dims < AXES) return 0;
+    if (!((const image_settings *)encoder->settings)->shrinks) return image->frames - 1;
+    const double room =
+        encoder->simplex ? lace_field_room(field, AXES, true) / sqrt(AXES) : field->size[TIME];
+    return (int32_t)fmin(image->frames - 1, fmax(room, 1));
 }
 
-/* Averages blocks of pixels, so that shrinking an image by much does not skip any. */
-static void reduce_frame(const lace_image *image, int32_t frame, int32_t block, float background,
-                         level_grid *grid) {
-    const int64_t row_values = (int64_t)grid->size[COLUMN] * grid->channels;
-    const uint8_t *pixel = (const uint8_t *)image->pixels +
-                           (int64_t)frame * image->height * image->width * image->channels;
-    for (int32_t row = 0; row < image->height; row++) {
-        float *levels =
-            grid->levels + ((int64_t)frame * grid->size[ROW] + row / block) * row_values;
-        const int32_t height = LACE_MIN(block, image->height - row / block * block);
-        const float full_weight = 1 / ((float)height * (float)block);
-        for (int32_t column = 0; column < image->width; column += block, levels += grid->channels) {
-            const int32_t width = LACE_MIN(block, image->width - column);
-            const float weight = width == block ? full_weight : 1 / ((float)height * (float)width);
-            for (int32_t i = 0; i < width; i++, pixel += image->channels)
-                add_pixel(pixel, image->channels, grid->channels, background, weight, levels);
-        }
-    }
-}
-
-static lace_status make_levels(const lace_encoder *encoder, const lace_image *image, int32_t block,
-                               lace_pool *scratch, level_grid *grid) {
-    const image_settings *settings = encoder->settings;
-    *grid = (level_grid){{(int32_t)lace_divide_up(image->height, block),
-                          (int32_t)lace_divide_up(image->width, block), image->frames},
-                         encoder->channels};
-    const int64_t frame_values = (int64_t)grid->size[ROW] * grid->size[COLUMN] * grid->channels;
-    LACE_TAKE(scratch, grid->levels, image->frames * frame_values);
-    memset(grid->levels, 0, (size_t)(image->frames * frame_values) * sizeof *grid->levels);
-    for (int32_t frame = 0; frame < image->frames; frame++)
-        reduce_frame(image, frame, block, (float)settings->background, grid);
-    if (encoder->field.dims < AXES) return LACE_OK;
-    grid->size[TIME]--;
-    for (int64_t i = 0; i < grid->size[TIME] * frame_values; i++)
-        grid->levels[i] = grid->levels[i + frame_values] - grid->levels[i];
-    return LACE_OK;
-}
-
-/* Sites for each pixel: the extent, or else 1 unless the image must shrink to fit. */
-static double choose_scale(const lace_encoder *encoder, const lace_image *image) {
+/* Sites for each pixel: by the extent, or else 1, unless the image must shrink to fit. */
+static double choose_scale(const lace_encoder *encoder, const lace_image *image, int32_t steps) {
     const image_settings *settings = encoder->settings;
     const lace_field *field = &encoder->field;
     const double side = LACE_MAX(image->height, image->width);
-    if (settings->extent > 0) return settings->extent / side;
-    if (!field->bounded) return 1;
-    if (encoder->simplex) return fmin(1, lace_field_room(field, 2, true) / side);
-    return fmin(1, fmin(field->size[ROW] / (double)image->height,
-                        field->size[COLUMN] / (double)image->width));
+    const double asked = settings->extent > 0 ? settings->extent / side : 1;
+    if (!field->bounded || (settings->extent > 0 && !settings->shrinks)) return asked;
+    if (!encoder->simplex)
+        return fmin(asked, fmin(field->size[ROW] / (double)image->height,
+                                field->size[COLUMN] / (double)image->width));
+    if (!settings->shrinks) return fmin(asked, lace_field_room(field, 2, true) / side);
+    /* Its corners too must lie in the ball that the triangle or tetrahedron holds. */
+    const double ball = lace_field_room(field, field->dims, true);
+    const double diagonal = sqrt(fmax(ball * ball - (double)steps * steps, 1));
+    return fmin(asked, diagonal / hypot(image->height, image->width));
 }
 
 /* Where a map only shifts and flips, whole pixels are put on whole sites to keep them sharp. */
@@ -185,23 +154,22 @@ static lace_status make_view(const lace_encoder *encoder, double sites_per_cell,
     return LACE_FAIL(LACE_ERROR_DATA, "the image is scaled down to nothing");
 }
 
-/* Bilinear within a frame. False outside the image. */
-static inline bool look(const level_grid *grid, const grid_view *view, const double *at,
+/* Bilinear. False outside the image. */
+static inline bool look(const lace_level_grid *grid, const grid_view *view, const double *at,
                         float *levels) {
-    for (int axis = 0; axis < AXES; axis++)
+    for (int axis = ROW; axis <= COLUMN; axis++)
         if (!(at[axis] >= 0 && at[axis] < view->limit[axis])) return false;
     const int channels = grid->channels;
-    const int64_t pitch = (int64_t)grid->size[COLUMN] * channels;
+    const int64_t pitch = (int64_t)grid->columns * channels;
     const double y = LACE_MAX(at[ROW] - 0.5, 0), x = LACE_MAX(at[COLUMN] - 0.5, 0);
     const int32_t row = (int32_t)y, column = (int32_t)x;
-    const float *corner = grid->levels + ((int64_t)at[TIME] * grid->size[ROW] + row) * pitch +
-                          (int64_t)column * channels;
+    const float *corner = grid->levels + row * pitch + (int64_t)column * channels;
     if (view->snapped) {
         for (int c = 0; c < channels; c++) levels[c] = corner[c];
         return true;
     }
-    const int64_t below = row + 1 < grid->size[ROW] ? pitch : 0;
-    const int right = column + 1 < grid->size[COLUMN] ? channels : 0;
+    const int64_t below = row + 1 < grid->rows ? pitch : 0;
+    const int right = column + 1 < grid->columns ? channels : 0;
     const float down = (float)(y - row), across = (float)(x - column);
     for (int c = 0; c < channels; c++, corner++) {
         const float upper = corner[0] + across * (corner[right] - corner[0]);
@@ -211,33 +179,83 @@ static inline bool look(const level_grid *grid, const grid_view *view, const dou
     return true;
 }
 
-/* Writes the active sites with their levels, and gives how many there are. */
-static int64_t sample_sites(const lace_encoder *encoder, const level_grid *grid,
-                            const grid_view *view, int32_t *coords, float *levels) {
+/* The active sites so far. */
+typedef struct site_list {
+    int64_t rows, capacity;
+    int32_t *coords;
+    float *levels;
+} site_list;
+
+static lace_status reserve_sites(const lace_encoder *encoder, double more, lace_pool *scratch,
+                                 site_list *sites) {
+    const double needed = (double)sites->rows + more;
+    if (needed > MOST_SITES)
+        return LACE_FAIL(
+            LACE_ERROR_UNSUPPORTED,
+            "the image covers %.0f sites, beyond the limit of %d: set a smaller \"extent\"", needed,
+            MOST_SITES);
+    if (sites->coords && needed <= (double)sites->capacity) return LACE_OK;
+    const int64_t dims = encoder->field.dims, channels = encoder->channels;
+    site_list larger = {sites->rows, LACE_MAX((int64_t)needed, 2 * sites->capacity)};
+    LACE_TAKE(scratch, larger.coords, larger.capacity * dims);
+    LACE_TAKE(scratch, larger.levels, larger.capacity * channels);
+    if (sites->coords) {
+        memcpy(larger.coords, sites->coords, (size_t)(sites->rows * dims) * sizeof(int32_t));
+        memcpy(larger.levels, sites->levels, (size_t)(sites->rows * channels) * sizeof(float));
+    }
+    lace_pool_give(scratch, sites->coords);
+    lace_pool_give(scratch, sites->levels);
+    *sites = larger;
+    return LACE_OK;
+}
+
+static void find_in_grid(const grid_view *view, int32_t row, int32_t time, double *at) {
+    lace_affine_apply(&view->to_grid,
+                      (double[LACE_MAX_DIMS]){row + 0.5, view->low[COLUMN] + 0.5, time + 0.5}, at);
+}
+
+/* Adds the active sites of one time, with their levels. */
+static void sample_plane(const lace_encoder *encoder, const lace_level_grid *grid,
+                         const grid_view *view, int32_t time, site_list *sites) {
     const float threshold = (float)((const image_settings *)encoder->settings)->threshold;
     const int dims = encoder->field.dims;
-    int64_t rows = 0;
-    for (int32_t time = view->low[TIME]; time < view->high[TIME]; time++)
-        for (int32_t row = view->low[ROW]; row < view->high[ROW]; row++) {
-            double at[LACE_MAX_DIMS] = {0};
-            lace_affine_apply(
-                &view->to_grid,
-                (double[LACE_MAX_DIMS]){row + 0.5, view->low[COLUMN] + 0.5, time + 0.5}, at);
-            for (int32_t column = view->low[COLUMN]; column < view->high[COLUMN]; column++) {
-                float *site_levels = levels + rows * grid->channels;
-                bool active = false;
-                if (look(grid, view, at, site_levels))
-                    for (int c = 0; c < grid->channels; c++)
-                        active |= fabsf(site_levels[c]) > threshold;
-                coords[rows * dims + ROW] = row;
-                coords[rows * dims + COLUMN] = column;
-                if (dims == AXES) coords[rows * dims + TIME] = time;
-                rows += active;
-                for (int axis = 0; axis < AXES; axis++)
-                    at[axis] += view->to_grid.matrix[axis][COLUMN];
-            }
+    int64_t rows = sites->rows;
+    for (int32_t row = view->low[ROW]; row < view->high[ROW]; row++) {
+        double at[LACE_MAX_DIMS] = {0};
+        find_in_grid(view, row, time, at);
+        for (int32_t column = view->low[COLUMN]; column < view->high[COLUMN]; column++) {
+            float *levels = sites->levels + rows * grid->channels;
+            bool active = false;
+            if (look(grid, view, at, levels))
+                for (int c = 0; c < grid->channels; c++) active |= fabsf(levels[c]) > threshold;
+            int32_t *site = sites->coords + rows * dims;
+            site[ROW] = row;
+            site[COLUMN] = column;
+            if (dims == AXES) site[TIME] = time;
+            rows += active;
+            for (int axis = ROW; axis <= COLUMN; axis++)
+                at[axis] += view->to_grid.matrix[axis][COLUMN];
         }
-    return rows;
+    }
+    sites->rows = rows;
+}
+
+/* On either lattice, the sites of one time all see the same step of a clip. */
+static lace_status sample_sites(const lace_encoder *encoder, lace_level_grid *grid,
+                                const grid_view *view, lace_pool *scratch, site_list *sites) {
+    const double plane = ((double)view->high[ROW] - view->low[ROW]) *
+                         ((double)view->high[COLUMN] - view->low[COLUMN]);
+    LACE_TRY(reserve_sites(encoder, plane, scratch, sites));
+    LACE_TRY(lace_level_grid_begin(grid, scratch));
+    for (int32_t time = view->low[TIME]; time < view->high[TIME]; time++) {
+        double at[LACE_MAX_DIMS] = {0};
+        find_in_grid(view, view->low[ROW], time, at);
+        if (!(at[TIME] >= 0 && at[TIME] < view->limit[TIME])) continue;
+        LACE_TRY(lace_level_grid_seek(grid, (int32_t)at[TIME]));
+        LACE_TRY(reserve_sites(encoder, plane, scratch, sites));
+        sample_plane(encoder, grid, view, time, sites);
+    }
+    return LACE_OK;
 }
 
 static void levels_to_features(const lace_encoder *encoder, lace_random *augment, int64_t rows,
@@ -249,7 +267,7 @@ static void levels_to_features(const lace_encoder *encoder, lace_random *augment
         augment ? (float)lace_random_between(augment, -jitter->brightness, jitter->brightness) : 0;
     for (int c = 0; c < encoder->channels; c++) {
         const double tint = augment ? lace_random_between(augment, -jitter->tint, jitter->tint) : 0;
-        const float divisor = (float)(WHITE / exp(contrast + tint));
+        const float divisor = (float)(LACE_WHITE / exp(contrast + tint));
         for (int64_t i = c; i < rows * encoder->channels; i += encoder->channels)
             values[i] = values[i] / divisor + offset;
     }
@@ -257,31 +275,29 @@ static void levels_to_features(const lace_encoder *encoder, lace_random *augment
 
 static lace_status encode(const lace_encoder *encoder, const lace_raw *raw, lace_random *augment,
                           lace_pool *scratch, lace_encoded *encoded) {
+    const image_settings *settings = encoder->settings;
     const lace_image *image = &raw->image;
     if (encoder->field.dims == AXES && image->frames < 2)
         return LACE_FAIL(LACE_ERROR_DATA, "differences need a folder of at least two frames");
-    const double scale = choose_scale(encoder, image);
+    const int32_t steps = choose_steps(encoder, image);
+    const double scale = choose_scale(encoder, image, steps);
     const int32_t block = (int32_t)fmax(1, 1 / scale);
-    level_grid grid;
-    LACE_TRY(make_levels(encoder, image, block, scratch, &grid));
     grid_view view = {
-        .limit = {image->height / (double)block, image->width / (double)block, grid.size[TIME]}};
+        .limit = {image->height / (double)block, image->width / (double)block, LACE_MAX(steps, 1)}};
     LACE_TRY(make_view(encoder, scale * block, augment, &view));
 
-    double sites = 1;
-    for (int axis = 0; axis < AXES; axis++) sites *= (double)view.high[axis] - view.low[axis];
-    if (sites > MOST_SITES)
-        return LACE_FAIL(
-            LACE_ERROR_UNSUPPORTED,
-            "the image covers %.0f sites, beyond the limit of %d: set a smaller \"extent\"", sites,
-            MOST_SITES);
-    int32_t *coords = NULL;
-    float *features = NULL;
-    LACE_TAKE(scratch, coords, (int64_t)sites * encoder->field.dims);
-    LACE_TAKE(scratch, features, (int64_t)sites * encoder->channels);
-    const int64_t rows = sample_sites(encoder, &grid, &view, coords, features);
-    levels_to_features(encoder, augment, rows, features);
-    *encoded = (lace_encoded){.rows = rows, .coords = coords, .features = features};
+    lace_level_grid grid = {.image = image,
+                            .channels = encoder->channels,
+                            .block = block,
+                            .steps = steps,
+                            .background = (float)settings->background,
+                            .white = settings->white};
+    site_list sites = {0};
+    const lace_status status = sample_sites(encoder, &grid, &view, scratch, &sites);
+    lace_level_grid_end(&grid);
+    LACE_TRY(status);
+    levels_to_features(encoder, augment, sites.rows, sites.levels);
+    *encoded = (lace_encoded){.rows = sites.rows, .coords = sites.coords, .features = sites.levels};
     return LACE_OK;
 }
 
@@ -290,10 +306,14 @@ const lace_encoder_type lace_image_encoder = {.name = "image",
                                               .fields = fields,
                                               .settings_bytes = sizeof(image_settings),
                                               .configure = configure_image,
-                                              .encode = encode};
+                                              .encode = encode,
+                                              .revision = 2,
+                                              .needs_revision = lace_network_may_overflow};
 const lace_encoder_type lace_frames_encoder = {.name = "frames",
                                                .kind = LACE_RAW_IMAGE,
                                                .fields = fields,
                                                .settings_bytes = sizeof(image_settings),
                                                .configure = configure_frames,
-                                               .encode = encode};
+                                               .encode = encode,
+                                               .revision = 2,
+                                               .needs_revision = lace_network_may_overflow};

@@ -21,6 +21,7 @@ static const char *const fit_names[] = {"radius", "area", NULL};
 typedef struct mesh_settings {
     lace_posing posing;
     fit_kind fit;
+    lace_overflow overflow;
     json_t *features;
     lace_feature_list list;
 } mesh_settings;
@@ -29,6 +30,8 @@ static const lace_field_spec mesh_fields[] = {
     {"voxel", LACE_FIELD_REAL, offsetof(mesh_settings, posing.voxel), .high = 1e12},
     {"extent", LACE_FIELD_REAL, offsetof(mesh_settings, posing.extent), .high = 1e6},
     {"fit", LACE_FIELD_CHOICE, offsetof(mesh_settings, fit), .choices = fit_names},
+    {"overflow", LACE_FIELD_CHOICE, offsetof(mesh_settings, overflow), LACE_OVERFLOW_UNSAID,
+     .choices = lace_overflow_names},
     {"features", LACE_FIELD_JSON, offsetof(mesh_settings, features)},
     {"augment", LACE_FIELD_JSON, offsetof(mesh_settings, posing.augment)},
     {NULL}};
@@ -39,6 +42,9 @@ static lace_status configure_mesh(lace_encoder *encoder, const lace_raw *example
     if (encoder->field.dims != 3)
         return LACE_FAIL(LACE_ERROR_DATA, "meshes need \"dims\" 3, not %d", encoder->field.dims);
     LACE_TRY(lace_posing_configure(&settings->posing, NULL, encoder));
+    if (settings->posing.voxel > 0)
+        LACE_TRY(
+            lace_encoder_refuse_key(encoder, "fit", "\"extent\" stands in place of \"voxel\""));
     LACE_TRY(lace_feature_list_read(settings->features, feature_names, &settings->list));
     for (int32_t i = 0; i < settings->list.count; i++)
         encoder->channels += feature_widths[settings->list.kinds[i]];
@@ -77,7 +83,7 @@ static lace_status write_feature(const posed_mesh *mesh, feature kind, lace_pool
     const lace_surface *surface = &mesh->surface;
     if (kind == CURVATURE) return lace_surface_curvature(surface, scratch, out);
     if (kind == GEODESIC) return lace_surface_geodesics(surface, scratch, out);
-    if (kind == THICKNESS) return lace_surface_thickness(surface, out), LACE_OK;
+    if (kind == THICKNESS) return lace_surface_thickness(surface, scratch, out);
     if (kind == COLOR && !mesh->shape->colors)
         return LACE_FAIL(LACE_ERROR_DATA, "the network reads \"color\", which these vertices lack");
     for (int64_t f = 0; f < surface->facet_count; f++) {
@@ -222,6 +228,26 @@ static lace_status write_rows(const voxeliser *work, lace_pool *scratch, lace_en
     return LACE_OK;
 }
 
+static lace_affine choose_pose(const lace_encoder *encoder, const lace_surface *surface,
+                               lace_random *augment) {
+    const mesh_settings *settings = encoder->settings;
+    const lace_posing *posing = &settings->posing;
+    const double radius = settings->fit == FIT_AREA ? surface->area_radius : surface->radius;
+    lace_affine pose = lace_posing_map(posing, encoder, surface->centre, radius, augment);
+    if (!lace_overflow_shrinks(settings->overflow, encoder->revision, &encoder->field)) return pose;
+
+    const lace_affine plain = lace_posing_map(posing, encoder, surface->centre, radius, NULL);
+    const lace_affine onto = lace_affine_onto_field(&encoder->field, encoder->simplex);
+    double factor = 1;
+    for (int32_t v = 0; v < surface->vertex_count; v++) {
+        const lace_v3 sites =
+            lace_v3_times(lace_map_point(&plain, surface->vertices[v]), 1 / encoder->voxel);
+        factor = fmin(factor, lace_field_shrinkage(&encoder->field, &onto, sites.at));
+    }
+    for (int axis = 0; axis < 3; axis++) lace_affine_scale(&pose, axis, factor);
+    return pose;
+}
+
 static lace_status encode_mesh(const lace_encoder *encoder, const lace_raw *raw,
                                lace_random *augment, lace_pool *scratch, lace_encoded *encoded) {
     const mesh_settings *settings = encoder->settings;
@@ -229,10 +255,8 @@ static lace_status encode_mesh(const lace_encoder *encoder, const lace_raw *raw,
     if (raw->shape.points > 0 && raw->shape.triangle_count == 0)
         return LACE_FAIL(LACE_ERROR_DATA, "the network reads meshes, but this has no faces; the "
                                           "\"cloud\" encoder reads bare points");
-    LACE_TRY(lace_surface_make(mesh.shape, scratch, &mesh.surface));
-    const double radius =
-        settings->fit == FIT_AREA ? mesh.surface.area_radius : mesh.surface.radius;
-    mesh.pose = lace_posing_map(&settings->posing, encoder, mesh.surface.centre, radius, augment);
+    LACE_TRY(lace_surface_make(mesh.shape, encoder->revision == 1, scratch, &mesh.surface));
+    mesh.pose = choose_pose(encoder, &mesh.surface, augment);
     mesh.normal_pose = lace_map_of_normals(&mesh.pose);
 
     lace_channels features = {.stride = encoder->channels};
@@ -255,4 +279,5 @@ const lace_encoder_type lace_mesh_encoder = {.name = "mesh",
                                              .fields = mesh_fields,
                                              .settings_bytes = sizeof(mesh_settings),
                                              .configure = configure_mesh,
-                                             .encode = encode_mesh};
+                                             .encode = encode_mesh,
+                                             .revision = 2};

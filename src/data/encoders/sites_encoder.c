@@ -34,14 +34,16 @@ static lace_status encode(const lace_encoder *encoder, const lace_raw *raw, lace
     if (sites->channels != encoder->channels)
         return LACE_FAIL(LACE_ERROR_DATA, "the sites have %d channels, where %d are expected",
                          sites->channels, encoder->channels);
+    if (sites->targets && sites->target_count != encoder->target_count)
+        return LACE_FAIL(LACE_ERROR_DATA, "the sample has %d targets, where %d are expected",
+                         sites->target_count, encoder->target_count);
     if (encoder->field.bounded) LACE_TRY(check_bounds(&encoder->field, sites));
-    *encoded = (lace_encoded){
-        .rows = sites->rows,
-        .coords = sites->coords,
-        .features = sites->features,
-        .labels = sites->labels,
-        .file_rows = sites->file_rows,
-        .targets = sites->target_count == encoder->target_count ? sites->targets : NULL};
+    *encoded = (lace_encoded){.rows = sites->rows,
+                              .coords = sites->coords,
+                              .features = sites->features,
+                              .labels = sites->labels,
+                              .file_rows = sites->file_rows,
+                              .targets = sites->targets};
     return LACE_OK;
 }
 

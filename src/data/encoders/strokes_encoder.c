@@ -35,7 +35,8 @@ typedef struct stroke_settings {
     stroke_features features;
     int32_t depth;
     double window, extent, voxel, duration;
-    bool position, progress;
+    bool position, progress, shrinks;
+    lace_overflow overflow;
     json_t *augment;
     lace_distortion distortion;
     handwriting hand;
@@ -52,6 +53,8 @@ static const lace_field_spec fields[] = {
     {"duration", LACE_FIELD_REAL, offsetof(stroke_settings, duration), 0, 1, 1e5},
     {"position", LACE_FIELD_BOOL, offsetof(stroke_settings, position)},
     {"progress", LACE_FIELD_BOOL, offsetof(stroke_settings, progress)},
+    {"overflow", LACE_FIELD_CHOICE, offsetof(stroke_settings, overflow), LACE_OVERFLOW_UNSAID,
+     .choices = lace_overflow_names},
     {"augment", LACE_FIELD_JSON, offsetof(stroke_settings, augment)},
     {NULL}};
 
@@ -62,6 +65,23 @@ static int pen_channels(const stroke_settings *settings) {
     case SIGNATURE: return lace_signature_terms(settings->depth);
     default: return 1;
     }
+}
+
+static lace_status check_settings(const lace_encoder *encoder) {
+    const stroke_settings *settings = encoder->settings;
+    const lace_field *field = &encoder->field;
+    if (settings->extent > 0 && settings->voxel > 0)
+        return LACE_FAIL(LACE_ERROR_DATA, "give \"voxel\" or \"extent\", not both");
+    if (settings->features != SIGNATURE) {
+        LACE_TRY(lace_encoder_refuse_key(encoder, "depth", "\"features\" is \"signature\""));
+        LACE_TRY(lace_encoder_refuse_key(encoder, "window", "\"features\" is \"signature\""));
+    }
+    if (field->dims < AXES) LACE_TRY(lace_encoder_refuse_key(encoder, "duration", "\"dims\" is 3"));
+    if (!settings->shrinks) return LACE_OK;
+    if (field->dims == AXES)
+        LACE_TRY(lace_field_check_length("duration", settings->duration, field->size[TIME]));
+    return lace_field_check_length("extent", settings->extent,
+                                   LACE_MAX(field->size[Y], field->size[X]));
 }
 
 static lace_status configure(lace_encoder *encoder, const lace_raw *example) {
@@ -75,8 +95,8 @@ static lace_status configure(lace_encoder *encoder, const lace_raw *example) {
     LACE_TRY_IN(lace_distortion_read(settings->augment, &settings->distortion, hand_fields,
                                      &settings->hand),
                 "augment");
-    if (settings->extent > 0 && settings->voxel > 0)
-        return LACE_FAIL(LACE_ERROR_DATA, "give \"voxel\" or \"extent\", not both");
+    settings->shrinks = lace_overflow_shrinks(settings->overflow, encoder->revision, field);
+    LACE_TRY(check_settings(encoder));
     if (settings->extent == 0)
         settings->extent =
             field->bounded ? default_share_of_field * lace_field_room(field, 2, encoder->simplex)
@@ -85,9 +105,7 @@ static lace_status configure(lace_encoder *encoder, const lace_raw *example) {
         settings->duration = field->bounded && field->dims == 3 && !encoder->simplex
                                  ? field->size[TIME] - 1
                                  : settings->extent;
-    settings->to_field = lace_affine_identity(field->dims);
-    if (encoder->simplex) lace_affine_to_lattice(&settings->to_field, field->dims);
-    lace_affine_to_middle(&settings->to_field, field, encoder->simplex);
+    settings->to_field = lace_affine_onto_field(field, encoder->simplex);
     encoder->channels = pen_channels(settings) + 2 * settings->position + settings->progress;
     return LACE_OK;
 }
@@ -158,17 +176,45 @@ static void vary_hand(const stroke_settings *settings, lace_random *random, cons
     }
 }
 
+/* Values far from 0, such as Unix times, are measured from their least. Others are taken as floats,
+ * which is what stored models were trained on. */
+static void take_points(const lace_strokes *strokes, const pen_path *path) {
+    static const double far = 256; /* lengths of the drawing */
+    static const int column_of[AXES] = {[Y] = 1, [X] = 0, [TIME] = 2};
+    const int64_t count = strokes->first[strokes->count];
+    for (int axis = 0; axis < AXES; axis++) {
+        const double *values = strokes->points + column_of[axis];
+        double low = INFINITY, high = -INFINITY;
+        for (int64_t p = 0; p < count; p++) {
+            low = LACE_MIN(low, values[AXES * p]);
+            high = LACE_MAX(high, values[AXES * p]);
+        }
+        const bool as_floats = fmax(-low, high) <= far * (high - low);
+        for (int64_t p = 0; p < count; p++)
+            path->points[p][axis] = as_floats ? (float)values[AXES * p] : values[AXES * p] - low;
+    }
+}
+
+static void shrink_into_field(const lace_encoder *encoder, const pen_path *path, lace_affine *map) {
+    const stroke_settings *settings = encoder->settings;
+    double factor = 1;
+    for (int32_t p = 0; p < path->first[path->strokes]; p++) {
+        double posed[LACE_MAX_DIMS];
+        lace_affine_apply(map, path->points[p], posed);
+        factor = fmin(factor, lace_field_shrinkage(&encoder->field, &settings->to_field, posed));
+    }
+    for (int axis = 0; axis < AXES; axis++) lace_affine_scale(map, axis, factor);
+}
+
 static lace_status pose(const lace_encoder *encoder, const lace_strokes *strokes,
                         lace_random *augment, lace_pool *scratch, pen_path *path) {
     const stroke_settings *settings = encoder->settings;
     const int32_t count = strokes->first[strokes->count];
     *path = (pen_path){strokes->count, strokes->first};
     LACE_TAKE(scratch, path->points, count);
-    for (int32_t p = 0; p < count; p++) {
-        const float *xyt = strokes->points + 3 * (int64_t)p;
-        memcpy(path->points[p], (double[AXES]){xyt[1], xyt[0], xyt[2]}, sizeof *path->points);
-    }
+    take_points(strokes, path);
     lace_affine map = fit(encoder, path);
+    if (settings->shrinks) shrink_into_field(encoder, path, &map);
     if (augment) lace_affine_distort(&map, 2, &settings->distortion, augment);
     for (int32_t p = 0; p < count; p++) {
         double posed[LACE_MAX_DIMS];
@@ -357,4 +403,6 @@ const lace_encoder_type lace_strokes_encoder = {.name = "strokes",
                                                 .fields = fields,
                                                 .settings_bytes = sizeof(stroke_settings),
                                                 .configure = configure,
-                                                .encode = encode};
+                                                .encode = encode,
+                                                .revision = 2,
+                                                .needs_revision = lace_network_may_overflow};

@@ -2,9 +2,51 @@
 
 #include "data/encoders/cell_table.h"
 
+#include <stdlib.h>
 #include <string.h>
 
-enum { THICKNESS_SAMPLES = 512 };
+typedef struct triangle {
+    const double *corners[3]; /* in the shape's points */
+} triangle;
+
+static int compare_places(const double *a, const double *b) {
+    for (int axis = 0; axis < 3; axis++)
+        if (a[axis] != b[axis]) return a[axis] < b[axis] ? -1 : 1;
+    return 0;
+}
+
+static int compare_triangles(const void *a, const void *b) {
+    int order = 0;
+    for (int c = 0; c < 3 && order == 0; c++)
+        order =
+            compare_places(((const triangle *)a)->corners[c], ((const triangle *)b)->corners[c]);
+    return order;
+}
+
+/* Keeps its winding. */
+static triangle from_least_corner(triangle given) {
+    int least = 0;
+    for (int c = 1; c < 3; c++)
+        if (compare_places(given.corners[c], given.corners[least]) < 0) least = c;
+    return (triangle){
+        {given.corners[least], given.corners[(least + 1) % 3], given.corners[(least + 2) % 3]}};
+}
+
+/* Writes the finite triangles, and gives how many there are. */
+static int64_t list_triangles(const lace_shape *shape, bool file_order, triangle *triangles) {
+    int64_t count = 0;
+    for (int64_t t = 0; t < shape->triangle_count; t++) {
+        triangle next;
+        bool finite = true;
+        for (int c = 0; c < 3; c++) {
+            next.corners[c] = shape->xyz + 3 * (int64_t)shape->triangles[3 * t + c];
+            finite &= lace_v3_finite(lace_v3_row(next.corners[c], 0));
+        }
+        if (finite) triangles[count++] = file_order ? next : from_least_corner(next);
+    }
+    if (!file_order) qsort(triangles, (size_t)count, sizeof *triangles, compare_triangles);
+    return count;
+}
 
 /* The place's bits are the cell, so only equal places are joined. */
 static lace_status join_vertex(lace_cell_table *places, lace_v3 place, int32_t *vertex) {
@@ -18,11 +60,17 @@ static lace_status join_vertex(lace_cell_table *places, lace_v3 place, int32_t *
 
 static lace_status collect_facets(const lace_shape *shape, lace_pool *pool, lace_surface *surface) {
     lace_cell_table places = {pool, sizeof(lace_v3)};
-    LACE_TAKE(pool, surface->facets, shape->triangle_count);
-    for (int64_t t = 0; t < shape->triangle_count; t++) {
-        lace_facet facet = {.file_corners = shape->triangles + 3 * t};
+    triangle *triangles;
+    LACE_TAKE(pool, triangles, shape->triangle_count);
+    const int64_t count = list_triangles(shape, surface->file_order, triangles);
+    LACE_TAKE(pool, surface->facets, count);
+    for (int64_t t = 0; t < count; t++) {
+        lace_facet facet = {0};
         lace_v3 at[3];
-        for (int c = 0; c < 3; c++) at[c] = lace_v3_row(shape->xyz, facet.file_corners[c]);
+        for (int c = 0; c < 3; c++) {
+            facet.file_corners[c] = (int32_t)((triangles[t].corners[c] - shape->xyz) / 3);
+            at[c] = lace_v3_row(triangles[t].corners[c], 0);
+        }
         const lace_v3 across = lace_v3_across(at[0], at[1], at[2]);
         facet.area = lace_v3_length(across) / 2;
         if (!isnormal(facet.area)) continue;
@@ -34,6 +82,7 @@ static lace_status collect_facets(const lace_shape *shape, lace_pool *pool, lace
         surface->facets[surface->facet_count++] = facet;
         surface->area += facet.area;
     }
+    lace_pool_give(pool, triangles);
     surface->vertices = places.items;
     surface->vertex_count = places.count;
     return LACE_OK;
@@ -55,8 +104,9 @@ static void turn_outward(lace_surface *surface) {
     }
 }
 
-lace_status lace_surface_make(const lace_shape *shape, lace_pool *pool, lace_surface *surface) {
-    *surface = (lace_surface){0};
+lace_status lace_surface_make(const lace_shape *shape, bool file_order, lace_pool *pool,
+                              lace_surface *surface) {
+    *surface = (lace_surface){.file_order = file_order};
     LACE_TRY(collect_facets(shape, pool, surface));
     LACE_TAKE(pool, surface->vertex_areas, surface->vertex_count);
     memset(surface->vertex_areas, 0, (size_t)surface->vertex_count * sizeof(double));
@@ -123,24 +173,4 @@ lace_status lace_surface_curvature(const lace_surface *surface, lace_pool *pool,
     }
     lace_surface_average(surface, values, LACE_CURVATURE_CHANNELS, out);
     return LACE_OK;
-}
-
-/* The ball that touches a facet and passes through a point at offset d has radius
- * |d|^2 / (2 depth). Only facets that face the other way count as the far wall. */
-void lace_surface_thickness(const lace_surface *surface, lace_channels out) {
-    static const double thinnest = 1e-3;
-    const int64_t step = lace_divide_up(surface->facet_count, THICKNESS_SAMPLES);
-    for (int64_t f = 0; f < surface->facet_count; f++) {
-        const lace_facet *facet = &surface->facets[f];
-        double radius = surface->area_radius;
-        for (int64_t w = 0; w < surface->facet_count; w += step) {
-            const lace_v3 offset = lace_v3_minus(facet->centre, surface->facets[w].centre);
-            const double square = lace_v3_dot(offset, offset);
-            const double depth = lace_v3_dot(offset, facet->normal);
-            if (square < 2 * depth * radius &&
-                lace_v3_dot(facet->normal, surface->facets[w].normal) < 0)
-                radius = square / (2 * depth);
-        }
-        *lace_channels_at(out, f) = (float)log(fmax(radius / surface->area_radius, thinnest));
-    }
 }

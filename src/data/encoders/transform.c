@@ -1,6 +1,7 @@
 #include "data/encoders/transform.h"
 
 #include <math.h>
+#include <string.h>
 
 const lace_field_spec lace_distortion_fields[] = {
     {"rotate", LACE_FIELD_REAL, offsetof(lace_distortion, rotate), .high = 180},
@@ -74,6 +75,51 @@ double lace_field_room(const lace_field *field, int axes, bool simplex) {
     int32_t side = field->size[0];
     for (int axis = 1; axis < axes; axis++) side = LACE_MIN(side, field->size[axis]);
     return simplex ? side * 2 * simplex_height(field->dims) / (field->dims + 1) : side;
+}
+
+lace_affine lace_affine_onto_field(const lace_field *field, bool simplex) {
+    lace_affine map = lace_affine_identity(field->dims);
+    if (simplex) lace_affine_to_lattice(&map, field->dims);
+    lace_affine_to_middle(&map, field, simplex);
+    return map;
+}
+
+const char *const lace_overflow_names[] = {"shrink", "crop", NULL};
+
+bool lace_network_may_overflow(const json_t *network) {
+    const json_t *size = json_object_get(network, "size");
+    const json_t *input = json_object_get(network, "input");
+    const json_t *extent = json_object_get(input, "extent");
+    const char *lattice = json_string_value(json_object_get(network, "lattice"));
+    if (!size) return false;
+    if (json_number_value(json_object_get(network, "dims")) != 2 ||
+        (lattice && strcmp(lattice, "square") != 0) || json_object_get(input, "voxel"))
+        return true;
+    /* An "auto" size is not known yet, and counts as 0. */
+    const double side = json_is_array(size) ? fmin(json_number_value(json_array_get(size, 0)),
+                                                   json_number_value(json_array_get(size, 1)))
+                                            : json_number_value(size);
+    return extent && json_number_value(extent) >= side;
+}
+
+double lace_field_shrinkage(const lace_field *field, const lace_affine *onto, const double *point) {
+    static const double margin = 1e-6; /* sites: the far edge itself is outside */
+    double place[LACE_MAX_DIMS], factor = 1;
+    lace_affine_apply(onto, point, place);
+    for (int axis = 0; axis < onto->dims; axis++) {
+        const double middle = onto->shift[axis], offset = place[axis] - middle;
+        const double room = (offset < 0 ? middle : field->size[axis] - middle) - margin;
+        if (fabs(offset) * factor > room) factor = room / fabs(offset);
+    }
+    return factor;
+}
+
+lace_status lace_field_check_length(const char *key, double length, int32_t room) {
+    if (length <= room) return LACE_OK;
+    return LACE_FAIL(LACE_ERROR_DATA,
+                     "\"%s\" is %g sites, but the field has only %d; to keep just the middle of "
+                     "each sample, set \"overflow\": \"crop\"",
+                     key, length, room);
 }
 
 /* Gauss-Jordan elimination: the steps that undo `map` make up its inverse. */

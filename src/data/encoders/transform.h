@@ -38,6 +38,26 @@ static inline void lace_affine_apply(const lace_affine *map, const double *point
  * sees, counting its first `axes` axes. */
 double lace_field_room(const lace_field *field, int axes, bool simplex);
 
+/* From sites about the middle to places in the field. */
+lace_affine lace_affine_onto_field(const lace_field *field, bool simplex);
+
+/* What becomes of a plain sample that is larger than a bounded field: the key "overflow". */
+typedef enum lace_overflow { LACE_OVERFLOW_UNSAID = -1, LACE_SHRINK, LACE_CROP } lace_overflow;
+extern const char *const lace_overflow_names[];
+
+/* An encoder's first revision crops unless told otherwise. */
+static inline bool lace_overflow_shrinks(lace_overflow said, int32_t revision,
+                                         const lace_field *field) {
+    return field->bounded && (said == LACE_OVERFLOW_UNSAID ? revision > 1 : said == LACE_SHRINK);
+}
+
+/* False if the plain drawings or pictures of this network are sure to fit its field. */
+bool lace_network_may_overflow(const json_t *network);
+/* The factor, at most 1, that brings a point within the field; `onto` is lace_affine_onto_field. */
+double lace_field_shrinkage(const lace_field *field, const lace_affine *onto, const double *point);
+/* Fails if samples that are `length` sites long, as `key` asks, could never fit. */
+lace_status lace_field_check_length(const char *key, double length, int32_t room);
+
 /* The limits of a random affine map; members are named as their keys. Each is drawn uniformly
  * within plus and minus its limit. */
 typedef struct lace_distortion {

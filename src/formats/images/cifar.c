@@ -4,6 +4,7 @@
 
 #include "base/file.h"
 #include "base/path.h"
+#include "base/text_file.h"
 #include "data/tree.h"
 
 #include <string.h>
@@ -46,9 +47,10 @@ static void close_file(lace_source *source) {
     lace_free(file);
 }
 
-static lace_status read_name_lines(const char *path, int count, lace_names *names) {
+static lace_status read_name_lines(const char *path, const char *encoding, int count,
+                                   lace_names *names) {
     lace_buffer contents = {0};
-    LACE_TRY(lace_file_read_text(path, &contents));
+    LACE_TRY(lace_text_read(path, encoding, &contents));
     lace_status status = LACE_OK;
     lace_lines lines = lace_lines_of(contents.data, contents.size);
     for (lace_span line; status == LACE_OK && lace_lines_next(&lines, &line);) {
@@ -63,13 +65,13 @@ static lace_status read_name_lines(const char *path, int count, lace_names *name
 }
 
 /* From the file of that name beside `path`, or without one `prefix` and a number. */
-static lace_status find_names(const char *path, const char *names_file, const char *prefix,
-                              int count, lace_names *names) {
+static lace_status find_names(const char *path, const char *encoding, const char *names_file,
+                              const char *prefix, int count, lace_names *names) {
     lace_buffer text = {0};
     lace_buffer_print(&text, "%.*s%s", (int)(lace_path_name(path) - path), path, names_file);
     lace_status status = text.status;
     if (status == LACE_OK && lace_path_exists(text.data))
-        status = read_name_lines(text.data, count, names);
+        status = read_name_lines(text.data, encoding, count, names);
     while (status == LACE_OK && names->count < count) {
         text.size = 0;
         lace_buffer_print(&text, "%s%d", prefix, names->count);
@@ -115,8 +117,8 @@ static lace_status check_records(const cifar_file *file, const cifar_variant *va
     return LACE_OK;
 }
 
-static lace_status open_variant(const char *path, const cifar_variant *variant,
-                                lace_source *source) {
+static lace_status open_variant(const char *path, const char *encoding,
+                                const cifar_variant *variant, lace_source *source) {
     cifar_file *file = NULL;
     LACE_NEW(file, 1);
     file->label_bytes = variant->label_bytes;
@@ -126,21 +128,20 @@ static lace_status open_variant(const char *path, const cifar_variant *variant,
     source->labelling = LACE_LABEL_PER_SAMPLE;
     LACE_TRY(lace_file_read(path, &file->contents));
     LACE_TRY_IN(check_records(file, variant, &source->count), "%s", path);
-    return find_names(path, variant->names_file, "", variant->classes, &source->classes);
+    return find_names(path, encoding, variant->names_file, "", variant->classes, &source->classes);
 }
 
 static lace_status open_cifar10(const char *path, const lace_open_options *options,
                                 lace_source *source) {
-    (void)options;
-    return open_variant(path, &cifar10, source);
+    return open_variant(path, options->run.encoding, &cifar10, source);
 }
 
 static lace_status open_cifar100(const char *path, const lace_open_options *options,
                                  lace_source *source) {
-    (void)options;
-    LACE_TRY(open_variant(path, &cifar100, source));
+    LACE_TRY(open_variant(path, options->run.encoding, &cifar100, source));
     lace_names groups = {0};
-    lace_status status = find_names(path, "coarse_label_names.txt", "group ", GROUPS, &groups);
+    lace_status status = find_names(path, options->run.encoding, "coarse_label_names.txt", "group ",
+                                    GROUPS, &groups);
     if (status == LACE_OK) {
         status = build_tree(source->own, &groups, source);
         if (status != LACE_OK) lace_error_prefix("%s", path);
@@ -172,7 +173,13 @@ static bool claims_cifar100(const char *path) {
            (stat(path, &info) == 0 && info.st_size % (cifar100.label_bytes + IMAGE_BYTES) == 0);
 }
 
-const lace_format lace_format_cifar10 = {
-    .name = "cifar10", .kind = LACE_RAW_IMAGE, .open = open_cifar10, .claims = claims_cifar10};
-const lace_format lace_format_cifar100 = {
-    .name = "cifar100", .kind = LACE_RAW_IMAGE, .open = open_cifar100, .claims = claims_cifar100};
+const lace_format lace_format_cifar10 = {.name = "cifar10",
+                                         .kind = LACE_RAW_IMAGE,
+                                         .open = open_cifar10,
+                                         .claims = claims_cifar10,
+                                         .takes = LACE_TAKES_ENCODING};
+const lace_format lace_format_cifar100 = {.name = "cifar100",
+                                          .kind = LACE_RAW_IMAGE,
+                                          .open = open_cifar100,
+                                          .claims = claims_cifar100,
+                                          .takes = LACE_TAKES_ENCODING};

@@ -3,7 +3,10 @@
 
 #include "base/file.h"
 #include "base/path.h"
+#include "formats/containers/scalar.h"
 
+#include <float.h>
+#include <math.h>
 #include <string.h>
 
 enum {
@@ -15,11 +18,17 @@ enum {
     MOST_AXES = 4
 };
 
+/* By IDX's number, less that of unsigned bytes. One number has no type. */
+static const lace_scalar_type types[] = {
+    {LACE_SCALAR_UNSIGNED, 1, true}, {LACE_SCALAR_SIGNED, 1, true}, {0},
+    {LACE_SCALAR_SIGNED, 2, true},   {LACE_SCALAR_SIGNED, 4, true}, {LACE_SCALAR_FLOAT, 4, true},
+    {LACE_SCALAR_FLOAT, 8, true}};
+
 typedef struct idx_array {
     lace_buffer contents;
     int rank;
     int32_t shape[MOST_AXES]; /* 1 beyond the rank */
-    const uint8_t *values;
+    lace_column values;
 } idx_array;
 
 typedef struct idx_pair {
@@ -39,13 +48,14 @@ static lace_status read_header(idx_array *array, int lowest_rank, int highest_ra
     if (!has_magic(lace_buffer_span(&array->contents), lowest_rank, highest_rank))
         return LACE_FAIL(LACE_ERROR_DATA, "it does not begin as a file of IDX %s does",
                          lowest_rank == 1 ? "labels" : "images");
-    if (bytes[TYPE_AT] != UNSIGNED_BYTE)
-        return LACE_FAIL(LACE_ERROR_UNSUPPORTED,
-                         "its values are of IDX type 0x%02X, not unsigned bytes", bytes[TYPE_AT]);
+    const lace_scalar_type type = types[bytes[TYPE_AT] - UNSIGNED_BYTE];
+    if (type.bytes == 0)
+        return LACE_FAIL(LACE_ERROR_DATA, "its values have the type 0x%02X, which IDX lacks",
+                         bytes[TYPE_AT]);
     array->rank = bytes[RANK_AT];
     const int64_t held = array->contents.size - WORD_BYTES * (1 + array->rank);
     if (held < 0) return LACE_FAIL(LACE_ERROR_DATA, "it is cut short within its header");
-    double promised = 1;
+    double promised = type.bytes;
     for (int axis = 0; axis < MOST_AXES; axis++) {
         int64_t size = axis < array->rank ? 0 : 1;
         for (int i = 0; axis < array->rank && i < WORD_BYTES; i++)
@@ -60,7 +70,8 @@ static lace_status read_header(idx_array *array, int lowest_rank, int highest_ra
         return LACE_FAIL(LACE_ERROR_DATA, "%sits header promises %.0f bytes, but it holds %lld",
                          promised > (double)held ? "it is cut short: " : "", promised,
                          (long long)held);
-    array->values = bytes + (array->contents.size - held);
+    array->values =
+        (lace_column){array->contents.data + (array->contents.size - held), type.bytes, type};
     return LACE_OK;
 }
 
@@ -102,20 +113,50 @@ static lace_status read_labels(const char *path, idx_array *labels, lace_source 
     if (labels->shape[0] != source->count)
         return LACE_FAIL(LACE_ERROR_DATA, "%s: it has %d labels for %lld images", path,
                          labels->shape[0], (long long)source->count);
-    int largest = -1;
-    for (int64_t i = 0; i < source->count; i++) largest = LACE_MAX(largest, labels->values[i]);
+    int64_t largest = -1;
+    for (int64_t i = 0; i < source->count; i++) {
+        const double label = lace_column_at(&labels->values, i);
+        if (!(label >= -1 && label <= INT32_MAX) || label != floor(label))
+            return LACE_FAIL(LACE_ERROR_DATA,
+                             "%s: label %lld is %g, neither a class nor -1 for none", path,
+                             (long long)i, label);
+        largest = LACE_MAX(largest, (int64_t)label);
+    }
     source->labelling = LACE_LABEL_PER_SAMPLE;
     return lace_source_number_classes(source, largest);
 }
 
+static bool holds_bytes(const idx_array *array) {
+    return array->values.type.kind == LACE_SCALAR_UNSIGNED;
+}
+
+static lace_status take_as_floats(const lace_column *values, int64_t first, lace_pool *scratch,
+                                  lace_image *image) {
+    float *levels = NULL;
+    LACE_TAKE(scratch, levels, lace_image_levels(image));
+    for (int64_t i = 0; i < lace_image_levels(image); i++) {
+        const double level = lace_column_at(values, first + i);
+        if (!(fabs(level) <= FLT_MAX))
+            return LACE_FAIL(LACE_ERROR_DATA, "row %lld has the level %g, which is not finite",
+                             (long long)(i / image->channels / image->width), level);
+        levels[i] = (float)level;
+    }
+    image->pixels = levels;
+    image->type = LACE_LEVEL_FLOAT32;
+    return LACE_OK;
+}
+
 static lace_status get(const lace_source *source, int64_t index, lace_pool *scratch,
                        lace_raw *raw) {
-    (void)scratch;
     const idx_pair *pair = source->own;
+    const lace_column *labels = &pair->labels.values, *levels = &pair->images.values;
     const int32_t *shape = pair->images.shape;
-    const uint8_t *pixels = pair->images.values + index * shape[1] * shape[2] * shape[3];
-    *raw = (lace_raw){LACE_RAW_IMAGE, pair->labels.values ? pair->labels.values[index] : -1, 1,
-                      .image = {1, shape[1], shape[2], shape[3], pixels}};
+    const int64_t first = index * shape[1] * shape[2] * shape[3];
+    *raw = (lace_raw){LACE_RAW_IMAGE, labels->first ? (int32_t)lace_column_at(labels, index) : -1,
+                      1, .image = {1, shape[1], shape[2], shape[3], levels->first + first}};
+    if (holds_bytes(&pair->images)) return LACE_OK;
+    LACE_TRY_IN(take_as_floats(levels, first, scratch, &raw->image), "%s: image %lld", source->path,
+                (long long)index);
     return LACE_OK;
 }
 
@@ -138,6 +179,10 @@ static lace_status open_pair(const char *path, const lace_open_options *options,
     if (pair->images.shape[3] > 4)
         return LACE_FAIL(LACE_ERROR_DATA, "%s: its last axis must be 1 to 4 channels, not %d", path,
                          pair->images.shape[3]);
+    if (pair->images.shape[3] % 2 == 0 && !holds_bytes(&pair->images))
+        return LACE_FAIL(LACE_ERROR_UNSUPPORTED,
+                         "%s: the last of its %d channels would be opacity, which must be in bytes",
+                         path, pair->images.shape[3]);
     source->count = pair->images.shape[0];
     lace_buffer label_path = {0};
     lace_status status = find_labels(path, &label_path);

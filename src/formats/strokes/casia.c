@@ -87,8 +87,7 @@ static lace_status decode(lace_span record, lace_pool *scratch, lace_strokes *st
         else
             lace_pen_add(&pen, (int16_t)read_u16(at), (int16_t)read_u16(at + 2), NAN);
     }
-    *strokes = lace_pen_finish(&pen);
-    return LACE_OK;
+    return lace_pen_finish(&pen, strokes);
 }
 
 static bool recognise(lace_span start) {
@@ -100,14 +99,14 @@ static bool recognise(lace_span start) {
 
 static lace_status open_file(const char *path, const lace_open_options *options,
                              lace_source *source) {
-    (void)options;
     static const lace_record_syntax syntax = {"record", index_records, decode};
-    return lace_records_open(path, &syntax, source);
+    return lace_records_open(path, &syntax, options, source);
 }
 
 static const char *const suffixes[] = {".pot", NULL};
 
-const lace_format lace_format_casia = {.name = "pot",
+const lace_format lace_format_casia = {.name = "casia",
+                                       .alias = "pot",
                                        .kind = LACE_RAW_STROKES,
                                        .suffixes = suffixes,
                                        .recognise = recognise,

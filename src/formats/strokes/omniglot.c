@@ -18,10 +18,22 @@ static bool recognise(lace_span start) {
     return lace_lines_next_content(&lines, &line) && is_keyword(line, "START");
 }
 
+static lace_status read_line(lace_pen_lines *points, lace_span line, int64_t number,
+                             lace_pen *pen) {
+    if (is_keyword(line, "BREAK")) return lace_pen_lift(pen), LACE_OK;
+    LACE_TRY(lace_pen_line(points, line, number));
+    const double *xyt = points->values;
+    if (points->count == 2 || points->count == 3)
+        lace_pen_add(pen, xyt[0], -xyt[1], points->count == 3 ? xyt[2] : NAN);
+    else if (points->count != 0)
+        return LACE_FAIL(LACE_ERROR_DATA, "expected x,y,t or BREAK, found \"%.*s\"",
+                         LACE_SPAN_ARGS(line));
+    return LACE_OK;
+}
+
 static lace_status parse(const char *path, lace_span contents, const lace_open_options *options,
                          lace_pool *scratch, lace_raw *raw) {
     (void)path;
-    (void)options;
     const int64_t size = contents.end - contents.begin;
     lace_lines lines = lace_lines_of(contents.begin, size);
     lace_span line;
@@ -29,23 +41,17 @@ static lace_status parse(const char *path, lace_span contents, const lace_open_o
         return LACE_FAIL(LACE_ERROR_DATA, "it does not begin with START, as Omniglot's strokes do");
     lace_pen pen;
     LACE_TRY(lace_pen_begin(&pen, size / SHORTEST_POINT_LINE, scratch));
-    while (lace_lines_next_content(&lines, &line)) {
-        double xyt[] = {0, 0, NAN};
-        const int count = lace_pen_numbers(line, xyt, LACE_COUNT_OF(xyt));
-        if (count >= 2)
-            lace_pen_add(&pen, xyt[0], -xyt[1], xyt[2]);
-        else if (is_keyword(line, "BREAK"))
-            lace_pen_lift(&pen);
-        else if (count != 0)
-            return LACE_FAIL(LACE_ERROR_DATA, "line %lld: expected x,y,t or BREAK, found \"%.*s\"",
-                             (long long)lines.number, LACE_SPAN_ARGS(line));
-    }
-    raw->strokes = lace_pen_finish(&pen);
-    return LACE_OK;
+    lace_pen_lines points = {0};
+    LACE_TRY(lace_csv_marks_begin(options->run.decimal, &points.marks));
+    while (lace_lines_next_content(&lines, &line))
+        LACE_TRY_IN(read_line(&points, line, lines.number, &pen), "line %lld",
+                    (long long)lines.number);
+    LACE_TRY(lace_csv_check_marks(&points.marks));
+    return lace_pen_finish(&pen, &raw->strokes);
 }
 
 const lace_format lace_format_omniglot = {.name = "omniglot",
                                           .kind = LACE_RAW_STROKES,
                                           .recognise = recognise,
                                           .parse = parse,
-                                          .takes = LACE_TAKES_ENCODING};
+                                          .takes = LACE_TAKES_ENCODING | LACE_TAKES_DECIMAL};

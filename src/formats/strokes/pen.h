@@ -2,12 +2,13 @@
 #ifndef LACE_FORMATS_STROKES_PEN_H
 #define LACE_FORMATS_STROKES_PEN_H
 
+#include "formats/containers/csv_numbers.h"
 #include "formats/format.h"
 
 typedef struct lace_pen {
-    int32_t strokes, points;
+    int32_t strokes, points, timed_points;
     int32_t *first;
-    float *xyt;
+    double *xyt;
 } lace_pen;
 
 /* The caller adds no more than `most_points`. */
@@ -16,11 +17,22 @@ lace_status lace_pen_begin(lace_pen *pen, int64_t most_points, lace_pool *scratc
 void lace_pen_add(lace_pen *pen, double x, double y, double time);
 /* Ends the stroke in hand, if it has a point. */
 void lace_pen_lift(lace_pen *pen);
-lace_strokes lace_pen_finish(lace_pen *pen);
+/* Fails if only some of the points have times. */
+lace_status lace_pen_finish(lace_pen *pen, lace_strokes *strokes);
 
 /* False unless the word is a number that a float holds. */
 bool lace_pen_number(lace_span word, double *value);
-/* Reads a line of up to `capacity` such numbers. Gives how many, or -1 for any other line. */
-int lace_pen_numbers(lace_span line, double *values, int capacity);
+
+enum { LACE_MOST_PEN_COLUMNS = 16 };
+
+/* Reads lines that hold a point each. Zero it, begin its marks, and check them at the end. */
+typedef struct lace_pen_lines {
+    lace_csv_marks marks;
+    char separator;
+    int count; /* of the numbers on the line last read; -1 if it holds anything else */
+    double values[LACE_MOST_PEN_COLUMNS];
+} lace_pen_lines;
+
+lace_status lace_pen_line(lace_pen_lines *lines, lace_span line, int64_t number);
 
 #endif

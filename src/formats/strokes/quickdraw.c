@@ -69,8 +69,7 @@ static lace_status decode(lace_span rest, lace_pool *scratch, lace_strokes *stro
         LACE_TRY(read_stroke(&rest, &pen));
         lace_pen_lift(&pen);
     }
-    *strokes = lace_pen_finish(&pen);
-    return LACE_OK;
+    return lace_pen_finish(&pen, strokes);
 }
 
 static lace_status index_line(lace_span line, int64_t number, lace_records *records) {
@@ -78,6 +77,9 @@ static lace_status index_line(lace_span line, int64_t number, lace_records *reco
     if (*line.begin != '{' || line.end[-1] != '}' || !seek(&drawing, "\"drawing\""))
         return LACE_FAIL(LACE_ERROR_DATA,
                          "expected a whole JSON object with a \"drawing\", on one line");
+    lace_span rest = drawing;
+    if (seek(&rest, "\"drawing\""))
+        return LACE_FAIL(LACE_ERROR_DATA, "it has two drawings: give each a line of its own");
     if (!seek(&word, "\"word\""))
         return lace_records_add(records, drawing, number, lace_span_of(""));
     json_t *name = json_loadb(word.begin, (size_t)(word.end - word.begin),
@@ -107,9 +109,8 @@ static bool recognise(lace_span start) {
 
 static lace_status open_file(const char *path, const lace_open_options *options,
                              lace_source *source) {
-    (void)options;
-    static const lace_record_syntax syntax = {"line", index_lines, decode};
-    return lace_records_open(path, &syntax, source);
+    static const lace_record_syntax syntax = {"line", index_lines, decode, .textual = true};
+    return lace_records_open(path, &syntax, options, source);
 }
 
 static const char *const suffixes[] = {".ndjson", ".jsonl", NULL};
@@ -118,4 +119,5 @@ const lace_format lace_format_quickdraw = {.name = "quickdraw",
                                            .kind = LACE_RAW_STROKES,
                                            .suffixes = suffixes,
                                            .recognise = recognise,
-                                           .open = open_file};
+                                           .open = open_file,
+                                           .takes = LACE_TAKES_ENCODING};

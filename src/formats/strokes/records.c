@@ -1,6 +1,7 @@
 #include "formats/strokes/records.h"
 
 #include "base/file.h"
+#include "base/text_file.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -85,7 +86,7 @@ static bool is_stored_plain(const char *path, const lace_buffer *contents) {
 }
 
 lace_status lace_records_open(const char *path, const lace_record_syntax *syntax,
-                              lace_source *source) {
+                              const lace_open_options *options, lace_source *source) {
     lace_records *records = NULL;
     LACE_NEW(records, 1);
     *records = (lace_records){source, syntax, lace_copy_text(path, strlen(path))};
@@ -93,7 +94,8 @@ lace_status lace_records_open(const char *path, const lace_record_syntax *syntax
     source->get = get;
     source->close = close_records;
     if (!records->path) return LACE_ERROR_MEMORY;
-    LACE_TRY(lace_file_read_text(path, &records->contents));
+    LACE_TRY(syntax->textual ? lace_text_read(path, options->run.encoding, &records->contents)
+                             : lace_file_read(path, &records->contents));
     LACE_TRY_IN(syntax->index(lace_buffer_span(&records->contents), records), "%s", path);
     if (source->count == 0) return LACE_FAIL(LACE_ERROR_DATA, "%s: it holds no drawings", path);
     if (is_stored_plain(path, &records->contents)) lace_buffer_free(&records->contents);

@@ -12,10 +12,11 @@ typedef struct lace_record_syntax {
     /* Calls lace_records_add for each record. */
     lace_status (*index)(lace_span contents, lace_records *records);
     lace_status (*decode)(lace_span record, lace_pool *scratch, lace_strokes *strokes);
+    bool textual;
 } lace_record_syntax;
 
 lace_status lace_records_open(const char *path, const lace_record_syntax *syntax,
-                              lace_source *source);
+                              const lace_open_options *options, lace_source *source);
 /* `record` is a part of the contents. An empty `label` is none. */
 lace_status lace_records_add(lace_records *records, lace_span record, int64_t number,
                              lace_span label);

@@ -2,12 +2,12 @@
  * such as `.SEGMENT DIGIT 17-18 ? "7"` makes a labelled sample of some components, by number. */
 #include "formats/strokes/pen.h"
 
-#include "base/file.h"
+#include "base/text_file.h"
 
 #include <math.h>
 #include <string.h>
 
-enum { MOST_COLUMNS = 16, MOST_REUSE = 16, NO_COLUMN = -1 };
+enum { MOST_REUSE = 16, NO_COLUMN = -1 };
 
 typedef struct pen_run {
     int64_t begin, end; /* points */
@@ -15,7 +15,7 @@ typedef struct pen_run {
 } pen_run;
 
 typedef struct unipen_file {
-    float *points; /* [point_count, 3] */
+    double *points; /* [point_count, 3] */
     pen_run *runs;
     int64_t *first_run; /* [samples + 1] */
     int32_t *labels;
@@ -35,20 +35,23 @@ typedef struct unipen_parser {
     int64_t component_count, segment_count, component_capacity, segment_capacity;
     int64_t set_start;
     lace_span hierarchy;
+    lace_pen_lines lines;
     int column_of[3]; /* x, y and time */
     int columns;
     bool in_points, pen_down, in_component;
-    bool in_remark; /* after .COMMENT, whose text may run on, and which may stand amid a stroke */
+    bool in_segment; /* after .SEGMENT, which no numbers follow */
+    bool in_remark;  /* after .COMMENT, whose text may run on, and which may stand amid a stroke */
 } unipen_parser;
 
 static bool is_keyword_line(lace_span line) {
     return line.end - line.begin > 1 && line.begin[0] == '.' && line.begin[1] > '9';
 }
 
-static lace_status add_point(unipen_parser *parser, lace_span line) {
+static lace_status add_point(unipen_parser *parser, lace_span line, int64_t number) {
     unipen_file *file = parser->file;
-    double values[MOST_COLUMNS];
-    const int count = lace_pen_numbers(line, values, MOST_COLUMNS);
+    LACE_TRY(lace_pen_line(&parser->lines, line, number));
+    const double *values = parser->lines.values;
+    const int count = parser->lines.count;
     if (count == 0 || (parser->in_remark && !(parser->pen_down && count >= 2))) return LACE_OK;
     if (parser->columns == 0) parser->columns = LACE_MAX(count, 2);
     if (count != parser->columns)
@@ -61,10 +64,10 @@ static lace_status add_point(unipen_parser *parser, lace_span line) {
         parser->in_component = true;
     }
     LACE_RESERVE(file->points, file->point_capacity, 3 * (file->point_count + 1));
-    float *point = file->points + 3 * file->point_count++;
-    point[0] = (float)values[parser->column_of[0]];
-    point[1] = (float)-values[parser->column_of[1]];
-    point[2] = parser->column_of[2] == NO_COLUMN ? NAN : (float)values[parser->column_of[2]];
+    double *point = file->points + 3 * file->point_count++;
+    point[0] = values[parser->column_of[0]];
+    point[1] = -values[parser->column_of[1]];
+    point[2] = parser->column_of[2] == NO_COLUMN ? NAN : values[parser->column_of[2]];
     parser->components[parser->component_count - 1].end = file->point_count;
     return LACE_OK;
 }
@@ -101,8 +104,19 @@ static lace_status add_segment(unipen_parser *parser, lace_span rest, int64_t li
     return LACE_OK;
 }
 
+/* Other keywords have arguments that run over several lines. */
+static lace_status pass_over(unipen_parser *parser, lace_span line, int64_t number) {
+    if (!parser->in_segment || parser->in_remark) return LACE_OK;
+    LACE_TRY(lace_pen_line(&parser->lines, line, number));
+    if (parser->lines.count < 2) return LACE_OK;
+    return LACE_FAIL(LACE_ERROR_DATA, "the point \"%.*s\" follows no .PEN_DOWN or .PEN_UP",
+                     LACE_SPAN_ARGS(line));
+}
+
 static lace_status read_line(unipen_parser *parser, lace_span line, int64_t number) {
-    if (!is_keyword_line(line)) return parser->in_points ? add_point(parser, line) : LACE_OK;
+    if (!is_keyword_line(line))
+        return parser->in_points ? add_point(parser, line, number)
+                                 : pass_over(parser, line, number);
     lace_span keyword;
     lace_span_word(&line, NULL, &keyword);
     if (lace_span_is(keyword, ".DT")) return LACE_OK;
@@ -111,25 +125,46 @@ static lace_status read_line(unipen_parser *parser, lace_span line, int64_t numb
     parser->pen_down = lace_span_is(keyword, ".PEN_DOWN");
     parser->in_points = parser->pen_down || lace_span_is(keyword, ".PEN_UP");
     parser->in_component = false;
-    if (parser->in_points) return add_point(parser, line);
-    if (lace_span_is(keyword, ".SEGMENT")) return add_segment(parser, line, number);
+    parser->in_segment = lace_span_is(keyword, ".SEGMENT");
+    if (parser->in_points) return add_point(parser, line, number);
+    if (parser->in_segment) return add_segment(parser, line, number);
     if (lace_span_is(keyword, ".COORD")) return read_columns(parser, line);
     if (lace_span_is(keyword, ".HIERARCHY")) parser->hierarchy = line;
     if (lace_span_is(keyword, ".START_SET")) parser->set_start = parser->component_count;
     return LACE_OK;
 }
 
+/* A level's place in .HIERARCHY, or -1. */
+static int64_t depth_of(lace_span hierarchy, lace_span level) {
+    lace_span word;
+    for (int64_t depth = 0; lace_span_word(&hierarchy, NULL, &word); depth++)
+        if (lace_span_equal(word, level)) return depth;
+    return -1;
+}
+
 /* Words and their letters may both be segments: the samples are those of the finest level. */
-static void keep_finest_level(unipen_parser *parser) {
+static lace_status keep_finest_level(unipen_parser *parser) {
     lace_span level = parser->segments[0].level;
-    for (lace_span word; lace_span_word(&parser->hierarchy, NULL, &word);)
-        for (int64_t i = 0; i < parser->segment_count && !lace_span_equal(level, word); i++)
-            if (lace_span_equal(parser->segments[i].level, word)) level = word;
+    for (int64_t i = 0; i < parser->segment_count; i++) {
+        const unipen_segment *segment = &parser->segments[i];
+        if (lace_span_equal(segment->level, level)) continue;
+        const int64_t depth = depth_of(parser->hierarchy, segment->level);
+        const int64_t finest = depth_of(parser->hierarchy, level);
+        if (depth < 0 || finest < 0)
+            return LACE_FAIL(LACE_ERROR_DATA,
+                             "line %lld: there are segments of the levels %.*s and %.*s, and no "
+                             ".HIERARCHY line lists both, the finer last; if all are samples, give "
+                             "them one level",
+                             (long long)segment->line, LACE_SPAN_ARGS(level),
+                             LACE_SPAN_ARGS(segment->level));
+        if (depth > finest) level = segment->level;
+    }
     int64_t kept = 0;
     for (int64_t i = 0; i < parser->segment_count; i++)
         if (lace_span_equal(parser->segments[i].level, level))
             parser->segments[kept++] = parser->segments[i];
     parser->segment_count = kept;
+    return LACE_OK;
 }
 
 /* A bound of a range is "component" or "component:point". */
@@ -227,9 +262,10 @@ static lace_status parse(unipen_parser *parser, const lace_buffer *contents, lac
     for (lace_span line; lace_lines_next(&lines, &line);)
         LACE_TRY_IN(read_line(parser, lace_span_trim(line), lines.number), "line %lld",
                     (long long)lines.number);
+    LACE_TRY(lace_csv_check_marks(&parser->lines.marks));
     if (parser->segment_count == 0)
         return LACE_FAIL(LACE_ERROR_DATA, "there is no .SEGMENT line to mark a UNIPEN sample");
-    keep_finest_level(parser);
+    LACE_TRY(keep_finest_level(parser));
     source->count = parser->segment_count;
     LACE_NEW(parser->file->first_run, source->count + 1);
     LACE_NEW(parser->file->labels, source->count);
@@ -254,7 +290,9 @@ static lace_status get(const lace_source *source, int64_t index, lace_pool *scra
                          file->points[3 * p + 2]);
         lace_pen_lift(&pen);
     }
-    *raw = (lace_raw){LACE_RAW_STROKES, file->labels[index], 1, .strokes = lace_pen_finish(&pen)};
+    *raw = (lace_raw){LACE_RAW_STROKES, file->labels[index], 1};
+    LACE_TRY_IN(lace_pen_finish(&pen, &raw->strokes), "%s: sample %lld", source->path,
+                (long long)index);
     return LACE_OK;
 }
 
@@ -269,14 +307,14 @@ static void close_file(lace_source *source) {
 
 static lace_status open_file(const char *path, const lace_open_options *options,
                              lace_source *source) {
-    (void)options;
     unipen_parser parser = {.column_of = {0, 1, NO_COLUMN}};
+    LACE_TRY(lace_csv_marks_begin(options->run.decimal, &parser.lines.marks));
     LACE_NEW(parser.file, 1);
     source->own = parser.file;
     source->get = get;
     source->close = close_file;
     lace_buffer contents = {0};
-    LACE_TRY(lace_file_read_text(path, &contents));
+    LACE_TRY(lace_text_read(path, options->run.encoding, &contents));
     const lace_status status = parse(&parser, &contents, source);
     if (status != LACE_OK) lace_error_prefix("%s", path);
     lace_free(parser.components);
@@ -303,4 +341,5 @@ const lace_format lace_format_unipen = {.name = "unipen",
                                         .kind = LACE_RAW_STROKES,
                                         .suffixes = suffixes,
                                         .recognise = recognise,
-                                        .open = open_file};
+                                        .open = open_file,
+                                        .takes = LACE_TAKES_ENCODING | LACE_TAKES_DECIMAL};
