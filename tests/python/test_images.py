@@ -149,6 +149,11 @@ def test_a_model_without_white_reads_8_bits_of_16(tmp_path):
     model = fitted(write_png(tmp_path / "a.png", np.ones((1, 1, 1), np.uint8)), reader(2))
     deep = write_png(tmp_path / "b.png", np.array([[[13200], [65535]]], np.uint16))
     np.testing.assert_allclose(sites(deep, model)[1], [[0.2], [1]])
+    counts = write_png(tmp_path / "c.png", np.array([[[51]]], np.uint16))
+    with pytest.raises(lacenet.DataError, match=r"lower 8 of their 16 bits.*input\.white"):
+        sites(counts, model)
+    told = lacenet.Data(counts, model, set={"input.white": 255}).batch()
+    np.testing.assert_allclose(told.features, [[0.2]])
 
 
 @pytest.mark.parametrize(

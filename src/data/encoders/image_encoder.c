@@ -255,7 +255,7 @@ static lace_status sample_sites(const lace_encoder *encoder, lace_level_grid *gr
         LACE_TRY(reserve_sites(encoder, plane, scratch, sites));
         sample_plane(encoder, grid, view, time, sites);
     }
-    return LACE_OK;
+    return lace_level_grid_check(grid);
 }
 
 static void levels_to_features(const lace_encoder *encoder, lace_random *augment, int64_t rows,

@@ -9,19 +9,27 @@ static int64_t cell_values(const lace_level_grid *grid) {
     return (int64_t)grid->rows * grid->columns * grid->channels;
 }
 
+static lace_status fail_without_white(const char *fault) {
+    return LACE_FAIL(LACE_ERROR_DATA,
+                     "its levels %s, and the model learnt from none such; give the level of white, "
+                     "as in --set input.white=255",
+                     fault);
+}
+
 /* Brings a pixel of more than 8 bits to their range. Its opacity has the range of its type. */
-static void read_deep(const lace_level_grid *grid, const lace_image *frame, int64_t at,
-                      float *pixel) {
+static void read_deep(lace_level_grid *grid, const lace_image *frame, int64_t at, float *pixel) {
     for (int c = 0; c < frame->channels; c++) {
         const bool opacity = frame->channels % 2 == 0 && c == frame->channels - 1;
         const double white = opacity || grid->white == 0 ? UINT16_MAX : grid->white;
-        const double level = (double)lace_level_at(frame, at + c) * LACE_WHITE / white;
+        const float stored = lace_level_at(frame, at + c);
+        if (!opacity) grid->brightest = LACE_MAX(grid->brightest, stored);
+        const double level = (double)stored * LACE_WHITE / white;
         pixel[c] = (float)(grid->white == 0 ? round(level) : level);
     }
 }
 
 /* Adds a pixel in the grid's channels. What is transparent is background. */
-static inline void add_pixel(const lace_level_grid *grid, const lace_image *frame, int64_t at,
+static inline void add_pixel(lace_level_grid *grid, const lace_image *frame, int64_t at,
                              float weight, float *levels) {
     static const float luma[LACE_RGB] = {0.299F, 0.587F, 0.114F}; /* ITU-R BT.601 */
     const int stored = frame->channels;
@@ -41,12 +49,10 @@ static inline void add_pixel(const lace_level_grid *grid, const lace_image *fram
 }
 
 /* Averages blocks of pixels, so that shrinking an image by much does not skip any. */
-static lace_status add_frame(const lace_level_grid *grid, const lace_image *frame, float share,
+static lace_status add_frame(lace_level_grid *grid, const lace_image *frame, float share,
                              float *sums) {
     if (frame->type == LACE_LEVEL_FLOAT32 && grid->white == 0)
-        return LACE_FAIL(LACE_ERROR_DATA,
-                         "its levels have no fixed range, and the model learnt from none such; "
-                         "give the level of white, as in --set input.white=255");
+        return fail_without_white("have no fixed range");
     const int32_t block = grid->block;
     int64_t at = 0;
     for (int32_t row = 0; row < frame->height; row++) {
@@ -100,6 +106,11 @@ lace_status lace_level_grid_seek(lace_level_grid *grid, int32_t step) {
         grid->levels[i] = grid->later[i] - grid->earlier[i];
     grid->step = step;
     return LACE_OK;
+}
+
+lace_status lace_level_grid_check(const lace_level_grid *grid) {
+    if (grid->white > 0 || grid->brightest == 0 || grid->brightest > UINT8_MAX) return LACE_OK;
+    return fail_without_white("use only the lower 8 of their 16 bits");
 }
 
 void lace_level_grid_end(lace_level_grid *grid) { lace_pool_free(&grid->frame_memory); }

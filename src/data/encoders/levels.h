@@ -22,6 +22,7 @@ typedef struct lace_level_grid {
 
     int32_t step;           /* the one in `levels`, or -1 */
     float *earlier, *later; /* the moments on either side of it */
+    float brightest;        /* of the levels of over 8 bits so far */
     lace_pool frame_memory;
 } lace_level_grid;
 
@@ -29,6 +30,8 @@ typedef struct lace_level_grid {
 lace_status lace_level_grid_begin(lace_level_grid *grid, lace_pool *scratch);
 /* Fills `levels` for a step of a clip. In rising order, each frame is read once. */
 lace_status lace_level_grid_seek(lace_level_grid *grid, int32_t step);
+/* Once all is read: fails if rounding to 8 bits has left next to nothing. */
+lace_status lace_level_grid_check(const lace_level_grid *grid);
 void lace_level_grid_end(lace_level_grid *grid);
 
 #endif
