@@ -1,7 +1,7 @@
 #include "base/parallel.h"
 
 #include "base/memory.h"
-#include "base/processors.h"
+#include "base/threads.h"
 
 #include <omp.h>
 #include <pthread.h>
@@ -49,8 +49,9 @@ static void run_shares(team_work *work, int worker) {
 void lace_parallel_for(int threads, int64_t count, int64_t grain, lace_range_task *task,
                        void *context) {
     const int64_t pieces = lace_divide_up(count, grain);
-    if (threads <= 1 || pieces <= 1 || pieces > INT32_MAX || omp_in_parallel() ||
-        lace_threads_lost()) {
+    const bool shared = threads > 1 && pieces > 1 && pieces <= INT32_MAX && !omp_in_parallel();
+    threads = shared ? lace_threads_for_team(threads) : 1;
+    if (threads == 1) {
         for (int64_t begin = 0; begin < count; begin += grain)
             task(context, begin, LACE_MIN(begin + grain, count), 0);
         return;

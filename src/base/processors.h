@@ -2,14 +2,15 @@
 #ifndef LACE_BASE_PROCESSORS_H
 #define LACE_BASE_PROCESSORS_H
 
-#include <stdbool.h>
-
-/* How many threads the process may use, given its affinity and its container's quota. */
+/* How many threads the process may use, given its affinity and its control groups' quota. */
 int lace_default_threads(void);
-/* The whole processors that the control groups under `mount` allow, or INT_MAX. `memberships` is a
- * file like /proc/self/cgroup. */
-int lace_processor_quota(const char *memberships, const char *mount);
-/* Whether this is a fork of a process with threads. OpenMP would wait for them here for ever. */
-bool lace_threads_lost(void);
+
+enum { LACE_MOST_PROCESSORS = 4096 };
+
+/* Sets [LACE_MOST_PROCESSORS] values to 1 where this process may run, and 0 elsewhere. */
+void lace_processors_mark(double *allowed);
+/* This process's threads, if it is one of a job's `processes` on this machine and `users` is the
+ * sum of their marks. Each processor is split among its users, and the quota among them all. */
+int lace_processor_share(const double *users, int processes);
 
 #endif
