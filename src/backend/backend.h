@@ -48,14 +48,19 @@ struct lace_backend {
     lace_status (*borrow_stream)(lace_device *device, void *stream);
     /* Not on the host: the stream that work is queued on. */
     void *(*stream)(const lace_device *device);
+    /* Not on the host. No slot changes the thread's current GPU, so others' CUDA code is called
+     * between these two: the first makes the GPU current, and the second puts the caller's back. */
+    lace_status (*enter)(const lace_device *device, void **callers);
+    void (*leave)(const lace_device *device, void *callers);
 
     /* Geometry. The caller fills in a new site set's field and samples. */
 
     /* Turns [rows, 1 + dims] points into coordinates, floor(point / voxel), the sample index
-     * copied. The caller has checked that they fit. */
+     * copied. A point that has no site gives a row that sites_from_coords refuses. */
     lace_status (*voxelize)(lace_device *device, const double *points, int64_t rows, int32_t dims,
                             double voxel, int32_t *coords);
-    /* Finds the distinct rows of [rows, 1 + dims] coordinates, which lie in the field. */
+    /* Finds the distinct rows of [rows, 1 + dims] coordinates. Fails, and names the row, if one
+     * lies outside the samples or the field. */
     lace_status (*sites_from_coords)(lace_device *device, const int32_t *coords, int64_t rows,
                                      lace_sites *sites, lace_merge *merge);
     /* Finds the coarse sites, within their field, whose windows hold at least `min_active` fine
@@ -139,9 +144,13 @@ const lace_backend *lace_reference_backend(void);
 const lace_backend *lace_cpu_backend(void);
 /* Only in builds with LACE_WITH_CUDA. Its `open` fails where there is no usable GPU. */
 const lace_backend *lace_cuda_backend(void);
+/* Likewise. Whether NVIDIA's driver shows this process a GPU, usable or not. */
+bool lace_cuda_sees_gpu(void);
 
 /* Opens the device that `compute` asks for. Its precision must not be DEFAULT. */
 lace_status lace_device_open(const lace_compute *compute, lace_device *device);
+/* If `compute` leaves the device open, and a GPU is there that cannot be used, says why. */
+void lace_device_explain_auto(const lace_compute *compute, const lace_warnings *warnings);
 /* Opens another queue on the same hardware. */
 lace_status lace_device_open_beside(const lace_device *other, lace_device *device);
 /* A zeroed or closed device is ignored. */

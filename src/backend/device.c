@@ -1,8 +1,10 @@
 /* Choosing, opening and closing devices. */
 #include "backend/backend.h"
 
-#include "base/parallel.h"
+#include "base/path.h"
 #include "base/processors.h"
+
+#include <stdlib.h>
 
 enum { MOST_THREADS = 1024 };
 
@@ -47,6 +49,24 @@ lace_status lace_device_open(const lace_compute *compute, lace_device *device) {
         return open_on(lace_cpu_backend(), compute->precision, threads, 0, device);
     }
     return LACE_FAIL(LACE_ERROR_ARGUMENT, "unknown device %d", compute->device);
+}
+
+static bool gpu_is_there(void) {
+#ifdef LACE_WITH_CUDA
+    return lace_cuda_sees_gpu();
+#else
+    const char *shown = getenv("CUDA_VISIBLE_DEVICES");
+    const bool hidden = shown && (shown[0] == '\0' || shown[0] == '-');
+    return !hidden && lace_path_exists("/dev/nvidiactl");
+#endif
+}
+
+void lace_device_explain_auto(const lace_compute *compute, const lace_warnings *warnings) {
+    lace_device device = {0};
+    if (compute->device != LACE_DEVICE_AUTO || !gpu_is_there()) return;
+    if (open_cuda(compute, 1, &device) != LACE_OK)
+        lace_warn(warnings, "computing on the CPU: %s", lace_last_error());
+    lace_device_close(&device);
 }
 
 lace_status lace_device_open_beside(const lace_device *other, lace_device *device) {

@@ -1,6 +1,9 @@
 #include "backend/sites.h"
 
+#include "backend/tap_box.h"
 #include "base/memory.h"
+
+_Static_assert((int)LACE_MAX_DIMS == LACE_BOX_AXES, "a tap box has an axis for each dimension");
 
 int64_t lace_field_volume(const lace_field *field) {
     int64_t volume = 1;
@@ -22,10 +25,16 @@ static int32_t kernel_volume(const lace_window *window) {
     return volume;
 }
 
-/* Counts the taps, and writes their positions unless `positions` is NULL. */
-static int32_t list_taps(const lace_window *window, int32_t *positions) {
+int32_t lace_window_taps(const lace_window *window) {
+    if (!window->simplex) return kernel_volume(window);
+    lace_tap_box box = {.sum_limit = window->kernel[0]};
+    for (int axis = 0; axis < LACE_MAX_DIMS; axis++)
+        box.axes[axis].end = axis < window->dims ? window->kernel[axis] : 1;
+    return lace_tap_box_count(&box);
+}
+
+void lace_window_positions(const lace_window *window, int32_t *positions) {
     const int32_t volume = kernel_volume(window);
-    int32_t taps = 0;
     for (int32_t index = 0; index < volume; index++) {
         int32_t position[LACE_MAX_DIMS] = {0}, sum = 0;
         for (int32_t axis = window->dims - 1, rest = index; axis >= 0; axis--) {
@@ -34,18 +43,8 @@ static int32_t list_taps(const lace_window *window, int32_t *positions) {
             sum += position[axis];
         }
         if (window->simplex && sum >= window->kernel[0]) continue;
-        for (int axis = 0; positions && axis < LACE_MAX_DIMS; axis++) *positions++ = position[axis];
-        taps++;
+        for (int axis = 0; axis < LACE_MAX_DIMS; axis++) *positions++ = position[axis];
     }
-    return taps;
-}
-
-int32_t lace_window_taps(const lace_window *window) {
-    return window->simplex ? list_taps(window, NULL) : kernel_volume(window);
-}
-
-void lace_window_positions(const lace_window *window, int32_t *positions) {
-    list_taps(window, positions);
 }
 
 bool lace_window_is_symmetric(const lace_window *window) {
@@ -55,4 +54,20 @@ bool lace_window_is_symmetric(const lace_window *window) {
             2 * (int64_t)window->padding[axis])
             return false;
     return true;
+}
+
+bool lace_map_suits_lists(const lace_map *map) {
+    enum { FEW_TAPS = 32, TAPS_WORTH_A_PAIR = 16 };
+    const lace_window *window = &map->window;
+    if ((map->uses & (LACE_USE_CONV | LACE_USE_TRANSPOSE)) || map->taps <= FEW_TAPS ||
+        window->submanifold || (map->fine->full && map->coarse->full))
+        return false;
+    double readers = map->taps; /* of the average fine site */
+    for (int axis = 0; axis < window->dims; axis++)
+        readers /= window->region_start[axis]
+                       ? (double)map->fine->field.size[axis] / map->coarse->field.size[axis]
+                       : window->stride[axis];
+    const double windows = (double)map->coarse->count + 1;
+    const double pairs = (double)map->fine->count * LACE_MAX(readers, 1.0);
+    return windows * map->taps > TAPS_WORTH_A_PAIR * (pairs + windows);
 }

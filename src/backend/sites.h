@@ -85,4 +85,8 @@ void lace_window_positions(const lace_window *window, int32_t *positions);
 /* Whether it is submanifold and tap t has the opposite offset to tap `taps - 1 - t`. */
 bool lace_window_is_symmetric(const lace_window *window);
 
+/* Whether only pools use a map, and so few of its taps read a site that it is cheaper to list each
+ * window's sites than to look at every tap. */
+bool lace_map_suits_lists(const lace_map *map);
+
 #endif

@@ -1,6 +1,7 @@
 /* Memory, site sets and maps. All must agree with the reference exactly. */
 #include "cases.h"
 
+#include <stdio.h>
 #include <string.h>
 
 void case_memory(trial *t) {
@@ -68,6 +69,35 @@ void case_sites(trial *t) {
     record_ints(t, "members", merge.members, from.rows);
 }
 
+/* One value among many points is outside the samples or the field, or is no place at all. */
+void case_stray_sites(trial *t) {
+    enum { SAMPLES = 3, SIZE = 50 };
+    static const double strays[] = {NAN, INFINITY, -0x1.1p31, 0x1p31, -1, SIZE};
+    const int32_t dims = draw_int(t, 1, LACE_MAX_DIMS), rows = 1 + draw_rows(t, 30000);
+    const int32_t row = draw_int(t, 0, rows - 1), column = draw_int(t, 0, dims);
+    const bool bounded = one_in(t, 2);
+    const int64_t count = (int64_t)rows * (1 + dims);
+    double *points = host_array(t, count, sizeof *points);
+    for (int64_t i = 0; i < count; i++)
+        points[i] = draw_int(t, 0, (i % (1 + dims) ? SIZE : SAMPLES) - 1);
+    double *stray = &points[(int64_t)row * (1 + dims) + column];
+    *stray = strays[draw_int(t, 0, LACE_COUNT_OF(strays) - (bounded || column == 0 ? 1 : 3))];
+    if (column == 0 && one_in(t, 2)) *stray = one_in(t, 2) ? SAMPLES : 0.5;
+    describe(t, " dims=%d rows=%d stray=%g at %d,%d", dims, rows, *stray, row, column);
+    const double *on_device = input_bytes(t, points, (size_t)count * sizeof *points);
+    int32_t *coords = output_bytes(t, (size_t)count * sizeof *coords);
+    CALL(t, voxelize, on_device, rows, dims, 1.0, coords);
+    lace_sites sites = {{dims, bounded, {SIZE, SIZE, SIZE, SIZE}}, SAMPLES};
+    lace_merge merge;
+    char place[32];
+    snprintf(place, sizeof place, "row %d ", row);
+    if (t->device->backend->sites_from_coords(t->device, coords, rows, &sites, &merge) !=
+        LACE_ERROR_DATA)
+        fault(t, "it was not refused");
+    else if (!strstr(lace_last_error(), place))
+        fault(t, "the message is: %s", lace_last_error());
+}
+
 /* Down two windows and back up one, with nothing settled until the end. */
 void case_chain(trial *t) {
     enum { LEVELS = 3 };
@@ -95,18 +125,6 @@ void case_chain(trial *t) {
     settle_sites(t);
     for (int level = 0; level < LEVELS; level++) record_sites(t, "level", &levels[level]);
     record_sites(t, "back", &back);
-}
-
-static void record_map(trial *t, const lace_map *map) {
-    const int64_t count = map->coarse->count * map->taps;
-    int32_t *table = host_array(t, count, sizeof *table);
-    for (int64_t i = 0; i < count; i++) table[i] = INT32_MIN;
-    CALL(t, map_table, map, table);
-    record_host_ints(t, "table", table, count);
-    int64_t pairs = -1;
-    CALL(t, map_pairs, map, &pairs);
-    const int32_t narrowed = (int32_t)pairs;
-    record_host_ints(t, "pairs", &narrowed, 1);
 }
 
 void case_map(trial *t) {

@@ -37,14 +37,17 @@ static void run_pool(trial *t, lace_pooling pooling, bool training) {
                   with_background(0.5, pooling.sites->count, channels, pooling.y.rows));
 }
 
-void case_window_pool(trial *t) {
+static void pool_windows(trial *t, bool wide) {
     const bool training = t->differencing || !one_in(t, 5);
-    const int32_t channels = draw_channels(t, 300);
-    const scene_request request = {LACE_USE_POOL | (training ? LACE_USE_BACKWARD : 0),
-                                   (is_large(t) ? 1500000 : 60000) / (channels + 20)};
+    const int32_t channels = draw_channels(t, wide ? 24 : 300);
+    const scene_request request = {
+        LACE_USE_POOL | (training ? LACE_USE_BACKWARD : 0),
+        (is_large(t) ? 1500000 : 60000) / (channels + 20) * (wide ? 4 : 1), .wide = wide};
     scene drawn;
     draw_scene(t, &request, channels, &drawn);
     const lace_map *map = &drawn.map;
+    describe(t, lace_map_suits_lists(map) ? " listed" : " by taps");
+    if (wide) record_map(t, map);
     run_pool(t,
              (lace_pooling){map,
                             map->fine,
@@ -53,6 +56,10 @@ void case_window_pool(trial *t) {
                             {NULL, map->coarse->count + map->window.ground, channels}},
              training);
 }
+
+void case_window_pool(trial *t) { pool_windows(t, false); }
+
+void case_wide_pool(trial *t) { pool_windows(t, true); }
 
 void case_global_pool(trial *t) {
     const int32_t channels = draw_channels(t, 300);

@@ -92,6 +92,18 @@ void record_sites(trial *t, const char *name, const lace_sites *sites) {
     record_ints(t, name, coords, values);
 }
 
+void record_map(trial *t, const lace_map *map) {
+    const int64_t count = map->coarse->count * map->taps;
+    int32_t *table = host_array(t, count, sizeof *table);
+    for (int64_t i = 0; i < count; i++) table[i] = INT32_MIN;
+    CALL(t, map_table, map, table);
+    record_host_ints(t, "table", table, count);
+    int64_t pairs = -1;
+    CALL(t, map_pairs, map, &pairs);
+    const int32_t narrowed = (int32_t)pairs;
+    record_host_ints(t, "pairs", &narrowed, 1);
+}
+
 void draw_sites(trial *t, field_kind kind, int32_t most_rows, lace_sites *sites) {
     const int32_t dims = draw_int(t, 1, LACE_MAX_DIMS);
     const cloud from = draw_cloud(t, kind, dims, draw_rows(t, most_rows));
@@ -116,7 +128,7 @@ static void draw_both_sides(trial *t, const scene_request *request, const cloud 
                             const lace_field *field, scene *drawn) {
     const lace_window *window = &drawn->map.window;
     const bool small = fine->kind == FIELD_SMALL;
-    const bool dense = small && one_in(t, 6);
+    const bool dense = small && !request->wide && one_in(t, 6);
     cloud coarse = *fine;
     coarse.field = *field;
     coarse.rows = fine->rows / 2;
@@ -161,11 +173,13 @@ void draw_scene(trial *t, const scene_request *request, int32_t widest, scene *d
     *map = (lace_map){.window = draw_window(t, dims, request), .widest = widest};
     map->window.ground = may_be_ground(kind, &map->window) && !request->crowded &&
                          !(request->uses & LACE_USE_TRANSPOSE) && one_in(t, 2);
-    cloud fine = draw_cloud(t, kind, dims, rows_for(t, &map->window, request));
+    const int32_t thinning = request->wide ? 30 : 1;
+    cloud fine = draw_cloud(t, kind, dims, thinning * rows_for(t, &map->window, request));
+    fine.rows /= thinning;
     make_room(&fine.field, &map->window);
     const bool fractional = kind == FIELD_SMALL &&
                             !(request->uses & (LACE_USE_CONV | LACE_USE_TRANSPOSE)) && one_in(t, 4);
-    const lace_field coarse = fractional ? draw_regions(t, &fine.field, &map->window)
+    const lace_field coarse = fractional ? draw_regions(t, &fine.field, request->wide, &map->window)
                                          : coarse_field(&fine.field, &map->window);
     describe(t, " samples=%d", fine.samples);
     describe_window(t, &map->window);

@@ -19,6 +19,7 @@ typedef struct scene_request {
     int64_t most_taps; /* roughly, over all coarse sites */
     bool usual;        /* a window that networks often use, and as many sites as allowed */
     bool crowded;      /* usual too, but in three or four dimensions and never ground */
+    bool wide; /* a window of many taps, over sites so scattered that few of them read one */
 } scene_request;
 
 /* It must not move, since the map points into it. */
@@ -31,7 +32,7 @@ typedef struct scene {
 
 lace_window draw_window(trial *t, int32_t dims, const scene_request *request);
 /* Makes the window fractional, and gives the coarse field. */
-lace_field draw_regions(trial *t, const lace_field *fine, lace_window *window);
+lace_field draw_regions(trial *t, const lace_field *fine, bool wide, lace_window *window);
 /* Grows a field until the window fits in it. */
 void make_room(lace_field *field, const lace_window *window);
 lace_field coarse_field(const lace_field *fine, const lace_window *window);
@@ -47,6 +48,7 @@ void make_sites(trial *t, const cloud *from, lace_sites *sites, lace_merge *merg
 void draw_sites(trial *t, field_kind kind, int32_t most_rows, lace_sites *sites);
 void settle_sites(trial *t);
 void record_sites(trial *t, const char *name, const lace_sites *sites);
+void record_map(trial *t, const lace_map *map);
 void draw_scene(trial *t, const scene_request *request, int32_t widest, scene *drawn);
 
 #endif

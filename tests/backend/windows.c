@@ -43,10 +43,26 @@ static void draw_odd_window(trial *t, bool may_be_submanifold, lace_window *wind
     }
 }
 
+static const int32_t wide_kernels[1 + LACE_MAX_DIMS] = {0, 90, 12, 6, 4};
+
+static void draw_wide_window(trial *t, lace_window *window) {
+    const bool dilated = one_in(t, 4), padded = one_in(t, 3), overlapping = one_in(t, 2);
+    window->simplex = one_in(t, 4);
+    for (int32_t axis = 0; axis < window->dims; axis++) {
+        const int32_t kernel = wide_kernels[window->dims] + draw_int(t, -1, 2);
+        window->kernel[axis] = kernel;
+        window->stride[axis] = overlapping ? draw_int(t, kernel / 2, kernel + 1) : kernel;
+        window->dilation[axis] = dilated ? draw_int(t, 1, 2) : 1;
+        window->padding[axis] = padded ? draw_int(t, 0, kernel) : 0;
+    }
+}
+
 lace_window draw_window(trial *t, int32_t dims, const scene_request *request) {
     const bool may_be_submanifold = !(request->uses & (LACE_USE_POOL | LACE_USE_TRANSPOSE));
     lace_window window = {.dims = dims, .min_active = 1};
-    if (request->usual || one_in(t, 3))
+    if (request->wide)
+        draw_wide_window(t, &window);
+    else if (request->usual || one_in(t, 3))
         draw_usual_window(t, may_be_submanifold, &window);
     else
         draw_odd_window(t, may_be_submanifold, &window);
@@ -69,11 +85,12 @@ static int32_t draw_axis_regions(trial *t, int32_t size, int32_t width, bool ove
     return count;
 }
 
-lace_field draw_regions(trial *t, const lace_field *fine, lace_window *window) {
+lace_field draw_regions(trial *t, const lace_field *fine, bool wide, lace_window *window) {
     const bool overlap = one_in(t, 2);
-    const int32_t width = draw_int(t, 2, 3);
+    const int32_t width = wide ? wide_kernels[fine->dims] : draw_int(t, 2, 3);
     lace_field coarse = *fine;
     *window = (lace_window){.dims = fine->dims, .ground = window->ground, .min_active = 1};
+    window->simplex = wide && overlap && one_in(t, 3);
     for (int32_t axis = 0; axis < fine->dims; axis++) {
         int32_t *start = host_array(t, 2 * (int64_t)fine->size[axis], sizeof *start);
         int32_t *end = host_array(t, 2 * (int64_t)fine->size[axis], sizeof *end);

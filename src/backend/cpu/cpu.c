@@ -1,5 +1,8 @@
 /* Chooses an instruction set, and assembles its table. */
 #include "backend/cpu/conv/conv.h"
+#include "backend/cpu/conv/conv_filter.h"
+#include "backend/cpu/maps/map_build.h"
+#include "backend/cpu/maps/reach.h"
 #include "backend/cpu/maps/sites.h"
 
 #include <pthread.h>

@@ -4,7 +4,7 @@
 #ifndef LACE_BACKEND_CPU_LOOKAHEAD_H
 #define LACE_BACKEND_CPU_LOOKAHEAD_H
 
-#include "backend/cpu/cpu.h"
+#include "backend/cpu/table.h"
 
 enum { LACE_MOST_STRETCHES = 3 };
 

@@ -2,7 +2,7 @@
 #ifndef LACE_BACKEND_CPU_PASS_H
 #define LACE_BACKEND_CPU_PASS_H
 
-#include "backend/cpu/cpu.h"
+#include "backend/cpu/table.h"
 
 enum { LACE_STRIP_FLOATS = 4096, LACE_LINE_FLOATS = LACE_CACHE_LINE / sizeof(float) };
 

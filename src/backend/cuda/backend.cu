@@ -18,6 +18,8 @@ lace_backend make_table() {
     table.follow = follow;
     table.borrow_stream = borrow_stream;
     table.stream = [](const lace_device *device) -> void * { return queue_of(device).stream; };
+    table.enter = enter;
+    table.leave = leave;
     table.voxelize = voxelize;
     table.sites_from_coords = sites_from_coords;
     table.sites_gather = sites_gather;

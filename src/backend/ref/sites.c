@@ -1,5 +1,6 @@
 /* Site sets. One is stored as its sorted [count, 1 + dims] coordinates, and made by listing every
  * mention of a site, sorting the list and keeping those mentioned often enough. */
+#include "backend/coords.h"
 #include "backend/ref/lattice.h"
 
 #include <stdlib.h>
@@ -133,7 +134,7 @@ lace_status lace_ref_sites_from_coords(lace_device *device, const int32_t *coord
                                        lace_sites *sites, lace_merge *merge) {
     const int32_t dims = sites->field.dims;
     mention_list list = {0};
-    lace_status status = LACE_OK;
+    lace_status status = lace_coords_check(sites, coords, rows);
     for (int64_t row = 0; row < rows && status == LACE_OK; row++)
         status = mention_site(&list, coords + row * (1 + dims), dims, 1);
     if (status == LACE_OK) status = elect(device, &list, 1, sites);
@@ -268,11 +269,7 @@ lace_status lace_ref_sites_coords(lace_device *device, const lace_sites *sites, 
 lace_status lace_ref_voxelize(lace_device *device, const double *points, int64_t rows, int32_t dims,
                               double voxel, int32_t *coords) {
     (void)device;
-    for (int64_t row = 0; row < rows; row++) {
-        const int64_t first = row * (1 + dims);
-        coords[first] = (int32_t)points[first];
-        for (int64_t i = first + 1; i <= first + dims; i++)
-            coords[i] = (int32_t)floor(points[i] / voxel);
-    }
+    for (int64_t row = 0; row < rows; row++)
+        lace_voxelize_row(points + row * (1 + dims), dims, voxel, coords + row * (1 + dims));
     return LACE_OK;
 }

@@ -5,6 +5,10 @@
  * sum of dy over the rows where it is ABSENT. Either way an absent neighbour costs nothing. */
 #include "backend/cpu/conv/conv.h"
 
+#include "backend/cpu/conv/conv_filter.h"
+#include "backend/cpu/conv/conv_sweep.h"
+#include "backend/cpu/conv/conv_weights.h"
+
 #include <string.h>
 
 /* The flow of the forward pass. */

@@ -1,5 +1,5 @@
 /* Chooses a filter's engine, lays out its packed form and fills it. */
-#include "backend/cpu/conv/conv.h"
+#include "backend/cpu/conv/conv_filter.h"
 
 #include <string.h>
 

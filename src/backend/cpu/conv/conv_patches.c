@@ -1,5 +1,5 @@
 /* Convolution between full sets: pads the input so that no tap needs a check. */
-#include "backend/cpu/conv/conv.h"
+#include "backend/cpu/conv/conv_patches.h"
 
 #include <string.h>
 

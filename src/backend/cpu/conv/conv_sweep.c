@@ -1,7 +1,9 @@
 /* Convolves a block of rows at a time. The block's sums stay in cache while its pairs are run tap
  * by tap, so nothing is multiplied for an absent neighbour and the output is written once.
  * Each sum takes its terms in the same order however the work is cut. */
-#include "backend/cpu/conv/conv.h"
+#include "backend/cpu/conv/conv_sweep.h"
+
+#include "backend/cpu/conv/conv_patches.h"
 
 enum {
     BLOCK_FLOATS = 32768,      /* sums that leave most of a small L2 cache for x and the weights */

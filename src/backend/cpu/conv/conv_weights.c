@@ -4,7 +4,9 @@
  * of the gradient, and the copies are added in order. Threads also share out taps and columns,
  * which changes no sum.
  */
-#include "backend/cpu/conv/conv.h"
+#include "backend/cpu/conv/conv_weights.h"
+
+#include "backend/cpu/conv/conv_patches.h"
 
 #include <string.h>
 

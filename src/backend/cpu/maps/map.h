@@ -6,7 +6,7 @@
 #ifndef LACE_BACKEND_CPU_MAPS_MAP_H
 #define LACE_BACKEND_CPU_MAPS_MAP_H
 
-#include "backend/cpu/cpu.h"
+#include "backend/cpu/table.h"
 
 /* Row to[i] reads row from[i]. No row is in `to` twice. */
 typedef struct lace_pairs {
@@ -17,6 +17,17 @@ typedef struct lace_pairs {
 static inline lace_pairs lace_pairs_reversed(lace_pairs pairs) {
     return (lace_pairs){pairs.from, pairs.to, pairs.count};
 }
+
+/* What a map has in the place of its taps' lists, where lace_map_suits_lists. */
+typedef struct lace_window_lists {
+    int64_t *first; /* [coarse rows + 1], places in `rows`; NULL in other maps */
+    int32_t *rows;  /* each window's fine rows, in the order of its taps */
+    /* Under a ground window, how many taps of each are ABSENT. The background's row is listed where
+     * the first of them comes; if there is none, the window's last place is unused. */
+    int32_t *absent;
+    int64_t *first_reader; /* [fine rows + 1], places in `readers` */
+    int32_t *readers;      /* the coarse rows that read each fine row, rising, or -1 */
+} lace_window_lists;
 
 enum { LACE_MAP_MARKS = 64 };
 
@@ -29,6 +40,7 @@ typedef struct lace_cpu_map {
     /* How many pairs come before each even cut of the coarse rows; NULL where work is even. */
     int64_t *pairs_before; /* [LACE_MAP_MARKS + 1] */
     bool tangled; /* regions share a start, so the fine side repeats rows and does not rise */
+    lace_window_lists windows;
 } lace_cpu_map;
 
 static inline bool lace_map_has_outside(const lace_map *map) {
@@ -58,14 +70,9 @@ lace_pairs lace_walk_outside(const lace_walk *walk, int32_t tap, int64_t begin, 
 /* Writes what each tap of those coarse rows reads, as [end - begin, taps]. */
 void lace_walk_table(const lace_walk *walk, int64_t begin, int64_t end, int32_t *table);
 
+/* Counts the pairs between two full sets. */
+int64_t lace_map_count_full_pairs(const lace_map *map);
 /* The fraction of the rows that holds a given fraction of the pairs, roughly. */
 double lace_map_rows_holding(const lace_map *map, double pairs);
-
-/* Fills in the lists of a map whose `own` has its positions. */
-lace_status lace_map_list_pairs(lace_device *device, const lace_map *map);
-
-lace_status lace_cpu_map_build(lace_device *device, lace_map *map);
-lace_status lace_cpu_map_table(lace_device *device, const lace_map *map, int32_t *host);
-lace_status lace_cpu_map_pairs(lace_device *device, const lace_map *map, int64_t *pairs);
 
 #endif

@@ -4,9 +4,10 @@
  * a tap is a constant step in that key. One merge of the coarse sites' keys with the fine ones
  * then finds a run of taps, neighbours along the last axis. If the box has too many sites to
  * number, each pair is searched for by its coordinates instead. */
+#include "backend/cpu/maps/map_lists.h"
+
 #include "backend/cpu/maps/arrays.h"
 #include "backend/cpu/maps/axis.h"
-#include "backend/cpu/maps/map.h"
 #include "backend/cpu/maps/sites.h"
 
 #include <string.h>
@@ -199,22 +200,6 @@ static void find_in_regions(const listing *job, int32_t tap, int32_t length, int
     }
 }
 
-/* The fine row with these columns, or -1. */
-static int64_t search_fine(const lace_site_list *fine, const int64_t *wanted) {
-    for (int64_t low = 0, high = fine->count; low < high;) {
-        const int64_t middle = (low + high) / 2;
-        const int32_t *site = fine->coords + middle * fine->columns;
-        int32_t column = 0;
-        while (column < fine->columns && site[column] == wanted[column]) column++;
-        if (column == fine->columns) return middle;
-        if (site[column] < wanted[column])
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return -1;
-}
-
 static void find_by_search(const listing *job, int32_t tap, int32_t length, int64_t begin,
                            int64_t end) {
     (void)length; /* 1 without keys */
@@ -228,7 +213,7 @@ static void find_by_search(const listing *job, int32_t tap, int32_t length, int6
             wanted[1 + axis] = lace_axis_read(&job->map->window, axis, site[1 + axis],
                                               position_of(job, tap)[axis]);
         found.to[count] = (int32_t)row;
-        found.from[count] = (int32_t)search_fine(&job->fine, wanted);
+        found.from[count] = (int32_t)lace_site_list_find(&job->fine, wanted);
         count += found.from[count] >= 0;
     }
     *found.count = count;

@@ -2,7 +2,7 @@
 #ifndef LACE_BACKEND_CPU_MAPS_RADIX_H
 #define LACE_BACKEND_CPU_MAPS_RADIX_H
 
-#include "backend/cpu/cpu.h"
+#include "backend/cpu/table.h"
 
 static inline int lace_bits_for(uint64_t largest) {
     return largest ? 64 - __builtin_clzll(largest) : 0;

@@ -1,8 +1,9 @@
 /* The sites that a window reaches from another set: each site names those it is joined to, and
  * the names are sorted and counted. */
+#include "backend/cpu/maps/reach.h"
+
 #include "backend/cpu/maps/arrays.h"
 #include "backend/cpu/maps/axis.h"
-#include "backend/cpu/maps/sites.h"
 
 #include <string.h>
 
@@ -75,7 +76,8 @@ static bool joined_in_simplex(const reaching *job, const int32_t *site, const in
 }
 
 /* Counts the names that a site gives, and writes them to `names` unless that is NULL. */
-static inline int64_t name_joined(const reaching *job, const int32_t *site, int32_t *names) {
+__attribute__((always_inline)) static inline int64_t
+name_joined(const reaching *job, const int32_t *site, int32_t *names) {
     const int32_t dims = job->window->dims;
     progression along[LACE_MAX_DIMS];
     int32_t name[LACE_MAX_COLUMNS] = {site[0]};
@@ -101,6 +103,11 @@ static inline int64_t name_joined(const reaching *job, const int32_t *site, int3
         }
     }
     return count;
+}
+
+int64_t lace_name_readers(const lace_window *window, const lace_field *coarse, const int32_t *site,
+                          int32_t *names) {
+    return name_joined(&(reaching){window, coarse}, site, names);
 }
 
 static void name_rows(void *context, int64_t begin, int64_t end, int worker) {

@@ -1,9 +1,9 @@
 /* Groups rows of coordinates by site. Each row becomes a 64-bit item with its index in the low bits
  * and a key above, packed from as many columns as fit. Nearly always that is all of them; if not,
  * the sort is repeated from the last columns to the first, which works because it is stable. */
+#include "backend/cpu/maps/site_groups.h"
 
 #include "backend/cpu/maps/radix.h"
-#include "backend/cpu/maps/sites.h"
 
 #include <string.h>
 

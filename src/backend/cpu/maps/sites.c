@@ -1,6 +1,8 @@
 /* Making site sets from points and coordinates, and reading them back. */
 #include "backend/cpu/maps/sites.h"
 
+#include "backend/coords.h"
+
 #include <string.h>
 
 enum { ROWS_PER_TASK = 4096, CYCLES_PER_ROW = 16 };
@@ -20,14 +22,8 @@ typedef struct voxelizing {
 static void voxelize_rows(void *context, int64_t begin, int64_t end, int worker) {
     (void)worker;
     const voxelizing job = *(const voxelizing *)context;
-    for (int64_t at = begin * job.columns; at < end * job.columns; at += job.columns) {
-        job.coords[at] = (int32_t)job.points[at];
-        for (int64_t i = at + 1; i < at + job.columns; i++) {
-            const double exact = job.points[i] / job.voxel;
-            const int64_t truncated = (int64_t)exact;
-            job.coords[i] = (int32_t)(truncated - (exact < (double)truncated));
-        }
-    }
+    for (int64_t at = begin * job.columns; at < end * job.columns; at += job.columns)
+        lace_voxelize_row(job.points + at, job.columns - 1, job.voxel, job.coords + at);
 }
 
 lace_status lace_cpu_voxelize(lace_device *device, const double *points, int64_t rows, int32_t dims,
@@ -57,6 +53,9 @@ lace_status lace_cpu_sites_from_coords(lace_device *device, const int32_t *coord
                                        lace_sites *sites, lace_merge *merge) {
     merging job;
     LACE_TRY(lace_group_sites(device, coords, rows, 1 + sites->field.dims, &job.groups));
+    const lace_site_list *box = job.groups.sites;
+    if (!lace_sites_admit(sites, box->low) || !lace_sites_admit(sites, box->high))
+        LACE_TRY(lace_coords_check(sites, coords, rows));
     lace_sites_adopt(sites, job.groups.sites);
     LACE_TAKE(&device->memory, job.site_of_row, rows);
     for_rows(device, sites->count, name_sites_of_rows, &job);
@@ -91,6 +90,21 @@ lace_status lace_site_list_take(lace_device *device, const lace_sites *sites,
 
 void lace_site_list_give(lace_device *device, const lace_sites *sites, const lace_site_list *list) {
     if (sites->full) lace_pool_give(&device->memory, list->coords);
+}
+
+int64_t lace_site_list_find(const lace_site_list *list, const int64_t *wanted) {
+    for (int64_t low = 0, high = list->count; low < high;) {
+        const int64_t middle = (low + high) / 2;
+        const int32_t *site = list->coords + middle * list->columns;
+        int32_t column = 0;
+        while (column < list->columns && site[column] == wanted[column]) column++;
+        if (column == list->columns) return middle;
+        if (site[column] < wanted[column])
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return -1;
 }
 
 int64_t lace_sample_of_row(const lace_sites *sites, int64_t row) {

@@ -2,8 +2,8 @@
 #ifndef LACE_BACKEND_CPU_SIMD_SLOTS_H
 #define LACE_BACKEND_CPU_SIMD_SLOTS_H
 
-#include "backend/cpu/cpu.h"
 #include "backend/cpu/simd/vector.h"
+#include "backend/cpu/table.h"
 
 lace_cpu_installer LACE_SIMD(lace_cpu_install);
 

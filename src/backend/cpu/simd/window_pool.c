@@ -8,7 +8,9 @@ enum { TABLE_ENTRIES = 2048, BLOCK_FLOATS = 8192, MOST_PARTS = 256 };
 typedef struct pool_job {
     const lace_pooling *pooling;
     const lace_gradients *gradients;
-    int64_t channels, taps;
+    const lace_window_lists *lists; /* NULL if the map goes by taps */
+    int64_t channels;
+    int64_t taps;       /* with lists, the pairs of the average window */
     int32_t background; /* x's row, or -1 */
     int threads;
     int64_t block_rows;
@@ -23,12 +25,15 @@ typedef struct pool_job {
 
 static lace_status begin_windows(lace_device *device, const lace_pooling *pooling, pool_job *job) {
     const lace_map *map = pooling->map;
+    const lace_cpu_map *own = map->own;
     job->pooling = pooling;
     job->channels = pooling->x.channels;
-    job->taps = map->taps;
+    job->lists = own->windows.first ? &own->windows : NULL;
+    job->taps = job->lists ? own->pair_count / (map->coarse->count + 1) + 1 : map->taps;
     job->background = pooling->x.rows > map->fine->count ? (int32_t)map->fine->count : -1;
     job->threads = lace_cpu_threads(device, pooling->y.rows * job->taps * (job->channels / 8 + 4));
     job->block_rows = LACE_MIN(TABLE_ENTRIES / job->taps, BLOCK_FLOATS / (job->channels + 1)) + 1;
+    if (job->lists) return LACE_OK;
     LACE_TAKE(&device->memory, job->tables, job->threads * job->block_rows * job->taps);
     return lace_walks_take(device, map, false, job->threads, job->block_rows, &job->walks);
 }
@@ -39,6 +44,7 @@ static void end_windows(lace_device *device, const pool_job *job) {
 }
 
 static int32_t *table_of(const pool_job *job, int64_t begin, int64_t end, int worker) {
+    if (job->lists) return NULL;
     int32_t *table = job->tables + worker * job->block_rows * job->taps;
     lace_walk_table(&job->walks[worker], begin, end, table);
     return table;
@@ -57,14 +63,36 @@ LACE_KERNEL int64_t list_window(int32_t *window, int64_t taps, int32_t backgroun
     return 1;
 }
 
-LACE_KERNEL void take_average(const float *x, int64_t channels, const int32_t *rows, int64_t count,
-                              float *y) {
-    const float divisor = (float)LACE_MAX(count, 1);
+/* The rows of x that a window counts, and how many more times it counts the background. */
+typedef struct counted {
+    const int32_t *rows;
+    int64_t count, repeats;
+} counted;
+
+/* `table` is that of the block which starts at row `begin`. */
+LACE_KERNEL counted window_of(const pool_job *job, int32_t *table, int64_t begin, int64_t row) {
+    const lace_window_lists *lists = job->lists;
+    if (!lists) {
+        int32_t *taps = table + (row - begin) * job->taps;
+        return (counted){taps, list_window(taps, job->taps, job->background)};
+    }
+    const int64_t places = lists->first[row + 1] - lists->first[row];
+    const int64_t absent = lists->absent ? lists->absent[row] : 1;
+    return (counted){lists->rows + lists->first[row], places - !absent, LACE_MAX(absent - 1, 0)};
+}
+
+LACE_KERNEL void take_average(const pool_job *job, counted window, float *y) {
+    const float *x = job->pooling->x.data;
+    const int64_t channels = job->channels;
+    const float divisor = (float)LACE_MAX(window.count + window.repeats, 1);
     for (int64_t column = 0; column < channels; column += LACE_LANES) {
         const int64_t left = channels - column;
         lace_vec sum = vec_zero();
-        for (int64_t i = 0; i < count; i++)
-            sum += vec_load_up_to(x + rows[i] * channels + column, left);
+        for (int64_t i = 0; i < window.count; i++)
+            sum += vec_load_up_to(x + window.rows[i] * channels + column, left);
+        if (window.repeats)
+            sum += (float)window.repeats *
+                   vec_load_up_to(x + job->background * channels + column, left);
         vec_store_up_to(y + column, sum / divisor, left);
     }
 }
@@ -72,16 +100,16 @@ LACE_KERNEL void take_average(const float *x, int64_t channels, const int32_t *r
 static void pool_block(void *context, int64_t begin, int64_t end, int worker) {
     const pool_job job = *(const pool_job *)context;
     const lace_pooling pooling = *job.pooling;
-    int32_t *window = table_of(&job, begin, end, worker);
-    for (int64_t row = begin; row < end; row++, window += job.taps) {
-        const int64_t count = list_window(window, job.taps, job.background);
+    int32_t *table = table_of(&job, begin, end, worker);
+    for (int64_t row = begin; row < end; row++) {
+        const counted window = window_of(&job, table, begin, row);
         float *y = (float *)pooling.y.data + row * job.channels;
         if (pooling.reduction != LACE_REDUCE_MAX)
-            take_average(pooling.x.data, job.channels, window, count, y);
+            take_average(&job, window, y);
         else if (!pooling.choice)
-            take_maximum(pooling.x.data, job.channels, window, 0, count, y, NULL);
+            take_maximum(pooling.x.data, job.channels, window.rows, 0, window.count, y, NULL);
         else
-            take_maximum(pooling.x.data, job.channels, window, 0, count, y,
+            take_maximum(pooling.x.data, job.channels, window.rows, 0, window.count, y,
                          pooling.choice + row * job.channels);
     }
 }
@@ -111,12 +139,12 @@ LACE_KERNEL void pass_back(const pool_job *job, int64_t coarse, int32_t fine, fl
 
 /* Sets an average's shares for some rows, and passes the background its own. */
 static void share_block(const pool_job *job, int64_t begin, int64_t end, float *sums, int worker) {
-    int32_t *window = table_of(job, begin, end, worker);
-    for (int64_t row = begin; row < end; row++, window += job->taps) {
-        const int64_t count = list_window(window, job->taps, job->background);
-        int64_t absent = 0;
-        for (int64_t i = 0; i < count; i++) absent += window[i] == job->background;
-        job->shares[row] = 1.0F / (float)LACE_MAX(count, 1);
+    int32_t *table = table_of(job, begin, end, worker);
+    for (int64_t row = begin; row < end; row++) {
+        const counted window = window_of(job, table, begin, row);
+        int64_t absent = window.repeats;
+        for (int64_t i = 0; i < window.count; i++) absent += window.rows[i] == job->background;
+        job->shares[row] = 1.0F / (float)LACE_MAX(window.count + window.repeats, 1);
         if (absent) pass_back(job, row, job->background, (float)absent * job->shares[row], sums);
     }
 }
@@ -160,20 +188,26 @@ static lace_status prepare_backward(lace_device *device, pool_job *job) {
     return LACE_OK;
 }
 
+LACE_KERNEL void pass_to_site(const pool_job *job, int32_t coarse, int32_t fine) {
+    pass_back(job, coarse, fine, job->shares ? job->shares[coarse] : 1.0F,
+              lace_row_of(job->gradients->dx, fine));
+}
+
 static void unpool_block(void *context, int64_t begin, int64_t end, int worker) {
     const pool_job job = *(const pool_job *)context;
     const lace_cpu_map *own = job.pooling->map->own;
-    float *dx = job.gradients->dx.data;
     if (!job.gradients->accumulate)
-        memset(dx + begin * job.channels, 0, (size_t)((end - begin) * job.channels) * sizeof *dx);
-    for (int32_t tap = 0; tap < job.taps; tap++) {
+        memset(lace_row_of(job.gradients->dx, begin), 0,
+               (size_t)((end - begin) * job.channels) * sizeof(float));
+    /* A site's last reader has it at the earliest tap, so both ways add in the same order. */
+    for (int64_t row = begin; job.lists && row < end; row++)
+        for (int64_t i = job.lists->first_reader[row + 1]; i-- > job.lists->first_reader[row];)
+            if (job.lists->readers[i] >= 0) pass_to_site(&job, job.lists->readers[i], (int32_t)row);
+    for (int32_t tap = 0; !job.lists && tap < job.taps; tap++) {
         const lace_pairs pairs = own->tangled
                                      ? lace_pairs_reversed(own->pairs[tap])
                                      : lace_walk_pairs(&job.walks[worker], tap, begin, end);
-        for (int64_t i = 0; i < pairs.count; i++)
-            pass_back(&job, pairs.from[i], pairs.to[i],
-                      job.shares ? job.shares[pairs.from[i]] : 1.0F,
-                      dx + pairs.to[i] * job.channels);
+        for (int64_t i = 0; i < pairs.count; i++) pass_to_site(&job, pairs.from[i], pairs.to[i]);
     }
 }
 
@@ -189,7 +223,8 @@ static lace_status backward(lace_device *device, const lace_pooling *pooling,
     /* A tangled map's lists cannot be cut by fine rows, so they are all one block. */
     const bool tangled = ((const lace_cpu_map *)map->own)->tangled;
     const int64_t block_rows = BLOCK_FLOATS / (job.channels + 1) + 1;
-    LACE_TRY(lace_walks_take(device, map, true, job.threads, block_rows, &job.walks));
+    if (!job.lists)
+        LACE_TRY(lace_walks_take(device, map, true, job.threads, block_rows, &job.walks));
     lace_parallel_for(job.threads, map->fine->count, tangled ? map->fine->count + 1 : block_rows,
                       unpool_block, &job);
     lace_pool_give(&device->memory, job.walks);

@@ -261,6 +261,8 @@ __global__ void __launch_bounds__(BLOCK, Tile::BLOCKS)
                                 tile % across * Tile::COLUMNS);
         block.sum();
         block.store(out.values + int64_t{part} * out.rows * out.columns, out.rows, out.columns);
+    } else {
+        __trap();
     }
 }
 

@@ -12,9 +12,9 @@ struct wgmma_tile : outer_shape<T, ROWS, COLUMNS> {
     static constexpr bool COMPILED = HAS_WGMMA;
     static constexpr int SUMS_PER_CYCLE = WGMMA_SUMS_PER_CYCLE;
     static constexpr int FRAGMENTS = 1;
-    static constexpr int WARP_COLUMNS = COLUMNS;
-    static constexpr int TILE_WARPS = ROWS / MMA_ROWS;
-    static constexpr int SPLITS = OUTER_WARPS / TILE_WARPS;
+    [[maybe_unused]] static constexpr int WARP_COLUMNS = COLUMNS;
+    [[maybe_unused]] static constexpr int TILE_WARPS = ROWS / MMA_ROWS;
+    [[maybe_unused]] static constexpr int SPLITS = OUTER_WARPS / TILE_WARPS;
     using warp_sums = float[FRAGMENTS][COLUMNS / MMA_COLUMNS * MMA_SUMS];
 
     __device__ static int split(int warp) { return warp / TILE_WARPS; }

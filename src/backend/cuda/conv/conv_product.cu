@@ -1,5 +1,7 @@
 /* Choosing a product's tile from its sizes, and launching it. */
-#include "backend/cuda/conv/conv_product_gather.cuh"
+#include "backend/cuda/conv/conv_product.cuh"
+
+#include "backend/cuda/conv/conv_math.cuh"
 
 namespace lace_cuda {
 namespace {

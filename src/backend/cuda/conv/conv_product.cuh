@@ -25,6 +25,11 @@ lace_status run_product(lace_device *device, const product &task);
 
 /* The rest is what run_product tells its kernels. */
 
+constexpr int MULTIPLYING_WARPS = 8;
+constexpr int GATHERING_WARPS = 4;
+constexpr int PRODUCT_THREADS = (MULTIPLYING_WARPS + GATHERING_WARPS) * WARP;
+constexpr int MOST_STAGES = 8;
+
 struct product_plan {
     const tile_work *schedule; /* NULL: the tiles in order, each with all taps as one bundle */
     int32_t bundle_taps;

@@ -8,11 +8,6 @@
 
 namespace lace_cuda {
 
-constexpr int MULTIPLYING_WARPS = 8;
-constexpr int GATHERING_WARPS = 4;
-constexpr int PRODUCT_THREADS = (MULTIPLYING_WARPS + GATHERING_WARPS) * WARP;
-constexpr int MOST_STAGES = 8;
-
 /* One tile of the output. With no bundles, the block's work is over. */
 struct product_job {
     tile_work work;

@@ -200,6 +200,8 @@ __global__ void __launch_bounds__(PRODUCT_THREADS, Tile::BLOCKS)
             multiplier<Tile>(task, plan, ring, warp).run();
         else
             gatherer<Tile::ROWS, Tile::COLUMNS>(task, plan, ring, warp - MULTIPLYING_WARPS).run();
+    } else {
+        __trap();
     }
 }
 

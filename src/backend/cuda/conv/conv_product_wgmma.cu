@@ -15,7 +15,7 @@ struct wgmma_tile {
     static constexpr int BLOCKS = ROWS == SHORT_TILE && COLUMNS <= 64 ? 2 : 1;
     static constexpr int SUMS_PER_CYCLE = WGMMA_SUMS_PER_CYCLE;
     static constexpr int FRAGMENTS = ROWS / MMA_ROWS / MULTIPLYING_WARPS;
-    static constexpr int WARP_COLUMNS = COLUMNS;
+    [[maybe_unused]] static constexpr int WARP_COLUMNS = COLUMNS;
 
     __device__ static int group_row(int warp, int fragment) {
         return (warp / GROUP_WARPS * FRAGMENTS + fragment) * GROUP_ROWS;

@@ -7,12 +7,6 @@
 
 namespace lace_cuda {
 
-#ifdef __CUDA_ARCH_FEAT_SM90_ALL
-constexpr bool HAS_WGMMA = true;
-#else
-constexpr bool HAS_WGMMA = false;
-#endif
-
 /* Names a tile; adding 1 moves it on by a piece. If it is transposed, `panel_bytes` is the distance
  * between its runs of 64 columns. */
 __device__ __forceinline__ uint64_t wgmma_operand(uint32_t address, uint32_t panel_bytes = 16) {

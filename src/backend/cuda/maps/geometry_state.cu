@@ -7,12 +7,14 @@ namespace {
 lace_status allocate_state(lace_device *device, geometry_state *state) {
     constexpr size_t BITMAP_BYTES = (size_t{1} << BITMAP_BITS) / CHAR_BIT;
     constexpr size_t TOTALS_BYTES = SCAN_BLOCKS * sizeof *state->scan_totals;
-    LACE_TRY(make_current(device));
     LACE_TRY_CUDA(cudaMalloc(&state->bitmap, BITMAP_BYTES));
     LACE_TRY_CUDA(cudaMalloc(&state->scan_totals, TOTALS_BYTES));
+    LACE_TRY_CUDA(cudaMalloc(&state->scan_tickets, sizeof *state->scan_tickets));
     LACE_TRY_CUDA(cudaHostAlloc(&state->results, sizeof *state->results, cudaHostAllocMapped));
     LACE_TRY(zero(device, state->bitmap, BITMAP_BYTES));
-    return zero(device, state->scan_totals, TOTALS_BYTES);
+    LACE_TRY(zero(device, state->scan_totals, TOTALS_BYTES));
+    LACE_TRY(zero(device, state->scan_tickets, sizeof *state->scan_tickets));
+    return wait(device); /* a scan takes its tickets without awaiting earlier work */
 }
 
 } // namespace
@@ -20,6 +22,7 @@ lace_status allocate_state(lace_device *device, geometry_state *state) {
 lace_status geometry_state_of(lace_device *device, geometry_state **state) {
     queue &own = queue_of(device);
     if (!own.geometry) {
+        LACE_ON_GPU(device);
         geometry_state *made;
         LACE_NEW(made, 1);
         const lace_status status = allocate_state(device, made);
@@ -37,6 +40,7 @@ void geometry_state_free(geometry_state *state) {
     if (!state) return;
     cudaFree(state->bitmap);
     cudaFree(state->scan_totals);
+    cudaFree(state->scan_tickets);
     cudaFreeHost(state->results);
     lace_free(state);
 }

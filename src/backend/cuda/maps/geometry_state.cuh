@@ -14,6 +14,7 @@ constexpr int MOST_PENDING = 64;
 /* What one block found in its share of the caller's coordinates. */
 struct survey {
     box bounds;
+    int32_t first_sample, last_sample;
     int32_t order; /* the largest comparison of a row with the next: negative if all rise */
 };
 
@@ -29,8 +30,9 @@ struct pending_count {
 };
 
 struct geometry_state {
-    uint32_t *bitmap;      /* all 0 between calls */
-    uint64_t *scan_totals; /* each block's, beside the number of the scan that wrote it */
+    uint32_t *bitmap;       /* all 0 between calls */
+    uint64_t *scan_totals;  /* each block's, beside the number of the scan that wrote it */
+    unsigned *scan_tickets; /* 0 between scans */
     uint32_t scans;
     geometry_results *results;
     pending_count pending[MOST_PENDING];

@@ -21,6 +21,19 @@ struct tap_table {
     __device__ int32_t at(int32_t tap, int64_t row) const { return entries[tap * pitch + row]; }
 };
 
+/* The ABSENT taps of a window: the place in the list before which the first one comes, and how many
+ * there are. */
+struct absence {
+    int32_t place, taps;
+};
+
+/* Each coarse row's fine rows in the order of its taps, where lace_map_suits_lists. */
+struct window_lists {
+    int32_t *first; /* [coarse rows + 1], places in `rows`; NULL if the map has no lists */
+    int32_t *rows;
+    absence *absences; /* [coarse rows] under a ground window, else NULL */
+};
+
 /* What `lace_map.own` points to, on the host. */
 struct map_storage {
     window shape;
@@ -30,6 +43,8 @@ struct map_storage {
      * A symmetric window's is `reads` with the taps reversed: a negative pitch, and no masks.
      * With regions its taps are not the window's: see window_axis::readers. */
     tap_table readers;
+    /* These take the place of `reads`, and `readers` then has only as many taps as it needs. */
+    window_lists lists;
     struct conv_layouts *conv; /* what conv_layouts_build made */
 };
 

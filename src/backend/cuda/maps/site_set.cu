@@ -2,11 +2,6 @@
 #include "backend/cuda/slots.cuh"
 
 namespace lace_cuda {
-namespace {
-
-int bits_for(uint64_t largest) { return largest ? KEY_BITS - __builtin_clzll(largest) : 0; }
-
-} // namespace
 
 key_layout key_layout_for(const box &bounds, int32_t samples) {
     key_layout layout = {bounds, samples};

@@ -8,6 +8,8 @@ namespace lace_cuda {
 
 constexpr int KEY_BITS = 64;
 
+inline int bits_for(uint64_t largest) { return largest ? KEY_BITS - __builtin_clzll(largest) : 0; }
+
 /* Negative, zero or positive, in the order of rows. */
 __device__ __forceinline__ int compare(const site &a, const site &b) {
     if (a.sample != b.sample) return a.sample < b.sample ? -1 : 1;

@@ -4,7 +4,6 @@
 #include "backend/cuda/slots.cuh"
 
 #include <algorithm>
-#include <numeric>
 
 namespace lace_cuda {
 namespace {
@@ -100,21 +99,6 @@ box reached_box(const window &shape, direction way, const box &from) {
     return reached;
 }
 
-/* The most sites that one site reaches. A stride lets only every so many positions read it. */
-int64_t most_reached(const window &shape, direction way) {
-    int64_t most = 1;
-    for (const window_axis &along : shape.axes) {
-        if (way == TO_FINE)
-            most *= along.kernel;
-        else if (along.regions)
-            most *= along.readers;
-        else
-            most *=
-                ceil_divide(along.kernel, along.stride / std::gcd(along.stride, along.dilation));
-    }
-    return most;
-}
-
 __device__ __forceinline__ int32_t count_active(const window &shape, const site_set &fine,
                                                 const site &coarse, int32_t hint) {
     site_finder finder(fine, hint);
@@ -136,8 +120,8 @@ __global__ void __launch_bounds__(BLOCK)
         const auto row = static_cast<int32_t>(i);
         int64_t slot = i * slots_each;
         if (row < rows)
-            walk<WAY>(shape, from.at(row), [&](const site &where, bool inside) {
-                if (inside && (!COUNTS || count_active(shape, from, where, row) >= min_active))
+            walk_inside<WAY>(shape, from.at(row), [&](const site &where) {
+                if (!COUNTS || count_active(shape, from, where, row) >= min_active)
                     found.put(slot++, where);
             });
         found.leave(slot, (i + 1) * slots_each);

@@ -3,6 +3,10 @@
 #include "backend/cuda/maps/geometry_state.cuh"
 #include "backend/cuda/slots.cuh"
 
+extern "C" {
+#include "backend/coords.h"
+}
+
 namespace lace_cuda {
 namespace {
 
@@ -16,7 +20,7 @@ __device__ __forceinline__ site read_site(const int32_t *coords, int32_t dims, i
 }
 
 __host__ __device__ survey nothing_surveyed() {
-    survey found = {{}, -1};
+    survey found = {{}, INT32_MAX, INT32_MIN, -1};
     for (int axis = 0; axis < AXES; axis++) {
         found.bounds.low[axis] = INT32_MAX;
         found.bounds.high[axis] = INT32_MIN;
@@ -29,6 +33,8 @@ __host__ __device__ void include(survey &whole, const survey &part) {
         whole.bounds.low[axis] = LACE_MIN(whole.bounds.low[axis], part.bounds.low[axis]);
         whole.bounds.high[axis] = LACE_MAX(whole.bounds.high[axis], part.bounds.high[axis]);
     }
+    whole.first_sample = LACE_MIN(whole.first_sample, part.first_sample);
+    whole.last_sample = LACE_MAX(whole.last_sample, part.last_sample);
     whole.order = LACE_MAX(whole.order, part.order);
 }
 
@@ -40,7 +46,7 @@ __global__ void __launch_bounds__(BLOCK)
     for (int64_t row = grid_thread(); row < rows; row += grid_threads()) {
         const site where = read_site(coords, dims, row);
         const site before = read_site(coords, dims, LACE_MAX(row - 1, 0));
-        survey one = {{}, row > 0 ? compare(before, where) : -1};
+        survey one = {{}, where.sample, where.sample, row > 0 ? compare(before, where) : -1};
         for (int axis = 0; axis < AXES; axis++)
             one.bounds.low[axis] = one.bounds.high[axis] = where.at[axis];
         include(found, one);
@@ -49,6 +55,8 @@ __global__ void __launch_bounds__(BLOCK)
         found.bounds.low[axis] = __reduce_min_sync(ALL_LANES, found.bounds.low[axis]);
         found.bounds.high[axis] = __reduce_max_sync(ALL_LANES, found.bounds.high[axis]);
     }
+    found.first_sample = __reduce_min_sync(ALL_LANES, found.first_sample);
+    found.last_sample = __reduce_max_sync(ALL_LANES, found.last_sample);
     found.order = __reduce_max_sync(ALL_LANES, found.order);
     __shared__ survey by_warp[BLOCK / WARP];
     if (threadIdx.x % WARP == 0) by_warp[threadIdx.x / WARP] = found;
@@ -76,6 +84,24 @@ lace_status survey_coords(lace_device *device, const int32_t *coords, int64_t ro
     return LACE_OK;
 }
 
+/* The rows come to the host only to name one that the survey has shown to be astray. */
+lace_status check_coords(lace_device *device, const int32_t *coords, int64_t rows,
+                         const survey &found, const lace_sites *sites) {
+    const int32_t dims = sites->field.dims;
+    int32_t low[1 + AXES] = {found.first_sample};
+    int32_t high[1 + AXES] = {found.last_sample};
+    for (int32_t dim = 0; dim < dims; dim++) {
+        low[1 + dim] = found.bounds.low[AXES - dims + dim];
+        high[1 + dim] = found.bounds.high[AXES - dims + dim];
+    }
+    if (rows == 0 || (lace_sites_admit(sites, low) && lace_sites_admit(sites, high)))
+        return LACE_OK;
+    int32_t *host;
+    LACE_TAKE(&device->host, host, rows * (1 + dims));
+    LACE_TRY(download(device, host, coords, rows * (1 + dims) * sizeof *host));
+    return lace_coords_check(sites, host, rows);
+}
+
 /* Rows that rise are the sites already, so their count is known without a wait. */
 lace_status adopt_coords(lace_device *device, const int32_t *coords, int64_t rows,
                          const key_layout &layout, lace_sites *sites, lace_merge *merge) {
@@ -100,9 +126,8 @@ lace_status adopt_coords(lace_device *device, const int32_t *coords, int64_t row
 
 lace_status voxelize(lace_device *device, const double *points, int64_t rows, int32_t dims,
                      double voxel, int32_t *coords) {
-    return for_each(device, rows * (1 + dims), [=] __device__(int64_t i) {
-        const bool is_sample = i % (1 + dims) == 0;
-        coords[i] = __double2int_rd(is_sample ? points[i] : points[i] / voxel);
+    return for_each(device, rows, [=] __device__(int64_t row) {
+        lace_voxelize_row(points + row * (1 + dims), dims, voxel, coords + row * (1 + dims));
     });
 }
 
@@ -111,6 +136,7 @@ lace_status sites_from_coords(lace_device *device, const int32_t *coords, int64_
     const int32_t dims = sites->field.dims;
     survey input;
     LACE_TRY(survey_coords(device, coords, rows, dims, &input));
+    LACE_TRY(check_coords(device, coords, rows, input, sites));
     const key_layout layout = key_layout_for(input.bounds, sites->samples);
     if (input.order < 0 && layout.fits())
         return adopt_coords(device, coords, rows, layout, sites, merge);

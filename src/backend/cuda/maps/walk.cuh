@@ -4,12 +4,29 @@
 
 #include "backend/cuda/maps/map.cuh"
 
+#include <numeric>
+
 namespace lace_cuda {
 
 enum direction { TO_FINE, TO_COARSE };
 
+/* The most sites that one site reaches. A stride lets only every so many positions read it. */
+inline int64_t most_reached(const window &shape, direction way) {
+    int64_t most = 1;
+    for (const window_axis &along : shape.axes) {
+        if (way == TO_FINE)
+            most *= along.kernel;
+        else if (along.regions)
+            most *= along.readers;
+        else
+            most *=
+                lace_divide_up(along.kernel, along.stride / std::gcd(along.stride, along.dilation));
+    }
+    return most;
+}
+
 /* One loop for each axis, so that the outer axes' arithmetic is done once for a whole column. */
-template <direction WAY, int AXIS, typename Visit>
+template <direction WAY, bool INSIDE_ONLY, int AXIS, typename Visit>
 __device__ __forceinline__ void walk_axis(const window &shape, const site &from, site to,
                                           int32_t sum_left, bool inside, Visit &visit) {
     if constexpr (AXIS == AXES) {
@@ -19,16 +36,20 @@ __device__ __forceinline__ void walk_axis(const window &shape, const site &from,
         const box &field = WAY == TO_FINE ? shape.fine : shape.coarse;
         const bool by_region = WAY == TO_COARSE && axis.regions;
         const int32_t count = by_region ? axis.readers : min(axis.kernel, sum_left);
+        constexpr bool STRIDES = INSIDE_ONLY && WAY == TO_COARSE;
+        const int32_t first = STRIDES ? axis.first_reader(from.at[AXIS]) : 0;
+        const int32_t step = STRIDES ? min(axis.reader_step(), count) : 1;
 #pragma unroll 1
-        for (int32_t k = 0; k < count; k++) {
+        for (int32_t k = first; k < count; k += step) {
             const int64_t at =
                 WAY == TO_FINE ? axis.fine_at(from.at[AXIS], k) : axis.coarse_at(from.at[AXIS], k);
             const bool held = field.holds(AXIS, at);
             int32_t spent = k;
             if (by_region) spent = held ? from.at[AXIS] - axis.regions[at].x : 0;
+            if (INSIDE_ONLY && !(held & (spent < sum_left))) continue;
             to.at[AXIS] = static_cast<int32_t>(at);
-            walk_axis<WAY, AXIS + 1>(shape, from, to, sum_left - spent,
-                                     inside & held & (spent < sum_left), visit);
+            walk_axis<WAY, INSIDE_ONLY, AXIS + 1>(shape, from, to, sum_left - spent,
+                                                  inside & held & (spent < sum_left), visit);
         }
     }
 }
@@ -37,7 +58,14 @@ __device__ __forceinline__ void walk_axis(const window &shape, const site &from,
  * the coarse site that reads a fine one. The site means nothing unless it is inside its field. */
 template <direction WAY, typename Visit>
 __device__ __forceinline__ void walk(const window &shape, const site &from, Visit visit) {
-    walk_axis<WAY, 0>(shape, from, from, shape.sum_limit, true, visit);
+    walk_axis<WAY, false, 0>(shape, from, from, shape.sum_limit, true, visit);
+}
+
+/* Calls visit(site) for only those that are inside, and spends no time on the others. */
+template <direction WAY, typename Visit>
+__device__ __forceinline__ void walk_inside(const window &shape, const site &from, Visit visit) {
+    auto each = [&](const site &where, bool) { visit(where); };
+    walk_axis<WAY, true, 0>(shape, from, from, shape.sum_limit, true, each);
 }
 
 /* What a tap that is not inside the field reads. */
@@ -46,7 +74,8 @@ __device__ __forceinline__ int32_t entry_beyond(const window &shape) {
     return WAY == TO_FINE ? shape.beyond : LACE_TAP_ABSENT;
 }
 
-/* Calls visit(entry) with each of a row's entries, whether or not the map has tables. */
+/* Calls visit(entry) with each of a row's entries, whether or not the map has tables. A map with
+ * lists has none TO_FINE. */
 template <direction WAY, typename Visit>
 __device__ __forceinline__ void for_each_entry(const map_storage &map, int32_t row, Visit visit) {
     if (map.dense) {

@@ -85,6 +85,17 @@ struct window_axis {
         return quotient * stride == start ? quotient : NOWHERE;
     }
 
+    /* The first k at which `fine` can be read, and the step to the next. */
+    __device__ int32_t reader_step() const { return regions || dilation != 1 ? 1 : stride; }
+
+    __device__ int32_t first_reader(int32_t fine) const {
+        const int64_t step = reader_step();
+        const int64_t start = int64_t{fine} + padding;
+        if ((step & (step - 1)) == 0) return static_cast<int32_t>(start & (step - 1));
+        const int64_t rest = start % step;
+        return static_cast<int32_t>(rest < 0 ? rest + step : rest);
+    }
+
     __device__ int64_t region_holding(int32_t fine, int32_t k) const {
         const auto low = static_cast<int32_t>(
             bisect(0, region_count, [&](uint32_t j) { return regions[j].y <= fine; }));

@@ -9,6 +9,22 @@
 namespace lace_cuda {
 namespace {
 
+/* Calls visit(entry, taps) for what a window reads, in order. In a list, the first ABSENT tap
+ * stands for them all. */
+template <typename Visit>
+__device__ __forceinline__ void for_each_read(const map_storage &map, int32_t row, Visit visit) {
+    const window_lists &lists = map.lists;
+    if (!lists.first)
+        return for_each_entry<TO_FINE>(map, row, [&](int32_t entry) { visit(entry, 1); });
+    const absence absent = lists.absences ? lists.absences[row] : absence{};
+    const int32_t end = lists.first[row + 1];
+#pragma unroll 1
+    for (int32_t place = lists.first[row]; place <= end; place++) {
+        if (absent.taps > 0 && place == absent.place) visit(LACE_TAP_ABSENT, absent.taps);
+        if (place < end) visit(lists.rows[place], 1);
+    }
+}
+
 template <typename Pack>
 __global__ void __launch_bounds__(BLOCK)
     pool_windows_kernel(lace_pooling pooling, map_storage map, int32_t background) {
@@ -18,14 +34,17 @@ __global__ void __launch_bounds__(BLOCK)
         const auto row = static_cast<int32_t>(i / packs);
         const int64_t column = i - row * packs;
         reducer<Pack> pool;
-        const auto take = [&](int32_t entry) {
+        const auto take = [&](int32_t entry, int32_t taps) {
             const int32_t read = entry == LACE_TAP_ABSENT ? background : entry;
-            if (read >= 0)
-                pool.take(pooling.reduction, Pack::load(pooling.x.data, read * packs + column),
-                          read);
+            if (read < 0) return;
+            Pack values = Pack::load(pooling.x.data, read * packs + column);
+            if (taps > 1 && pooling.reduction != LACE_REDUCE_MAX)
+                values *= static_cast<float>(taps);
+            pool.take(pooling.reduction, values, read);
+            pool.count += taps - 1;
         };
-        if (row < map.reads.rows) for_each_entry<TO_FINE>(map, row, take);
-        if (pool.count == 0) take(LACE_TAP_ABSENT);
+        if (row < map.reads.rows) for_each_read(map, row, take);
+        if (pool.count == 0) take(LACE_TAP_ABSENT, 1);
         if (pooling.reduction == LACE_REDUCE_AVG && pool.count > 1)
             pool.result *= 1.0F / static_cast<float>(pool.count);
         pool.result.store(pooling.y.data, i);
@@ -46,9 +65,9 @@ lace_status share_windows(lace_device *device, const lace_pooling &pooling, shar
         float sites = 0.0F;
         float absent = 0.0F;
         if (row < map.reads.rows)
-            for_each_entry<TO_FINE>(map, static_cast<int32_t>(row), [&](int32_t entry) {
+            for_each_read(map, static_cast<int32_t>(row), [&](int32_t entry, int32_t taps) {
                 sites += entry >= 0;
-                absent += grounded && entry == LACE_TAP_ABSENT;
+                absent += grounded && entry == LACE_TAP_ABSENT ? taps : 0;
             });
         out[row] = sites > 0.0F ? shares{1.0F / (sites + absent), absent / (sites + absent)}
                                 : shares{0.0F, 1.0F};

@@ -7,10 +7,20 @@
 
 namespace lace_cuda {
 
-/* Publishes the block's total, and sums those of the warps and blocks before this warp. Blocks
- * start in order, so those that it waits for are running. */
-__device__ __forceinline__ uint32_t sum_before_warp(uint32_t warp_total, volatile uint64_t *totals,
-                                                    uint32_t number) {
+/* Numbers the blocks in the order in which they start, so that a block waits only for some that
+ * are running. The last ticket brings the counter back to 0.
+ * This may come before await_previous_kernel, which hides its latency: only scans touch the
+ * counter, and the next kernel starts no sooner than every block here has passed that call. */
+__device__ __forceinline__ unsigned take_ticket(unsigned *counter) {
+    __shared__ unsigned ticket;
+    if (threadIdx.x == 0) ticket = atomicInc(counter, gridDim.x - 1);
+    __syncthreads();
+    return ticket;
+}
+
+/* Publishes the block's total, and sums those of the warps and blocks before this warp. */
+__device__ __forceinline__ uint32_t sum_before_warp(uint32_t warp_total, unsigned ticket,
+                                                    volatile uint64_t *totals, uint32_t number) {
     constexpr int WARPS = BLOCK / WARP;
     __shared__ uint32_t own[WARPS], earlier[WARPS];
     const int warp = static_cast<int>(threadIdx.x / WARP);
@@ -19,11 +29,11 @@ __device__ __forceinline__ uint32_t sum_before_warp(uint32_t warp_total, volatil
     if (threadIdx.x == 0) {
         uint32_t total = 0;
         for (const uint32_t part : own) total += part;
-        totals[blockIdx.x] = uint64_t{number} << 32 | total;
+        totals[ticket] = uint64_t{number} << 32 | total;
     }
     __syncwarp();
     uint32_t sum = 0;
-    for (unsigned block = threadIdx.x; block < blockIdx.x; block += BLOCK) {
+    for (unsigned block = threadIdx.x; block < ticket; block += BLOCK) {
         uint64_t published = totals[block];
         while (published >> 32 != number) published = totals[block];
         sum += static_cast<uint32_t>(published);
@@ -40,18 +50,20 @@ __device__ __forceinline__ uint32_t sum_before_warp(uint32_t warp_total, volatil
 /* Each warp has a stretch of the items, which it reads once to count and again to use. */
 template <typename Weigh, typename Use, typename Finish>
 __global__ void __launch_bounds__(BLOCK)
-    scan_kernel(int64_t count, int64_t stretch, uint64_t *totals, uint32_t number, Weigh weigh,
-                Use use, Finish finish) {
+    scan_kernel(int64_t count, int64_t stretch, unsigned *tickets, uint64_t *totals,
+                uint32_t number, Weigh weigh, Use use, Finish finish) {
+    const unsigned ticket = take_ticket(tickets);
     await_previous_kernel();
+    const int64_t thread = int64_t{ticket} * BLOCK + threadIdx.x;
     const int64_t lane = threadIdx.x % WARP;
-    const int64_t begin = grid_thread() / WARP * stretch;
+    const int64_t begin = thread / WARP * stretch;
     const int64_t end = LACE_MIN(begin + stretch, count);
     uint32_t total = 0;
 #pragma unroll 4
     for (int64_t i = begin + lane; i < end; i += WARP) total += weigh(i);
     total = __reduce_add_sync(ALL_LANES, total);
-    uint32_t before = sum_before_warp(total, totals, number);
-    if (grid_thread() == grid_threads() - 1) finish(static_cast<int32_t>(before + total));
+    uint32_t before = sum_before_warp(total, ticket, totals, number);
+    if (thread == grid_threads() - 1) finish(static_cast<int32_t>(before + total));
     for (int64_t first = begin; first < end; first += WARP) {
         const int64_t i = first + lane;
         const uint32_t weight = i < end ? weigh(i) : 0;
@@ -71,7 +83,7 @@ lace_status scan(lace_device *device, int64_t count, Weigh weigh, Use use, Finis
     const auto blocks = static_cast<unsigned>(lace_divide_up(items, rounds * BLOCK));
     if (++state->scans == 0) state->scans = 1;
     return launch(device, scan_kernel<Weigh, Use, Finish>, {blocks}, count, rounds * WARP,
-                  state->scan_totals, state->scans, weigh, use, finish);
+                  state->scan_tickets, state->scan_totals, state->scans, weigh, use, finish);
 }
 
 } // namespace lace_cuda

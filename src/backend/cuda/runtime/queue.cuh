@@ -17,8 +17,22 @@ constexpr int BLOCK = 256; /* threads in a block, unless a kernel has its reason
 constexpr int ARRIVAL_COUNTERS = 1024;
 constexpr int REMEMBERED_KERNELS = 509; /* a prime: addresses are hashed by it */
 
+constexpr char MEMORY_ADVICE[] = "use a smaller batch, larger voxels, or bf16 or fp16 precision";
+constexpr char FORK_ADVICE[] = "this process was forked from one that had started CUDA (start it "
+                               "afresh, as Python's \"spawn\" does)";
+
+/* The driver's own calls. The runtime cannot tell that a thread has no current GPU, and would put
+ * that back by starting GPU 0. */
+struct context_calls {
+    int (*get_context)(void **context);
+    int (*set_context)(void *context);
+};
+
 /* What `lace_device.own` points to. */
 struct queue {
+    context_calls driver;
+    void *context;       /* the GPU's primary one */
+    int generation;      /* of the process that opened it */
     cudaStream_t stream; /* where work goes: `own_stream`, unless one is borrowed */
     cudaStream_t own_stream;
     int processors;      /* streaming multiprocessors */
@@ -48,10 +62,37 @@ inline lace_status check(cudaError_t error) {
 
 #define LACE_TRY_CUDA(call) LACE_TRY(lace_cuda::check(call))
 
-/* The runtime keeps a current GPU per thread, and a device may move between threads. */
-inline lace_status make_current(const lace_device *device) {
-    return check(cudaSetDevice(device->gpu));
-}
+/* As backend.h describes them. */
+lace_status enter(const lace_device *device, void **callers);
+void leave(const lace_device *device, void *callers);
+
+/* While it lives, and if `status` is OK, the device's GPU is the thread's current one. */
+class gpu_guard {
+    const lace_device *device_;
+    void *callers_;
+
+  public:
+    const lace_status status;
+
+    explicit gpu_guard(const lace_device *device)
+        : device_(device), callers_(nullptr), status(enter(device, &callers_)) {}
+    gpu_guard(const gpu_guard &) = delete;
+    ~gpu_guard() {
+        if (status == LACE_OK) leave(device_, callers_);
+    }
+};
+
+/* Goes before any call of the runtime, and holds to the end of the block. */
+#define LACE_ON_GPU(device)                                                                        \
+    const lace_cuda::gpu_guard guard(device);                                                      \
+    LACE_TRY(guard.status)
+
+/* Whether this pass of the compiler is for sm_90a. Plain sm_90 has no wgmma. */
+#ifdef __CUDA_ARCH_FEAT_SM90_ALL
+constexpr bool HAS_WGMMA = true;
+#else
+constexpr bool HAS_WGMMA = false;
+#endif
 
 /* Every kernel calls this, in all its threads, before it touches global memory or returns.
  * On Hopper a kernel is started while the one before it still runs, which hides the gap between

@@ -79,7 +79,7 @@ lace_status upload(lace_device *device, void *to, const void *host, size_t bytes
     if (bytes == 0) return LACE_OK;
     if (bytes <= PARCEL_BYTES) return upload_parcel(device, to, host, bytes);
     queue &own = queue_of(device);
-    LACE_TRY(make_current(device));
+    LACE_ON_GPU(device);
     LACE_TRY(prepare_staging(own));
     for (size_t done = 0; done < bytes; done += SEGMENT_BYTES)
         LACE_TRY(upload_piece(own, static_cast<char *>(to) + done,
@@ -89,7 +89,7 @@ lace_status upload(lace_device *device, void *to, const void *host, size_t bytes
 }
 
 lace_status download(lace_device *device, void *host, const void *from, size_t bytes) {
-    LACE_TRY(make_current(device));
+    LACE_ON_GPU(device);
     if (bytes > 0)
         LACE_TRY_CUDA(
             cudaMemcpyAsync(host, from, bytes, cudaMemcpyDeviceToHost, queue_of(device).stream));
@@ -98,14 +98,14 @@ lace_status download(lace_device *device, void *host, const void *from, size_t b
 
 lace_status copy(lace_device *device, void *to, const void *from, size_t bytes) {
     if (bytes == 0) return LACE_OK;
-    LACE_TRY(make_current(device));
+    LACE_ON_GPU(device);
     return check(
         cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToDevice, queue_of(device).stream));
 }
 
 lace_status zero(lace_device *device, void *memory, size_t bytes) {
     if (bytes == 0) return LACE_OK;
-    LACE_TRY(make_current(device));
+    LACE_ON_GPU(device);
     return check(cudaMemsetAsync(memory, 0, bytes, queue_of(device).stream));
 }
 

@@ -1,6 +1,7 @@
 /* Building a map's tables. */
 #include "backend/cuda/maps/site_set.cuh"
 #include "backend/cuda/maps/walk.cuh"
+#include "backend/cuda/maps/window_lists.cuh"
 #include "backend/cuda/slots.cuh"
 
 namespace lace_cuda {
@@ -73,12 +74,24 @@ lace_status build_tables(lace_device *device, const lace_map *map, map_storage &
     return LACE_OK;
 }
 
+/* For a copy of a storage that has lists instead. */
+lace_status add_reads(lace_device *device, const lace_map *map, map_storage &own) {
+    lace_map forward = *map;
+    forward.uses = LACE_USE_POOL;
+    own.readers = {};
+    return build_tables(device, &forward, own);
+}
+
 __global__ void count_pairs_kernel(map_storage map, unsigned long long *total) {
     await_previous_kernel();
     unsigned long long pairs = 0;
-    for (int64_t row = grid_thread(); row < map.reads.rows; row += grid_threads())
-        for_each_entry<TO_FINE>(map, static_cast<int32_t>(row),
-                                [&](int32_t entry) { pairs += entry >= 0; });
+    for (int64_t row = grid_thread(); row < map.reads.rows; row += grid_threads()) {
+        if (map.lists.first)
+            pairs += map.lists.first[row + 1] - map.lists.first[row];
+        else
+            for_each_entry<TO_FINE>(map, static_cast<int32_t>(row),
+                                    [&](int32_t entry) { pairs += entry >= 0; });
+    }
     for (int step = WARP / 2; step > 0; step /= 2) pairs += __shfl_xor_sync(ALL_LANES, pairs, step);
     if (threadIdx.x % WARP == 0) atomicAdd(total, pairs);
 }
@@ -96,13 +109,15 @@ lace_status map_build(lace_device *device, lace_map *map) {
     own->reads.taps = map->taps;
     own->readers.rows = static_cast<int32_t>(map->fine->count);
     own->readers.taps = reader_taps(map, own->shape);
+    if (lace_map_suits_lists(map)) return window_lists_build(device, map, *own);
     if (!own->dense) LACE_TRY(build_tables(device, map, *own));
     const bool convolves = map->uses & (LACE_USE_CONV | LACE_USE_TRANSPOSE);
     return convolves ? conv_layouts_build(device, map) : LACE_OK;
 }
 
 lace_status map_table(lace_device *device, const lace_map *map, int32_t *host) {
-    const map_storage own = storage_of(map);
+    map_storage own = storage_of(map);
+    if (own.lists.first) LACE_TRY(add_reads(device, map, own));
     const int64_t count = map->coarse->count * map->taps;
     int32_t *table;
     LACE_TAKE(&device->memory, table, count);

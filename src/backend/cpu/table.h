@@ -1,6 +1,6 @@
 /* The CPU back end has one table for each instruction set. */
-#ifndef LACE_BACKEND_CPU_CPU_H
-#define LACE_BACKEND_CPU_CPU_H
+#ifndef LACE_BACKEND_CPU_TABLE_H
+#define LACE_BACKEND_CPU_TABLE_H
 
 #include "backend/backend.h"
 #include "base/parallel.h"
