@@ -23,20 +23,26 @@ static int take_in_order(const lace_surface *surface, wall *walls) {
 
 /* Each wall is the facet farthest from those before it, so they cover the surface evenly. */
 static lace_status spread_walls(const lace_surface *surface, lace_pool *pool, wall *walls) {
-    double *nearest;
-    LACE_TAKE(pool, nearest, surface->facet_count);
+    struct {
+        lace_v3 centre;
+        double nearest;
+    } * places; /* the facets are too large to pass through the cache so often */
+    LACE_TAKE(pool, places, surface->facet_count);
+    for (int64_t f = 0; f < surface->facet_count; f++) places[f].centre = surface->facets[f].centre;
     lace_v3 latest = surface->centre;
     for (int w = 0; w < MOST_WALLS; w++) {
         int64_t farthest = 0;
+        double gap = 0;
         for (int64_t f = 0; f < surface->facet_count; f++) {
-            const double square = square_distance(surface->facets[f].centre, latest);
-            if (w <= 1 || square < nearest[f]) nearest[f] = square; /* the centre is no wall */
-            if (nearest[f] > nearest[farthest]) farthest = f;
+            double square = square_distance(places[f].centre, latest);
+            if (w > 1) square = LACE_MIN(square, places[f].nearest); /* the centre is no wall */
+            places[f].nearest = square;
+            if (square > gap) gap = square, farthest = f;
         }
-        latest = surface->facets[farthest].centre;
+        latest = places[farthest].centre;
         walls[w] = (wall){latest, surface->facets[farthest].normal};
     }
-    lace_pool_give(pool, nearest);
+    lace_pool_give(pool, places);
     return LACE_OK;
 }
 
