@@ -143,7 +143,7 @@ static void damage_is_named(void **state) {
         {SAMPLE(pcd, PCD_HEAD("1") "binary_compressed\n\1\0\0\0\xFF\xFF\xFF\xFF\0"), "cannot hold"},
         {SAMPLE(pcd, PCD_HEAD("1") "binary_compressed\n\2\0\0\0\3\0\0\0\x20\0"), "damaged"},
         {SAMPLE(xyz, "1 2 3\n1 2\n"), "line 2: expected 3 values, found 2"},
-        {SAMPLE(xyz, "x,y,z\n1,2,three\n"), "line 2: column 3: expected a number"},
+        {SAMPLE(xyz, "x,y,z\n1,2,three\n"), "line 2: column 3: \"three\" is not"},
         {SAMPLE(xyz, "id,a,b,c\n1,2,3,4\n"), "does not name columns x, y and z"},
         {SAMPLE(kitti, "12345678901234567"), "16 bytes a point"}};
     for (int i = 0; i < LACE_COUNT_OF(cases); i++) {

@@ -17,21 +17,42 @@ def town(count=3000):
     return points + SURVEY_ORIGIN, np.where(roofed, ROOF, GROUND)
 
 
-def las_bytes(points, classes, point_format):
-    """A LAS file whose other fields, extra bytes and surrounding records are all noise."""
+def pack_records(records, extended):
+    """Variable-length records, each given as (owner, id, body)."""
+    head = "<2x16sHQ32x" if extended else "<2x16sHH32x"
+    return b"".join(struct.pack(head, o.encode(), i, len(body)) + body for o, i, body in records)
+
+
+def las_bytes(points, classes, point_format, withheld=False, colors=None, records=(), trailers=()):
+    """A valid LAS file whose other fields, 3 extra bytes and spare bytes are all noise. `records`
+    come before the points and `trailers` after them."""
     noise = np.random.default_rng(2)
     extended = point_format >= 6
-    records = noise.integers(0, 256, (len(points), LAS_RECORD_BYTES[point_format] + 3), np.uint8)
-    records[:, :12] = np.rint((points - SURVEY_ORIGIN) * 100).astype("<i4").view(np.uint8)
+    rows = noise.integers(0, 256, (len(points), LAS_RECORD_BYTES[point_format] + 3), np.uint8)
+    steps = np.rint((points - SURVEY_ORIGIN) * 100).astype("<i4")
+    rows[:, :12] = steps.view(np.uint8)
     if extended:
-        records[:, 16] = classes
+        rows[:, 15], rows[:, 16] = rows[:, 15] & 0xFB | np.multiply(withheld, 4), classes
     else:
-        records[:, 15] = records[:, 15] & 0xE0 | classes
+        rows[:, 15] = rows[:, 15] & 0x60 | np.multiply(withheld, 0x80) | classes
+    if colors is not None:
+        at = {2: 20, 3: 28, 5: 28}.get(point_format, 30)
+        rows[:, at : at + 6] = np.ascontiguousarray(colors, "<u2").view(np.uint8)
+    before = pack_records(records, False) + noise.bytes(70)
+    after = pack_records(trailers, True) or noise.bytes(90)
+
     header = bytearray(375 if extended else 227)
-    before, after = noise.bytes(70), noise.bytes(90)
-    struct.pack_into("4s20x2B", header, 0, b"LASF", 1, 4 if extended else 2)
-    sizes = (len(header), len(header) + len(before), 0, point_format, records.shape[1])
+    origin = (b"LASF", 16 * extended, 1, 4 if extended else 2, b"OTHER", b"tests", 45, 2020)
+    struct.pack_into("<4s2xH16x2B32s32s2H", header, 0, *origin)
+    start = len(header) + len(before)
+    sizes = (len(header), start, len(records), point_format, rows.shape[1])
     struct.pack_into("<HIIBH", header, 94, *sizes)
-    struct.pack_into("<I", header, 247 if extended else 107, len(points))
-    struct.pack_into("<6d", header, 131, 0.01, 0.01, 0.01, *SURVEY_ORIGIN)
-    return bytes(header) + before + records.tobytes() + after
+    box = np.c_[steps.max(0), steps.min(0)] / 100 + SURVEY_ORIGIN[:, None]
+    struct.pack_into("<12d", header, 131, 0.01, 0.01, 0.01, *SURVEY_ORIGIN, *box.ravel())
+    by_return = np.bincount(rows[:, 14] & (15 if extended else 7), minlength=16)[1:]
+    if extended:
+        end = start + rows.size if trailers else 0
+        struct.pack_into("<QI16Q", header, 235, end, len(trailers), len(points), *by_return)
+    else:
+        struct.pack_into("<6I", header, 107, len(points), *by_return[:5])
+    return bytes(header) + before + rows.tobytes() + after

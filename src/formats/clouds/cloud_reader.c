@@ -1,7 +1,8 @@
 #include "formats/clouds/cloud_reader.h"
 
 #include "base/path.h"
-#include "formats/clouds/laz.h"
+#include "formats/clouds/cloud_samples.h"
+#include "formats/clouds/las_points.h"
 #include "formats/clouds/scan.h"
 #include "formats/clouds/shape_formats.h"
 #include "formats/registry.h"
@@ -14,27 +15,109 @@ struct lace_cloud_reader {
     lace_open_options options;
     const lace_format *format;
     lace_pool pool; /* for a chunk, or for `whole` */
-    lace_raw whole;
-    lace_reader *file;
-    char *bytes; /* [CHUNK_BYTES] */
+    lace_status (*pass)(lace_cloud_reader *reader);
+    lace_chunk_task *task; /* of the pass under way */
+    void *context;
+    bool task_failed;
 
-    lace_las_layout las;
-    lace_buffer las_header;
-    lace_laz *laz;
-    int64_t laz_trailer_start;
+    lace_raw whole;
+    lace_shape *samples;
+    lace_scan_layout scan;
+    lace_las_file las;
+    lace_las_meaning las_meaning;
 };
 
-static lace_status read_las_header(lace_cloud_reader *reader) {
-    lace_buffer *header = &reader->las_header;
-    LACE_TRY(lace_file_read_start(reader->path, LACE_LAS_HEADER_BYTES, header));
-    LACE_TRY_IN(lace_las_read_layout(lace_buffer_span(header), &reader->las), "%s", reader->path);
-    lace_buffer_free(header);
-    LACE_TRY(lace_file_read_start(reader->path, reader->las.points_start, header));
-    if (header->size < reader->las.points_start)
-        LACE_TRY_IN(lace_las_cut_short(&reader->las, 0), "%s", reader->path);
-    if (reader->las.compressed)
-        reader->laz_trailer_start = lace_laz_unpack_header(&reader->las, header);
+static lace_status take_las_batch(void *context, const char *records, int64_t count, bool *stop) {
+    lace_cloud_reader *reader = context;
+    lace_raw raw;
+    *stop = false;
+    lace_pool_reset(&reader->pool);
+    LACE_TRY(lace_las_decode(&reader->las_meaning, records, count, &reader->pool, &raw));
+    const lace_status status =
+        reader->task(reader->context, &(lace_cloud_chunk){raw.shape, records});
+    reader->task_failed = status != LACE_OK;
+    return status;
+}
+
+static lace_status pass_las(lace_cloud_reader *reader) {
+    const lace_status status = lace_las_pass(&reader->las, take_las_batch, reader);
+    if (status != LACE_OK && !reader->task_failed) lace_error_prefix("%s", reader->path);
+    return status;
+}
+
+static lace_status read_scan(lace_cloud_reader *reader, lace_reader *file) {
+    const size_t wanted = CHUNK_BYTES - CHUNK_BYTES % reader->scan.point_bytes;
+    for (int64_t offset = 0;; offset += (int64_t)wanted) {
+        char *bytes;
+        size_t got;
+        lace_raw raw;
+        lace_pool_reset(&reader->pool);
+        LACE_TAKE(&reader->pool, bytes, CHUNK_BYTES);
+        LACE_TRY(lace_reader_read(file, bytes, wanted, &got));
+        if (got == 0) return LACE_OK;
+        LACE_TRY_IN(lace_scan_decode(&reader->scan, (lace_span){bytes, bytes + got}, offset,
+                                     &reader->pool, &raw),
+                    "%s", reader->path);
+        LACE_TRY(reader->task(reader->context, &(lace_cloud_chunk){raw.shape}));
+    }
+}
+
+static lace_status pass_scan(lace_cloud_reader *reader) {
+    lace_reader *file;
+    LACE_TRY(lace_reader_open(reader->path, &file));
+    const lace_status status = read_scan(reader, file);
+    lace_reader_close(file);
+    return status;
+}
+
+static lace_status pass_whole(lace_cloud_reader *reader) {
+    const lace_shape *whole = &reader->whole.shape;
+    for (int64_t row = 0; row < whole->points; row += CHUNK_POINTS) {
+        const int64_t count = LACE_MIN(whole->points - row, CHUNK_POINTS);
+        LACE_TRY(reader->task(reader->context,
+                              &(lace_cloud_chunk){lace_shape_slice(whole, row, count)}));
+    }
     return LACE_OK;
+}
+
+lace_status lace_cloud_reader_pass(lace_cloud_reader *reader, lace_chunk_task *task,
+                                   void *context) {
+    reader->task = task;
+    reader->context = context;
+    reader->task_failed = false;
+    return reader->pass(reader);
+}
+
+static lace_status open_las(lace_cloud_reader *reader) {
+    reader->pass = pass_las;
+    reader->las.path = reader->path;
+    LACE_TRY_IN(lace_las_open(&reader->las), "%s", reader->path);
+    LACE_TRY_IN(lace_las_interpret(&reader->las, &reader->options, &reader->las_meaning), "%s",
+                reader->path);
+    return LACE_OK;
+}
+
+static lace_status open_whole(lace_cloud_reader *reader) {
+    reader->pass = pass_whole;
+    LACE_TRY(lace_sample_file_read(reader->path, reader->format, &reader->options, &reader->pool,
+                                   &reader->whole));
+    const lace_shape *whole = &reader->whole.shape;
+    if (!whole->samples) return LACE_OK;
+    LACE_TAKE(&reader->pool, reader->samples, whole->sample_count);
+    return lace_shape_split(whole, 0, &reader->pool, reader->samples);
+}
+
+/* The range of colours and the samples are settled over the whole file. */
+static lace_status open_scan(lace_cloud_reader *reader) {
+    lace_buffer start = {0};
+    LACE_TRY(lace_file_read_start(reader->path, LACE_SCAN_START_BYTES, &start));
+    const lace_status status = lace_scan_describe(
+        reader->format, &reader->options, lace_buffer_span(&start), &reader->pool, &reader->scan);
+    lace_buffer_free(&start);
+    LACE_TRY_IN(status, "%s", reader->path);
+    reader->pass = pass_scan;
+    const bool *has = reader->scan.builder.has;
+    return has[LACE_ROLE_RED] || has[LACE_ROLE_SAMPLE] ? open_whole(reader) : LACE_OK;
 }
 
 static lace_status find_cloud_format(lace_cloud_reader *reader) {
@@ -54,11 +137,9 @@ static lace_status find_cloud_format(lace_cloud_reader *reader) {
 static lace_status prepare(lace_cloud_reader *reader) {
     LACE_TRY(lace_file_check_rereadable(reader->path));
     LACE_TRY(find_cloud_format(reader));
-    LACE_NEW(reader->bytes, CHUNK_BYTES);
-    if (reader->format == &lace_format_las) return read_las_header(reader);
-    if (lace_scan_layout_of(reader->format)) return LACE_OK;
-    return lace_sample_file_read(reader->path, reader->format, &reader->options, &reader->pool,
-                                 &reader->whole);
+    LACE_TRY(lace_format_check_options(reader->path, reader->format, &reader->options));
+    if (reader->format == &lace_format_las) return open_las(reader);
+    return lace_format_is_scan(reader->format) ? open_scan(reader) : open_whole(reader);
 }
 
 lace_status lace_cloud_reader_open(const char *path, const char *format,
@@ -69,8 +150,8 @@ lace_status lace_cloud_reader_open(const char *path, const char *format,
 lace_status lace_cloud_reader_open_with(const char *path, const lace_open_options *options,
                                         lace_cloud_reader **reader) {
     LACE_NEW(*reader, 1);
-    (*reader)->options = *options;
     (*reader)->path = path;
+    (*reader)->options = *options;
     const lace_status status = prepare(*reader);
     if (status != LACE_OK) {
         lace_cloud_reader_close(*reader);
@@ -79,115 +160,23 @@ lace_status lace_cloud_reader_open_with(const char *path, const lace_open_option
     return status;
 }
 
-static void close_files(lace_cloud_reader *reader) {
-    if (reader->file) lace_reader_close(reader->file);
-    lace_laz_close(reader->laz);
-    reader->file = NULL;
-    reader->laz = NULL;
-}
-
 void lace_cloud_reader_close(lace_cloud_reader *reader) {
     if (!reader) return;
-    close_files(reader);
+    lace_las_close(&reader->las);
     lace_pool_free(&reader->pool);
-    lace_buffer_free(&reader->las_header);
-    lace_free(reader->bytes);
     lace_free(reader);
 }
 
-/* Copies up to `count` bytes to `writer` or, if it is NULL, steps over them. */
-static lace_status copy_bytes(lace_cloud_reader *reader, int64_t count, lace_writer *writer) {
-    for (size_t got = 1; count > 0 && got > 0; count -= (int64_t)got) {
-        LACE_TRY(lace_reader_read(reader->file, reader->bytes, (size_t)LACE_MIN(count, CHUNK_BYTES),
-                                  &got));
-        if (writer) lace_writer_write(writer, reader->bytes, got);
-    }
-    return LACE_OK;
+int32_t lace_cloud_reader_sample_count(const lace_cloud_reader *reader) {
+    return reader->whole.shape.sample_count;
 }
 
-static lace_status read_las_records(lace_cloud_reader *reader, int64_t done, int64_t count) {
-    const int64_t size = reader->las.record_bytes;
-    size_t got = (size_t)(count * size);
-    if (reader->laz)
-        LACE_TRY_IN(lace_laz_read(reader->laz, count, reader->bytes), "%s", reader->path);
-    else
-        LACE_TRY(lace_reader_read(reader->file, reader->bytes, got, &got));
-    if ((int64_t)got < count * size)
-        LACE_TRY_IN(lace_las_cut_short(&reader->las, done + (int64_t)got / size), "%s",
-                    reader->path);
-    return LACE_OK;
+lace_shape lace_cloud_reader_sample(const lace_cloud_reader *reader, int32_t sample) {
+    return reader->samples[sample];
 }
 
-static lace_status pass_las(lace_cloud_reader *reader, lace_chunk_task *task, void *context) {
-    const lace_las_layout *las = &reader->las;
-    if (las->compressed)
-        LACE_TRY_IN(lace_laz_open(reader->path, las, &reader->laz), "%s", reader->path);
-    else
-        LACE_TRY(copy_bytes(reader, las->points_start, NULL));
-    for (int64_t done = 0, count; done < las->points; done += count) {
-        count = LACE_MIN(las->points - done, CHUNK_BYTES / las->record_bytes);
-        lace_raw raw;
-        lace_pool_reset(&reader->pool);
-        LACE_TRY(read_las_records(reader, done, count));
-        LACE_TRY(lace_las_decode(las, reader->bytes, count, &reader->pool, &raw));
-        LACE_TRY(task(context, &(lace_cloud_chunk){raw.shape, reader->bytes}));
-    }
-    return LACE_OK;
-}
+const char *lace_cloud_reader_path(const lace_cloud_reader *reader) { return reader->path; }
 
-static lace_status pass_scan(lace_cloud_reader *reader, lace_chunk_task *task, void *context) {
-    const lace_scan_layout *layout = lace_scan_layout_of(reader->format);
-    const size_t wanted = CHUNK_BYTES - CHUNK_BYTES % layout->point_bytes;
-    for (int64_t offset = 0;; offset += (int64_t)wanted) {
-        size_t got;
-        LACE_TRY(lace_reader_read(reader->file, reader->bytes, wanted, &got));
-        if (got == 0) return LACE_OK;
-        lace_raw raw;
-        lace_pool_reset(&reader->pool);
-        LACE_TRY_IN(lace_scan_decode(layout, (lace_span){reader->bytes, reader->bytes + got},
-                                     offset, &reader->pool, &raw),
-                    "%s", reader->path);
-        LACE_TRY(task(context, &(lace_cloud_chunk){raw.shape}));
-    }
-}
-
-static const float *from_row(const float *values, int64_t row, int width) {
-    return values ? values + row * width : NULL;
-}
-
-static lace_status pass_whole(const lace_shape *whole, lace_chunk_task *task, void *context) {
-    for (int64_t row = 0; row < whole->points; row += CHUNK_POINTS) {
-        const lace_shape part = {.points = LACE_MIN(whole->points - row, CHUNK_POINTS),
-                                 .xyz = whole->xyz + 3 * row,
-                                 .intensity = from_row(whole->intensity, row, 1),
-                                 .colors = from_row(whole->colors, row, 3),
-                                 .normals = from_row(whole->normals, row, 3),
-                                 .returns = from_row(whole->returns, row, 2)};
-        LACE_TRY(task(context, &(lace_cloud_chunk){part}));
-    }
-    return LACE_OK;
-}
-
-lace_status lace_cloud_reader_pass(lace_cloud_reader *reader, lace_chunk_task *task,
-                                   void *context) {
-    const bool las = reader->format == &lace_format_las;
-    if (!las && !lace_scan_layout_of(reader->format))
-        return pass_whole(&reader->whole.shape, task, context);
-    close_files(reader);
-    LACE_TRY(lace_reader_open(reader->path, &reader->file));
-    return las ? pass_las(reader, task, context) : pass_scan(reader, task, context);
-}
-
-const lace_las_layout *lace_cloud_reader_las(const lace_cloud_reader *reader) {
+lace_las_file *lace_cloud_reader_las(lace_cloud_reader *reader) {
     return reader->format == &lace_format_las ? &reader->las : NULL;
-}
-
-lace_span lace_cloud_reader_las_header(const lace_cloud_reader *reader) {
-    return lace_buffer_span(&reader->las_header);
-}
-
-lace_status lace_cloud_reader_copy_las_trailer(lace_cloud_reader *reader, lace_writer *writer) {
-    if (reader->las.compressed && reader->laz_trailer_start == 0) return LACE_OK;
-    LACE_TRY(copy_bytes(reader, reader->laz_trailer_start, NULL));
-    return copy_bytes(reader, INT64_MAX, writer);
 }

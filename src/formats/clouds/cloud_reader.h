@@ -1,10 +1,9 @@
-/* Reads a cloud file in chunks, as often as needed. LAS, LAZ and scans are never held whole;
+/* Reads a cloud file in chunks, as often as needed. LAS, LAZ and plain scans are never held whole;
  * other formats are. Messages name the file. */
 #ifndef LACE_FORMATS_CLOUDS_CLOUD_READER_H
 #define LACE_FORMATS_CLOUDS_CLOUD_READER_H
 
-#include "base/file.h"
-#include "formats/clouds/las.h"
+#include "formats/clouds/las_file.h"
 #include "formats/format.h"
 
 typedef struct lace_cloud_reader lace_cloud_reader;
@@ -18,7 +17,7 @@ lace_status lace_cloud_reader_open_with(const char *path, const lace_open_option
 void lace_cloud_reader_close(lace_cloud_reader *reader);
 
 typedef struct lace_cloud_chunk {
-    lace_shape shape;    /* never empty */
+    lace_shape shape;    /* never empty; the label file beside a scan is not read */
     const char *records; /* of a LAS or LAZ file; else NULL */
 } lace_cloud_chunk;
 
@@ -27,10 +26,12 @@ typedef lace_status lace_chunk_task(void *context, const lace_cloud_chunk *chunk
 /* Gives every chunk to `task`, in the file's order. */
 lace_status lace_cloud_reader_pass(lace_cloud_reader *reader, lace_chunk_task *task, void *context);
 
+/* How many samples a column tells apart, each with its `file_rows`; 0 for an ordinary cloud. */
+int32_t lace_cloud_reader_sample_count(const lace_cloud_reader *reader);
+lace_shape lace_cloud_reader_sample(const lace_cloud_reader *reader, int32_t sample);
+
+const char *lace_cloud_reader_path(const lace_cloud_reader *reader);
 /* NULL unless the file is LAS or LAZ. */
-const lace_las_layout *lace_cloud_reader_las(const lace_cloud_reader *reader);
-/* For those: the bytes of an uncompressed file before its points and, after a pass, the rest. */
-lace_span lace_cloud_reader_las_header(const lace_cloud_reader *reader);
-lace_status lace_cloud_reader_copy_las_trailer(lace_cloud_reader *reader, lace_writer *writer);
+lace_las_file *lace_cloud_reader_las(lace_cloud_reader *reader);
 
 #endif

@@ -4,24 +4,20 @@
 
 #include "data/encoders/label_map.h"
 #include "formats/clouds/cloud_reader.h"
+#include "formats/clouds/cloud_summary.h"
 
-/* What a header must say before the points. Start from {0}. */
-typedef struct lace_cloud_summary {
-    int64_t points, finite;
-    double low[3], high[3];
-    bool has_intensity, has_colors;
-} lace_cloud_summary;
-
-void lace_cloud_summary_add(lace_cloud_summary *summary, const lace_shape *chunk);
+enum { LACE_OWN_CLASS = -2 };
 
 typedef struct lace_labelled_cloud {
     lace_cloud_reader *reader;
     lace_cloud_summary summary;
     int32_t class_count;
     const lace_class_mark *marks;
-    /* Gives the classes of each chunk in turn; -1 for none, which is written as id 0. */
+    /* Gives the classes of each chunk in turn. LACE_OWN_CLASS keeps the file's, as does -1 for a
+     * point that the format leaves out. Any other -1 is written as id 0. */
     lace_status (*classify)(void *context, const lace_shape *chunk, int32_t *classes);
     void *context;
+    bool zero_is_a_class; /* then -1 is written as all ones instead, and withheld in LAS */
 } lace_labelled_cloud;
 
 /* Whether the name ends as a labelled cloud's does. */

@@ -7,9 +7,8 @@
 #include <string.h>
 
 enum { OLD_CORE_BYTES = 20, WAVEFORM_BYTES = 29 };
-/* Places in an extended record, and in a variable-length record's header. */
+/* Places in an extended record. */
 enum { EXTENDED_USER_DATA = 17, EXTENDED_SCAN_ANGLE = 18, EXTENDED_SOURCE = 20 };
-enum { VLR_OWNER = 2, VLR_OWNER_BYTES = 16, VLR_LENGTH = 20, VLR_HEADER_BYTES = 54 };
 
 /* A point as LASzip 3 lays it out in memory. */
 typedef struct laszip_point {
@@ -129,41 +128,4 @@ void lace_laz_close(lace_laz *laz) {
     if (laz->reading) laz->laszip.close_reader(laz->handle);
     if (laz->handle) laz->laszip.destroy(laz->handle);
     lace_free(laz);
-}
-
-/* Removes the variable-length records that describe the compression. */
-static void remove_packing_records(const lace_las_layout *layout, lace_buffer *header) {
-    const uint64_t count = lace_read_unsigned(header->data + LACE_LAS_VLR_COUNT, 4);
-    uint64_t kept = count;
-    int64_t at = layout->header_bytes;
-    for (uint64_t i = 0; i < count && at + VLR_HEADER_BYTES <= header->size; i++) {
-        char *record = header->data + at;
-        const int64_t bytes =
-            VLR_HEADER_BYTES + (int64_t)lace_read_unsigned(record + VLR_LENGTH, 2);
-        if (at + bytes > header->size) break;
-        if (strncmp(record + VLR_OWNER, "laszip encoded", VLR_OWNER_BYTES) != 0 &&
-            strncmp(record + VLR_OWNER, "copc", VLR_OWNER_BYTES) != 0) {
-            at += bytes;
-            continue;
-        }
-        header->size -= bytes;
-        memmove(record, record + bytes, (size_t)(header->size - at));
-        kept--;
-    }
-    lace_write_unsigned(header->data + LACE_LAS_VLR_COUNT, 4, kept);
-}
-
-int64_t lace_laz_unpack_header(const lace_las_layout *layout, lace_buffer *header) {
-    char *bytes = header->data;
-    remove_packing_records(layout, header);
-    bytes[LACE_LAS_FORMAT] = (char)(layout->format - lace_las_formats);
-    lace_write_unsigned(bytes + LACE_LAS_POINTS_START, 4, (uint64_t)header->size);
-    if (layout->header_bytes < LACE_LAS_HEADER_BYTES ||
-        lace_read_unsigned(bytes + LACE_LAS_EVLR_COUNT, 4) == 0)
-        return 0;
-    const int64_t start = lace_read_signed(bytes + LACE_LAS_EVLR_START, 8);
-    lace_write_unsigned(bytes + LACE_LAS_EVLR_START, 8,
-                        (uint64_t)header->size +
-                            (uint64_t)layout->points * (uint64_t)layout->record_bytes);
-    return start;
 }

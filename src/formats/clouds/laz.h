@@ -2,7 +2,6 @@
 #ifndef LACE_FORMATS_CLOUDS_LAZ_H
 #define LACE_FORMATS_CLOUDS_LAZ_H
 
-#include "base/buffer.h"
 #include "formats/clouds/las.h"
 
 typedef struct lace_laz lace_laz;
@@ -12,9 +11,5 @@ lace_status lace_laz_open(const char *path, const lace_las_layout *layout, lace_
 /* Unpacks the next `count` points into the records that a LAS file would hold. */
 lace_status lace_laz_read(lace_laz *laz, int64_t count, char *records);
 void lace_laz_close(lace_laz *laz);
-
-/* Rewrites the bytes before a LAZ file's points as those of the unpacked file. Gives where its
- * extended records began, or 0 if it has none. */
-int64_t lace_laz_unpack_header(const lace_las_layout *layout, lace_buffer *header);
 
 #endif

@@ -1,5 +1,5 @@
 /* The Point Cloud Library's PCD: a text header, then text, records, or columns packed by LZF. */
-#include "formats/clouds/shape_builder.h"
+#include "formats/clouds/point_columns.h"
 #include "formats/clouds/shape_formats.h"
 
 #include <lzf.h>
@@ -22,6 +22,7 @@ typedef struct pcd_parser {
     lace_lines lines;
     lace_span header[KEY_COUNT];
     pcd_field *fields;
+    lace_point_column *columns; /* a field each */
     int64_t field_count, point_bytes, points;
     lace_shape_builder builder;
 } pcd_parser;
@@ -49,7 +50,9 @@ static lace_status take_number(pcd_parser *pcd, pcd_key key, int64_t most, int64
     return LACE_OK;
 }
 
-static lace_status declare_field(pcd_parser *pcd, lace_span name, pcd_field *field) {
+static lace_status declare_field(pcd_parser *pcd, lace_span name) {
+    lace_point_column *column = &pcd->columns[pcd->field_count];
+    pcd_field *field = &pcd->fields[pcd->field_count++];
     int64_t bytes = sizeof(float);
     lace_span letter = lace_span_of("F");
     *field = (pcd_field){.count = 1, .offset = pcd->point_bytes, .role = LACE_ROLE_NONE};
@@ -65,17 +68,32 @@ static lace_status declare_field(pcd_parser *pcd, lace_span name, pcd_field *fie
         (type.kind == LACE_SCALAR_UNSIGNED && !lace_span_is(letter, "U")))
         return LACE_FAIL(LACE_ERROR_DATA, "there is no type \"%.*s\" of %d bytes",
                          LACE_SPAN_ARGS(letter), type.bytes);
-    field->packed_color = field->count == 1 && bytes == sizeof(uint32_t) &&
-                          (lace_span_is(name, "rgb") || lace_span_is(name, "rgba"));
-    if (field->packed_color) {
-        type.kind = LACE_SCALAR_UNSIGNED;
-        lace_shape_declare(&pcd->builder, LACE_ROLE_RED, 3);
-        pcd->builder.full_color = UINT8_MAX;
-    } else if (field->count == 1) {
-        field->role = lace_shape_declare_stored(&pcd->builder, lace_role_of(name), type);
-    }
+    *column = (lace_point_column){field->count == 1 ? name : lace_span_of(""), {.type = type}};
     field->column.type = type;
     pcd->point_bytes += bytes * field->count;
+    return LACE_OK;
+}
+
+static lace_status assign_roles(pcd_parser *pcd) {
+    const int32_t count = (int32_t)pcd->field_count;
+    LACE_TRY(lace_columns_rename(pcd->builder.options, pcd->columns, count, &(bool){true}));
+    LACE_TRY(lace_columns_assign(&pcd->builder, pcd->columns, count));
+    for (int32_t f = 0; f < count; f++) {
+        pcd_field *field = &pcd->fields[f];
+        const lace_span name = pcd->columns[f].name;
+        field->role = pcd->columns[f].role;
+        if (field->role != LACE_ROLE_NONE && field->count != 1)
+            return LACE_FAIL(LACE_ERROR_DATA, "field %d has %lld values a point, not one", f + 1,
+                             (long long)field->count);
+        if (field->role != LACE_ROLE_NONE || field->count != 1 || pcd->builder.has[LACE_ROLE_RED] ||
+            field->column.type.bytes != sizeof(uint32_t) ||
+            !(lace_span_is(name, "rgb") || lace_span_is(name, "rgba")))
+            continue;
+        field->packed_color = true;
+        field->column.type.kind = LACE_SCALAR_UNSIGNED;
+        lace_shape_declare(&pcd->builder, LACE_ROLE_RED, 3);
+        pcd->builder.full_color = UINT8_MAX;
+    }
     return LACE_OK;
 }
 
@@ -84,9 +102,10 @@ static lace_status read_header(pcd_parser *pcd) {
         return LACE_FAIL(LACE_ERROR_DATA, "not a PCD file: it lacks a FIELDS or a DATA line");
     lace_span names = pcd->header[FIELDS], name;
     LACE_TAKE(pcd->builder.pool, pcd->fields, (names.end - names.begin + 1) / 2);
+    LACE_TAKE(pcd->builder.pool, pcd->columns, (names.end - names.begin + 1) / 2);
     while (lace_span_word(&names, "", &name))
-        LACE_TRY_IN(declare_field(pcd, name, &pcd->fields[pcd->field_count++]), "field \"%.*s\"",
-                    LACE_SPAN_ARGS(name));
+        LACE_TRY_IN(declare_field(pcd, name), "field \"%.*s\"", LACE_SPAN_ARGS(name));
+    LACE_TRY(assign_roles(pcd));
     if (!pcd->header[WIDTH].begin && !pcd->header[POINTS].begin)
         return LACE_FAIL(LACE_ERROR_DATA, "the header has neither POINTS nor WIDTH");
     int64_t width = 0, height = 1;
@@ -101,6 +120,11 @@ static lace_status check_promise(const pcd_parser *pcd, int64_t point_bytes, int
     if (pcd->points <= room) return LACE_OK;
     return LACE_FAIL(LACE_ERROR_DATA, "the header promises %lld points, but there is room for %lld",
                      (long long)pcd->points, (long long)room);
+}
+
+static lace_status fail_surplus(const pcd_parser *pcd) {
+    return LACE_FAIL(LACE_ERROR_DATA, "the header counts %lld points, but more follow",
+                     (long long)pcd->points);
 }
 
 static void set_value(const pcd_field *field, double value, double *values) {
@@ -132,6 +156,8 @@ static lace_status read_text_point(pcd_parser *pcd) {
             set_value(field, value, values);
         }
     }
+    if (line.begin < line.end)
+        return LACE_FAIL(LACE_ERROR_DATA, "the point has more values than the header has fields");
     return lace_shape_add_point(&pcd->builder, values);
 }
 
@@ -140,11 +166,16 @@ static lace_status read_text(pcd_parser *pcd) {
     LACE_TRY(lace_shape_reserve(&pcd->builder, pcd->points));
     for (int64_t i = 0; i < pcd->points; i++)
         LACE_TRY_IN(read_text_point(pcd), "line %lld", (long long)pcd->lines.number);
+    lace_span line;
+    if (lace_lines_next_content(&pcd->lines, &line) && !lace_is_padding(line))
+        LACE_TRY_IN(fail_surplus(pcd), "line %lld", (long long)pcd->lines.number);
     return LACE_OK;
 }
 
 static lace_status read_binary(pcd_parser *pcd, lace_span data, bool by_column) {
     LACE_TRY(check_promise(pcd, pcd->point_bytes, data.end - data.begin));
+    const lace_span rest = {data.begin + pcd->points * pcd->point_bytes, data.end};
+    if (by_column ? rest.begin < rest.end : !lace_is_padding(rest)) return fail_surplus(pcd);
     LACE_TRY(lace_shape_reserve(&pcd->builder, pcd->points));
     pcd_field *const end = pcd->fields + pcd->field_count;
     for (pcd_field *field = pcd->fields; field < end && pcd->points > 0; field++) {
@@ -155,7 +186,7 @@ static lace_status read_binary(pcd_parser *pcd, lace_span data, bool by_column) 
     for (int64_t i = 0; i < pcd->points; i++) {
         for (const pcd_field *field = pcd->fields; field < end; field++)
             if (field->count == 1) set_value(field, lace_column_at(&field->column, i), values);
-        LACE_TRY(lace_shape_add_point(&pcd->builder, values));
+        LACE_TRY_IN(lace_shape_add_point(&pcd->builder, values), "point %lld", (long long)i + 1);
     }
     return LACE_OK;
 }
@@ -199,13 +230,11 @@ static bool recognise_pcd(lace_span start) {
 static lace_status parse_pcd(const char *path, lace_span contents, const lace_open_options *options,
                              lace_pool *scratch, lace_raw *raw) {
     (void)path;
-    (void)options;
     pcd_parser pcd = {.lines = lace_lines_of(contents.begin, contents.end - contents.begin),
-                      .builder = {scratch}};
+                      .builder = {scratch, options}};
     LACE_TRY(read_header(&pcd));
     LACE_TRY(read_points(&pcd));
-    lace_shape_finish(&pcd.builder, raw);
-    return LACE_OK;
+    return lace_shape_finish(&pcd.builder, raw);
 }
 
 static bool is_binary(lace_span contents) {
@@ -220,5 +249,5 @@ const lace_format lace_format_pcd = {.name = "pcd",
                                      .suffixes = (const char *const[]){".pcd", NULL},
                                      .recognise = recognise_pcd,
                                      .parse = parse_pcd,
-                                     .takes = LACE_TAKES_ENCODING,
+                                     .takes = LACE_TAKES_ENCODING | LACE_TAKES_POINT_COLUMNS,
                                      .is_binary = is_binary};

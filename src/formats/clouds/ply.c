@@ -1,5 +1,5 @@
 /* PLY: a text header that declares elements and their properties, then text or binary records. */
-#include "formats/clouds/shape_builder.h"
+#include "formats/clouds/point_columns.h"
 #include "formats/clouds/shape_formats.h"
 
 #include <math.h>
@@ -43,6 +43,8 @@ typedef struct ply_parser {
     ply_element *elements, *vertices;
     int64_t element_count;
     ply_property *unused_properties;
+    lace_point_column *columns; /* the vertices' properties that are no lists */
+    int32_t column_count;
     lace_shape_builder builder;
 } ply_parser;
 
@@ -89,11 +91,11 @@ static lace_status declare_property(ply_parser *ply, lace_span line) {
         word = next_word(&line);
     }
     LACE_TRY(read_type(word, &property.type));
-    word = next_word(&line);
+    word = lace_span_trim(line); /* some names have spaces, or a unit */
     property.corners = property.list && lace_span_is(element->name, "face") &&
                        lace_span_starts_with(word, "vertex_ind");
     if (element == ply->vertices && !property.list)
-        property.role = lace_shape_declare_stored(&ply->builder, lace_role_of(word), property.type);
+        ply->columns[ply->column_count++] = (lace_point_column){word, {.type = property.type}};
     *ply->unused_properties++ = property;
     element->property_count++;
     return LACE_OK;
@@ -118,6 +120,16 @@ static bool recognise_ply(lace_span start) {
     return lace_lines_next_content(&lines, &line) && lace_span_is(line, "ply");
 }
 
+static lace_status assign_roles(ply_parser *ply) {
+    LACE_TRY(
+        lace_columns_rename(ply->builder.options, ply->columns, ply->column_count, &(bool){true}));
+    LACE_TRY(lace_columns_assign(&ply->builder, ply->columns, ply->column_count));
+    const lace_point_column *column = ply->columns;
+    for (int64_t p = 0; p < ply->vertices->property_count; p++)
+        if (!ply->vertices->properties[p].list) ply->vertices->properties[p].role = column++->role;
+    return LACE_OK;
+}
+
 static lace_status read_header(ply_parser *ply) {
     lace_lines ahead = ply->lines;
     lace_span line = {0};
@@ -126,13 +138,14 @@ static lace_status read_header(ply_parser *ply) {
         return LACE_FAIL(LACE_ERROR_DATA, "the PLY header has no \"end_header\"");
     LACE_TAKE(ply->builder.pool, ply->elements, ahead.number);
     LACE_TAKE(ply->builder.pool, ply->unused_properties, ahead.number);
+    LACE_TAKE(ply->builder.pool, ply->columns, ahead.number);
     while (next_header_line(&ply->lines, &line))
         LACE_TRY_IN(read_declaration(ply, line), "line %lld", (long long)ply->lines.number);
     if (ply->encoding == UNSTATED)
         return LACE_FAIL(LACE_ERROR_DATA, "the PLY header has no \"format\" line");
     if (!ply->vertices)
         return LACE_FAIL(LACE_ERROR_DATA, "the PLY header declares no \"vertex\" element");
-    return LACE_OK;
+    return assign_roles(ply);
 }
 
 static lace_status check_promise(const ply_parser *ply, const ply_element *element) {
@@ -188,7 +201,10 @@ static lace_status read_record(ply_parser *ply, const ply_element *element) {
         LACE_TRY(property->list ? read_list(ply, property)
                                 : read_value(ply, property->type, &values[property->role]));
     }
-    return element == ply->vertices ? lace_shape_add_point(&ply->builder, values) : LACE_OK;
+    if (element != ply->vertices) return LACE_OK;
+    if (ply->encoding == ASCII && ply->line.begin < ply->line.end)
+        return LACE_FAIL(LACE_ERROR_DATA, "it has more values than the header has properties");
+    return lace_shape_add_point(&ply->builder, values);
 }
 
 static lace_status read_element(ply_parser *ply, const ply_element *element) {
@@ -205,19 +221,31 @@ static lace_status read_element(ply_parser *ply, const ply_element *element) {
     return LACE_OK;
 }
 
+/* A count that is too low would lose points, or take them for faces. */
+static lace_status check_end(ply_parser *ply) {
+    double number;
+    const bool more = ply->encoding == ASCII
+                          ? lace_lines_next_content(&ply->lines, &ply->line) &&
+                                lace_line_numbers(&ply->line, 1, &number) == LACE_OK
+                          : !lace_is_padding(ply->lines.rest);
+    if (!more) return LACE_OK;
+    return LACE_FAIL(LACE_ERROR_DATA,
+                     "the header counts %lld vertices, but more data follow the last element",
+                     (long long)ply->vertices->count);
+}
+
 static lace_status parse_ply(const char *path, lace_span contents, const lace_open_options *options,
                              lace_pool *scratch, lace_raw *raw) {
     (void)path;
-    (void)options;
     if (!recognise_ply(contents))
         return LACE_FAIL(LACE_ERROR_DATA, "not a PLY file: its first line is not \"ply\"");
     ply_parser ply = {.lines = lace_lines_of(contents.begin, contents.end - contents.begin),
                       .encoding = UNSTATED,
-                      .builder = {scratch}};
+                      .builder = {scratch, options}};
     LACE_TRY(read_header(&ply));
     for (int64_t e = 0; e < ply.element_count; e++) LACE_TRY(read_element(&ply, &ply.elements[e]));
-    lace_shape_finish(&ply.builder, raw);
-    return LACE_OK;
+    LACE_TRY(check_end(&ply));
+    return lace_shape_finish(&ply.builder, raw);
 }
 
 static bool is_binary(lace_span contents) {
@@ -232,5 +260,5 @@ const lace_format lace_format_ply = {.name = "ply",
                                      .suffixes = (const char *const[]){".ply", NULL},
                                      .recognise = recognise_ply,
                                      .parse = parse_ply,
-                                     .takes = LACE_TAKES_ENCODING,
+                                     .takes = LACE_TAKES_ENCODING | LACE_TAKES_POINT_COLUMNS,
                                      .is_binary = is_binary};

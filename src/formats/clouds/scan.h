@@ -1,20 +1,26 @@
-/* LiDAR scans as KITTI and nuScenes store them: float32 x, y, z, intensity and perhaps more. */
+/* Points as bare rows of numbers. KITTI's are float32 x, y, z and intensity, and nuScenes adds a
+ * ring; --columns and --dtype describe any others. */
 #ifndef LACE_FORMATS_CLOUDS_SCAN_H
 #define LACE_FORMATS_CLOUDS_SCAN_H
 
-#include "formats/format.h"
+#include "formats/clouds/point_columns.h"
+
+enum { LACE_SCAN_MOST_COLUMNS = 64, LACE_SCAN_START_BYTES = 1 << 15 };
 
 typedef struct lace_scan_layout {
-    const char *name;
-    int32_t point_bytes;
-    double full_intensity;
+    int32_t point_bytes, column_count;
+    lace_point_column columns[LACE_SCAN_MOST_COLUMNS];
+    lace_shape_builder builder; /* with the roles declared, and no points */
 } lace_scan_layout;
 
-/* NULL unless the format is one of scans. */
-const lace_scan_layout *lace_scan_layout_of(const lace_format *format);
+bool lace_format_is_scan(const lace_format *format);
 
-/* Reads the points in `records`, which follow `offset` bytes of the file, without labels. */
-lace_status lace_scan_decode(const lace_scan_layout *layout, lace_span records, int64_t offset,
+/* Refuses a file whose `start`, its first LACE_SCAN_START_BYTES, is plainly of another layout. */
+lace_status lace_scan_describe(const lace_format *format, const lace_open_options *options,
+                               lace_span start, lace_pool *pool, lace_scan_layout *layout);
+
+/* Reads the points in `records`, which follow `offset` bytes of the file, without a label file. */
+lace_status lace_scan_decode(lace_scan_layout *layout, lace_span records, int64_t offset,
                              lace_pool *pool, lace_raw *raw);
 
 #endif

@@ -1,61 +1,14 @@
 #include "formats/clouds/shape_builder.h"
 
+#include "formats/clouds/cloud_samples.h"
+
 #include <math.h>
 #include <string.h>
 
-enum { FIRST_CAPACITY = 1024, MOST_ALIASES = 10 };
-
-static const char *const role_names[LACE_ROLE_NONE][MOST_ALIASES] = {
-    [LACE_ROLE_X] = {"x", "easting", "east"},
-    [LACE_ROLE_Y] = {"y", "northing", "north"},
-    [LACE_ROLE_Z] = {"z", "elevation", "altitude", "height"},
-    [LACE_ROLE_INTENSITY] = {"intensity", "intensities", "i", "remission", "reflectance",
-                             "reflectivity"},
-    [LACE_ROLE_RED] = {"red", "r", "diffuse_red"},
-    [LACE_ROLE_GREEN] = {"green", "g", "diffuse_green"},
-    [LACE_ROLE_BLUE] = {"blue", "b", "diffuse_blue"},
-    [LACE_ROLE_NORMAL_X] = {"nx", "normal_x", "normalx"},
-    [LACE_ROLE_NORMAL_Y] = {"ny", "normal_y", "normaly"},
-    [LACE_ROLE_NORMAL_Z] = {"nz", "normal_z", "normalz"},
-    [LACE_ROLE_RETURN] = {"return_number", "returnnumber"},
-    [LACE_ROLE_RETURN_COUNT] = {"number_of_returns", "numberofreturns"},
-    [LACE_ROLE_LABEL] = {"label", "labels", "class", "classification", "class_id", "semantic",
-                         "sem_class", "semantic_label", "segment"},
-};
-
-lace_role lace_role_of(lace_span name) {
-    static const char cloudcompare_prefix[] = "scalar_";
-    if (lace_span_starts_with(name, cloudcompare_prefix)) name.begin += strlen(cloudcompare_prefix);
-    for (int role = 0; role < LACE_ROLE_NONE; role++)
-        for (const char *const *alias = role_names[role]; *alias; alias++)
-            if (lace_span_is(name, *alias)) return (lace_role)role;
-    return LACE_ROLE_NONE;
-}
-
-void lace_roles_by_position(const double *first_point, int64_t count, lace_role *roles) {
-    static const double unit_tolerance = 0.01;
-    for (int64_t i = 0; i < count; i++) roles[i] = i < 3 ? (lace_role)i : LACE_ROLE_NONE;
-    if (count == 4 || count == 5) roles[3] = LACE_ROLE_INTENSITY;
-    if (count != 6) return;
-    const double *v = first_point + 3;
-    const bool normal = fabs(hypot(hypot(v[0], v[1]), v[2]) - 1) < unit_tolerance;
-    for (int i = 0; i < 3; i++) roles[3 + i] = (normal ? LACE_ROLE_NORMAL_X : LACE_ROLE_RED) + i;
-}
+enum { FIRST_CAPACITY = 1024 };
 
 void lace_shape_declare(lace_shape_builder *builder, lace_role first, int count) {
     for (int i = 0; i < count; i++) builder->has[first + i] = true;
-}
-
-lace_role lace_shape_declare_stored(lace_shape_builder *builder, lace_role role,
-                                    lace_scalar_type type) {
-    if (builder->has[role]) return LACE_ROLE_NONE;
-    builder->has[role] = true;
-    if (type.kind == LACE_SCALAR_UNSIGNED && type.bytes <= 2) {
-        const double full = type.bytes == 1 ? UINT8_MAX : UINT16_MAX;
-        if (role == LACE_ROLE_INTENSITY) builder->full_intensity = full;
-        if (role == LACE_ROLE_RED) builder->full_color = full;
-    }
-    return role;
 }
 
 static bool has_all(const lace_shape_builder *builder, lace_role first, int count) {
@@ -78,18 +31,21 @@ static lace_status enlarge(lace_pool *pool, void *address, int64_t used, int64_t
 
 lace_status lace_shape_reserve(lace_shape_builder *builder, int64_t points) {
     if (!has_all(builder, LACE_ROLE_X, 3))
-        return LACE_FAIL(LACE_ERROR_DATA, "the points need values named x, y and z");
+        return LACE_FAIL(LACE_ERROR_DATA,
+                         "the points need values named x, y and z; --columns gives names");
     const struct {
         void *address;
         lace_role first;
         int count;
         size_t bytes;
-    } arrays[] = {{&builder->xyz, LACE_ROLE_X, 3, sizeof(double)},
-                  {&builder->intensity, LACE_ROLE_INTENSITY, 1, sizeof(float)},
-                  {&builder->colors, LACE_ROLE_RED, 3, sizeof(float)},
-                  {&builder->normals, LACE_ROLE_NORMAL_X, 3, sizeof(float)},
-                  {&builder->returns, LACE_ROLE_RETURN, 2, sizeof(float)},
-                  {&builder->labels, LACE_ROLE_LABEL, 1, sizeof(int32_t)}};
+    } arrays[] = {
+        {&builder->xyz, LACE_ROLE_X, 3, sizeof(double)},
+        {&builder->intensity, LACE_ROLE_INTENSITY, 1, sizeof(float)},
+        {&builder->colors, LACE_ROLE_RED, 3, sizeof(float)},
+        {&builder->normals, LACE_ROLE_NORMAL_X, 3, sizeof(float)},
+        {&builder->returns, LACE_ROLE_RETURN, 2, sizeof(float)},
+        {&builder->labels, LACE_ROLE_LABEL, 1, sizeof(int32_t)},
+        {&builder->sample_keys, LACE_ROLE_SAMPLE, 1, LACE_MOST_SAMPLE_KEYS * sizeof(double)}};
     for (int i = 0; i < LACE_COUNT_OF(arrays); i++)
         if (has_all(builder, arrays[i].first, arrays[i].count))
             LACE_TRY(enlarge(builder->pool, arrays[i].address, builder->points, points,
@@ -102,6 +58,17 @@ static void store(float *array, int64_t point, const double *values, int count) 
     for (int i = 0; array && i < count; i++) array[point * count + i] = (float)values[i];
 }
 
+lace_status lace_label_of(double value, int32_t *label) {
+    static const double rounding = 1e-3;
+    *label = value > -rounding && value < INT32_MAX ? (int32_t)(value + 0.5) : -1;
+    if (*label < 0 || fabs(value - *label) < rounding) return LACE_OK;
+    return LACE_FAIL(
+        LACE_ERROR_DATA,
+        "the label %g is not a whole number; choose other labels with --label, or give "
+        "--label none",
+        value);
+}
+
 lace_status lace_shape_add_point(lace_shape_builder *builder,
                                  const double values[LACE_ROLE_COUNT]) {
     const int64_t point = builder->points;
@@ -112,7 +79,10 @@ lace_status lace_shape_add_point(lace_shape_builder *builder,
     store(builder->colors, point, values + LACE_ROLE_RED, 3);
     store(builder->normals, point, values + LACE_ROLE_NORMAL_X, 3);
     store(builder->returns, point, values + LACE_ROLE_RETURN, 2);
-    if (builder->labels) builder->labels[point] = lace_label_of(values[LACE_ROLE_LABEL]);
+    if (builder->labels) LACE_TRY(lace_label_of(values[LACE_ROLE_LABEL], &builder->labels[point]));
+    if (builder->sample_keys)
+        memcpy(builder->sample_keys + point * LACE_MOST_SAMPLE_KEYS, values + LACE_ROLE_SAMPLE,
+               LACE_MOST_SAMPLE_KEYS * sizeof(double));
     builder->points++;
     return LACE_OK;
 }
@@ -146,10 +116,11 @@ void lace_shape_end_face(lace_shape_builder *builder) {
 }
 
 static double likely_full_color(const float *colors, int64_t count) {
+    static const float nearly_one = 1.001F;
     float largest = 0;
     for (int64_t i = 0; i < count; i++)
-        if (colors[i] > largest) largest = colors[i];
-    return largest <= 1 ? 1 : largest <= UINT8_MAX ? UINT8_MAX : UINT16_MAX;
+        if (colors[i] > largest && isfinite(colors[i])) largest = colors[i];
+    return largest <= nearly_one ? 1 : largest < UINT8_MAX + 1 ? UINT8_MAX : UINT16_MAX;
 }
 
 static void divide(float *values, int64_t count, double full) {
@@ -160,23 +131,64 @@ void lace_colors_to_unit(float *colors, int64_t count) {
     divide(colors, count, likely_full_color(colors, count));
 }
 
-void lace_shape_finish(lace_shape_builder *builder, lace_raw *raw) {
-    const int64_t points = builder->points;
-    if (builder->intensity && builder->full_intensity > 0)
-        divide(builder->intensity, points, builder->full_intensity);
-    if (builder->colors && builder->full_color > 0)
-        divide(builder->colors, 3 * points, builder->full_color);
-    else if (builder->colors)
-        lace_colors_to_unit(builder->colors, 3 * points);
+static void scale_colors(lace_shape_builder *builder) {
+    const int64_t count = 3 * builder->points;
+    if (builder->full_color == 0) {
+        const double likely = likely_full_color(builder->colors, count);
+        builder->full_color = builder->wide_colors ? fmax(likely, UINT8_MAX) : likely;
+    }
+    divide(builder->colors, count, builder->full_color);
+}
+
+static lace_status set_units(const lace_shape_builder *builder, lace_shape *shape) {
+    lace_units units = builder->units;
+    const char *given = builder->options->run.units;
+    if (given) LACE_TRY(lace_units_parse(given, &units));
+    shape->in_degrees = units.degrees;
+    /* One unit that is known stands for the other. */
+    for (int i = 0; i < 2; i++) shape->metres[i] = units.metres[units.metres[i] > 0 ? i : !i];
+    return LACE_OK;
+}
+
+static lace_status set_samples(const lace_shape_builder *builder, lace_shape *shape) {
+    const lace_span name = builder->sample_name;
+    LACE_TRY_IN(lace_shape_number_samples(shape, builder->sample_keys, LACE_MOST_SAMPLE_KEYS,
+                                          builder->pool),
+                "column \"%.*s\"", LACE_SPAN_ARGS(name));
+    const bool doubtful = builder->sample_sign == LACE_SAMPLES_DOUBTFUL;
+    const bool numbers_points = shape->sample_count > 1 && shape->sample_count == shape->points;
+    if (builder->sample_sign == LACE_SAMPLES_ASKED || (!doubtful && !numbers_points))
+        return LACE_OK;
+    if (shape->sample_count > 1 && !numbers_points)
+        return LACE_FAIL(LACE_ERROR_DATA,
+                         "column \"%.*s\" has %d values: give --sample-column %.*s if each is a "
+                         "sample, or --sample-column none if this is one cloud",
+                         LACE_SPAN_ARGS(name), shape->sample_count, LACE_SPAN_ARGS(name));
+    shape->sample_count = 0;
+    shape->samples = NULL;
+    return LACE_OK;
+}
+
+lace_status lace_shape_finish(lace_shape_builder *builder, lace_raw *raw) {
+    const bool scaled = builder->intensity && builder->full_intensity > 0;
+    if (scaled) divide(builder->intensity, builder->points, builder->full_intensity);
+    if (builder->colors) scale_colors(builder);
     raw->kind = builder->faces > 0 ? LACE_RAW_MESH : LACE_RAW_CLOUD;
-    raw->shape = (lace_shape){.points = points,
-                              .xyz = builder->xyz,
-                              .intensity = builder->intensity,
-                              .colors = builder->colors,
-                              .normals = builder->normals,
-                              .returns = builder->returns,
-                              .labels = builder->labels,
-                              .faces = builder->faces,
-                              .triangle_count = builder->triangle_count,
-                              .triangles = builder->triangles};
+    raw->shape =
+        (lace_shape){.points = builder->points,
+                     .xyz = builder->xyz,
+                     .intensity = builder->intensity,
+                     .colors = builder->colors,
+                     .normals = builder->normals,
+                     .returns = builder->returns,
+                     .labels = builder->labels,
+                     .faces = builder->faces,
+                     .triangle_count = builder->triangle_count,
+                     .triangles = builder->triangles,
+                     .intensity_scale = scaled ? (float)builder->full_intensity : 0,
+                     .narrow_colors = builder->wide_colors && builder->full_color == UINT8_MAX};
+    LACE_TRY(set_units(builder, &raw->shape));
+    if (builder->sample_keys && builder->faces == 0) return set_samples(builder, &raw->shape);
+    if (!builder->sample_keys || builder->sample_sign != LACE_SAMPLES_ASKED) return LACE_OK;
+    return LACE_FAIL(LACE_ERROR_DATA, "a mesh is one sample, so --sample-column does not apply");
 }

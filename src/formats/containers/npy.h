@@ -23,6 +23,4 @@ bool lace_npy_recognise(lace_span start);
 /* The array points into `contents`, and into memory taken from `pool`. */
 lace_status lace_npy_parse(lace_span contents, lace_pool *pool, lace_npy_array *array);
 
-#include "formats/containers/npz.h" /* until table_npy.c includes it */
-
 #endif

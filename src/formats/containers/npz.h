@@ -6,10 +6,9 @@
 
 typedef struct lace_npz_member {
     lace_span name; /* without ".npy" */
-    lace_span packed;
+    lace_span archive;
+    uint64_t index;
     int64_t size; /* unpacked */
-    uint32_t checksum;
-    bool deflated;
 } lace_npz_member;
 
 typedef struct lace_npz {

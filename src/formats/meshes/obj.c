@@ -90,20 +90,18 @@ static lace_status read_statements(obj_parser *obj) {
 static lace_status parse_obj(const char *path, lace_span contents, const lace_open_options *options,
                              lace_pool *scratch, lace_raw *raw) {
     (void)path;
-    (void)options;
     obj_parser obj = {.lines = lace_lines_of(contents.begin, contents.end - contents.begin),
-                      .builder = {scratch}};
+                      .builder = {scratch, options}};
     survey(&obj);
     if (obj.vertex_count == 0)
         return LACE_FAIL(LACE_ERROR_DATA, "not an OBJ mesh: no line begins with \"v\"");
     LACE_TRY(lace_shape_reserve(&obj.builder, obj.vertex_count));
     LACE_TRY_IN(read_statements(&obj), "line %lld", (long long)obj.lines.number);
-    lace_shape_finish(&obj.builder, raw);
-    return LACE_OK;
+    return lace_shape_finish(&obj.builder, raw);
 }
 
 const lace_format lace_format_obj = {.name = "obj",
                                      .kind = LACE_RAW_MESH,
                                      .suffixes = (const char *const[]){".obj", NULL},
                                      .parse = parse_obj,
-                                     .takes = LACE_TAKES_ENCODING};
+                                     .takes = LACE_TAKES_ENCODING | LACE_TAKES_UNITS};

@@ -83,6 +83,11 @@ static lace_status read_body(off_parser *off) {
     for (int64_t i = 0; i < off->face_count; i++)
         LACE_TRY_IN(read_face(off), "face %lld of %lld", (long long)i + 1,
                     (long long)off->face_count);
+    double number;
+    if (next_line(off) == LACE_OK && lace_line_numbers(&off->line, 1, &number) == LACE_OK)
+        return LACE_FAIL(LACE_ERROR_DATA,
+                         "the header counts %lld vertices and %lld faces, but more follow",
+                         (long long)off->vertex_count, (long long)off->face_count);
     return LACE_OK;
 }
 
@@ -97,14 +102,12 @@ static bool recognise_off(lace_span start) {
 static lace_status parse_off(const char *path, lace_span contents, const lace_open_options *options,
                              lace_pool *scratch, lace_raw *raw) {
     (void)path;
-    (void)options;
     off_parser off = {.lines = lace_lines_of(contents.begin, contents.end - contents.begin),
-                      .builder = {scratch}};
+                      .builder = {scratch, options}};
     if (!read_keyword(&off))
         return LACE_FAIL(LACE_ERROR_DATA, "not an OFF file: it does not begin with \"OFF\"");
     LACE_TRY_IN(read_body(&off), "line %lld", (long long)off.lines.number);
-    lace_shape_finish(&off.builder, raw);
-    return LACE_OK;
+    return lace_shape_finish(&off.builder, raw);
 }
 
 const lace_format lace_format_off = {.name = "off",
@@ -112,4 +115,4 @@ const lace_format lace_format_off = {.name = "off",
                                      .suffixes = (const char *const[]){".off", NULL},
                                      .recognise = recognise_off,
                                      .parse = parse_off,
-                                     .takes = LACE_TAKES_ENCODING};
+                                     .takes = LACE_TAKES_ENCODING | LACE_TAKES_UNITS};

@@ -1,6 +1,7 @@
 /* STL, text or binary: each facet has three vertices of its own. */
 #include "formats/clouds/shape_builder.h"
 #include "formats/clouds/shape_formats.h"
+#include "formats/containers/scalar.h"
 
 #include <string.h>
 
@@ -26,10 +27,13 @@ static lace_status read_binary(lace_span contents, lace_shape_builder *builder) 
         return LACE_FAIL(LACE_ERROR_DATA, "not an STL file: it does not begin with \"solid\", and "
                                           "is too short to be a binary one");
     const int64_t facets = (int64_t)lace_read_unsigned(contents.begin + COUNT_AT, 4);
-    if (facets > (size - HEADER_BYTES) / FACET_BYTES)
+    /* Some programs add notes of their own; whole facets are no such thing. */
+    const int64_t held = (size - HEADER_BYTES) / FACET_BYTES;
+    if (facets > held ||
+        (facets < held && (facets == 0 || size == HEADER_BYTES + held * FACET_BYTES)))
         return LACE_FAIL(LACE_ERROR_DATA,
                          "the binary STL header promises %lld facets, but the file holds %lld",
-                         (long long)facets, (long long)((size - HEADER_BYTES) / FACET_BYTES));
+                         (long long)facets, (long long)held);
     LACE_TRY(lace_shape_reserve(builder, 3 * facets));
     double values[LACE_ROLE_COUNT] = {0};
     for (int64_t facet = 0; facet < facets; facet++) {
@@ -86,11 +90,10 @@ static bool recognise_stl(lace_span start) {
 static lace_status parse_stl(const char *path, lace_span contents, const lace_open_options *options,
                              lace_pool *scratch, lace_raw *raw) {
     (void)path;
-    (void)options;
-    lace_shape_builder builder = {scratch};
+    lace_shape_builder builder = {scratch, options};
     lace_shape_declare(&builder, LACE_ROLE_X, 3);
     LACE_TRY(is_text(contents) ? read_text(contents, &builder) : read_binary(contents, &builder));
-    lace_shape_finish(&builder, raw);
+    LACE_TRY(lace_shape_finish(&builder, raw));
     raw->kind = LACE_RAW_MESH;
     return LACE_OK;
 }
@@ -105,5 +108,5 @@ const lace_format lace_format_stl = {.name = "stl",
                                      .suffixes = (const char *const[]){".stl", NULL},
                                      .recognise = recognise_stl,
                                      .parse = parse_stl,
-                                     .takes = LACE_TAKES_ENCODING,
+                                     .takes = LACE_TAKES_ENCODING | LACE_TAKES_UNITS,
                                      .is_binary = is_binary};
