@@ -4,6 +4,7 @@
 
 #include <locale.h>
 
+locale_t lace_c_locale(void);
 /* Switches this thread to the "C" locale. Pass the result to uselocale to switch back. */
 locale_t lace_use_c_locale(void);
 

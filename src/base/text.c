@@ -138,9 +138,7 @@ bool lace_span_double(lace_span span, double *value) {
     memcpy(text, span.begin, length);
     text[length] = '\0';
     char *end = NULL;
-    const locale_t callers = lace_use_c_locale();
-    const double number = strtod(text, &end);
-    uselocale(callers);
+    const double number = strtod_l(text, &end, lace_c_locale());
     if (end == text + length) *value = number;
     return end == text + length;
 }
