@@ -57,6 +57,45 @@ def test_a_file_of_options_sets_the_training(lacenet, tmp_path):
     assert (layers[0]["channels"], layers[1]["rate"], layers[2]["channels"]) == (8, 0.25, 5)
 
 
+def test_two_sizes_are_depth_and_width(lacenet):
+    layout = "Layout=CONV|2|1|3|1|1|0|1|RELU,RESHAPE|FLAT,LINEAR"
+    info = lacenet.json("info", f"InputLayout=3|5:{layout}")
+    assert (info["channels"], info["size"]) == (3, [1, 5])
+
+
+def test_each_phase_has_its_own_settings(lacenet, tmp_path):
+    first = "LearningRate=0.1,MaxEpochs=2,Regularization=L2,WeightDecay=0.01,TestRepetitions=2"
+    second = "Optimizer=SGD,MaxEpochs=1,BatchSize=8,DropConfig=0+0.5"
+    booking = f"Layout=RELU|4,LINEAR:TrainingStrategy={first}|{second}"
+    model, network = train(lacenet, booking, bright_rows(tmp_path / "events.csv", 2))
+    (later,) = network["train"]["phases"]
+    dropout = network["layers"][1]
+    assert (network["train"]["l2"], network["train"]["validate_every"]) == (0.01, 2)
+    expected = {"optimizer": "sgd", "lr": 1e-5, "batch_size": 8, "l2": 0, "validate_every": 1}
+    assert {key: later[key] for key in expected} == expected
+    assert (dropout["rate"], later["layers"]) == (0, {dropout["name"]: {"rate": 0.5}})
+    lacenet("convert", model, tmp_path / "a.xml")
+    lacenet("convert", tmp_path / "a.xml", tmp_path / "a.json")
+    again = json.loads((tmp_path / "a.json").read_text())["train"]
+    assert again["l2"] == 0.01 and {key: again["phases"][0][key] for key in expected} == expected
+
+
+def test_negative_weights_are_left_out_of_training_if_asked(lacenet, tmp_path):
+    rows = np.random.default_rng(3).normal(size=(90, 3))
+    rows[:, 2] = rows[:, 0] > 0
+
+    def learnt(name, option, kept):
+        (tmp_path / name).mkdir()
+        table = write_table(tmp_path / name / "a.csv", kept, ["x", "weight", "label"])
+        model, _ = train(lacenet, f"{option}:VarTransform=N:Layout=LINEAR:{STRATEGY}", table)
+        assert lacenet.json("eval", model, table)["scored"] == len(kept)
+        return {key: value.tolist() for key, value in read_tensors(model)[0].items()}
+
+    positive = learnt("positive", "!V", rows[rows[:, 1] >= 0])
+    assert learnt("asked", "IgnoreNegWeightsInTraining", rows) == positive
+    assert learnt("declined", "!IgnoreNegWeightsInTraining", rows) != positive
+
+
 def test_normalised_regression_answers_in_the_targets_units(lacenet, tmp_path):
     x = np.random.default_rng(8).uniform((900, 0), (1100, 1e-3), (300, 2))
     energy = 5 * x[:, 0] + 4e5 * x[:, 1]
@@ -92,6 +131,10 @@ def test_the_signal_scores_near_one(lacenet, tmp_path, names):
         ("Layout=LINEAR:TrainingStrategy=BatchSize=many", "BatchSize"),
         ("Layout=LINEAR:TrainingStrategy=Optimizer=LION", "LION"),
         ("Layout=LINEAR:ValidationSize=120%", "ValidationSize"),
+        ("Layout=LINEAR:TrainingStrategy=MaxEpochs=1|LearnRate=1", 'unknown key "LearnRate"'),
+        ("Layout=LINEAR:TrainingStrategy=MaxEpochs=1,MaxEpochs=2", "MaxEpochs is given twice"),
+        ("Layout=LINEAR:Layout=RELU|2,LINEAR", "Layout is given twice"),
+        ("Layout=LINEAR:IgnoreNegWeightsInTraining=maybe", "not True or False"),
     ],
 )
 def test_a_fault_is_named(lacenet, tmp_path, booking, words):

@@ -6,6 +6,7 @@
 /* The names are for the formats, which find the columns, and for writing TMVA files. */
 typedef struct table_settings {
     json_t *variables, *targets, *aliases, *arrays, *spectators;
+    bool ignore_negative_weights;
 } table_settings;
 
 static const lace_field_spec fields[] = {
@@ -14,6 +15,7 @@ static const lace_field_spec fields[] = {
     {"aliases", LACE_FIELD_JSON, offsetof(table_settings, aliases)},
     {"arrays", LACE_FIELD_JSON, offsetof(table_settings, arrays)},
     {"spectators", LACE_FIELD_JSON, offsetof(table_settings, spectators)},
+    {"ignore_negative_weights", LACE_FIELD_BOOL, offsetof(table_settings, ignore_negative_weights)},
     {NULL}};
 
 static lace_status check_names(const json_t *names, const char *key) {

@@ -17,6 +17,10 @@ lace_status lace_tmva_write(const lace_model *model, const char *path);
 
 /* Whether the text, a command's argument or a file's contents, is a booking string. */
 bool lace_tmva_booking_recognise(lace_span text);
+/* As much of the network as says how to read its training data. The caller releases it. */
+lace_status lace_tmva_booking_network(lace_span text, json_t **network);
+/* Its RandomSeed, or 0 for none. */
+uint64_t lace_tmva_booking_seed(lace_span text);
 /* Makes a model with initial weights. The training data give what TMVA takes from its data loader:
  * the variables, the classes or targets, and the ranges of VarTransform=N. `training` may be NULL
  * if the booking needs none of these. */

@@ -2,25 +2,15 @@
 #include "base/buffer.h"
 #include "formats/tables/table.h"
 #include "formats/tmva/tmva_method.h"
+#include "formats/tmva/tmva_options.h"
 
 #include <math.h>
 #include <string.h>
 
-enum { INPUT_LAYOUT, LAYOUT, STRATEGY, LOSS, INITIALISATION, VALIDATION, TRANSFORM, TASK, OPTIONS };
-
-static const char *const option_names[OPTIONS] = {
-    "InputLayout",          "Layout",         "TrainingStrategy", "ErrorStrategy",
-    "WeightInitialization", "ValidationSize", "VarTransform",     "AnalysisType"};
-
-/* These concern ROOT alone. */
-static const char *const ignored_options[] = {
-    "H",          "V",           "VerbosityLevel", "Architecture",
-    "RandomSeed", "BatchLayout", "CreateMVAPdfs",  "IgnoreNegWeightsInTraining"};
-
 static const double default_epsilon = 1e-4;
 
 typedef struct booking {
-    lace_span options[OPTIONS];  /* empty where absent */
+    lace_tmva_options options;
     const lace_source *training; /* or NULL */
     const lace_warnings *warnings;
     int32_t outputs; /* that the training data call for, or 0 */
@@ -28,84 +18,6 @@ typedef struct booking {
 } booking;
 
 static bool is_empty(lace_span span) { return span.begin == span.end; }
-
-/* Takes the next KEY=VALUE or flag off a list parted by colons. */
-static bool next_option(lace_span *rest, lace_span *key, lace_span *value) {
-    if (is_empty(*rest)) return false;
-    *value = lace_tmva_cut(rest, ':');
-    *key = lace_tmva_cut(value, '=');
-    *value = lace_span_trim(*value);
-    if (lace_span_starts_with(*key, "!")) key->begin++;
-    return true;
-}
-
-static int find_option(lace_span key, const char *const *names, int count) {
-    for (int i = 0; i < count; i++)
-        if (lace_span_is(key, names[i])) return i;
-    return -1;
-}
-
-static bool starts_option(lace_span line) {
-    lace_span key, value;
-    return next_option(&line, &key, &value) &&
-           (find_option(key, option_names, OPTIONS) >= 0 ||
-            find_option(key, ignored_options, LACE_COUNT_OF(ignored_options)) >= 0);
-}
-
-/* The line without white space and the quotes of a C++ or Python literal; empty for a comment. */
-static lace_span bare_line(lace_span line) {
-    line = lace_span_trim(line);
-    if (lace_span_starts_with(line, "#") || lace_span_starts_with(line, "//"))
-        line.end = line.begin;
-    if (line.end - line.begin >= 2 && strchr("\"'", *line.begin) && line.end[-1] == *line.begin)
-        line = (lace_span){line.begin + 1, line.end - 1};
-    return line;
-}
-
-bool lace_tmva_booking_recognise(lace_span text) {
-    lace_lines lines = lace_lines_of(text.begin, text.end - text.begin);
-    for (lace_span line; lace_lines_next(&lines, &line);) {
-        line = bare_line(line);
-        if (is_empty(line)) continue;
-        return starts_option(line) && memchr(text.begin, '=', (size_t)(text.end - text.begin));
-    }
-    return false;
-}
-
-/* Makes one line of a file: a line that starts no option continues the one above. */
-static lace_status join_lines(lace_span text, lace_buffer *joined) {
-    if (memchr(text.begin, 0, (size_t)(text.end - text.begin)))
-        return LACE_FAIL(LACE_ERROR_DATA, "it holds a zero byte, so it is not text");
-    lace_lines lines = lace_lines_of(text.begin, text.end - text.begin);
-    for (lace_span line; lace_lines_next(&lines, &line);) {
-        line = bare_line(line);
-        if (is_empty(line)) continue;
-        const bool continues = joined->size && strchr(",|+=", joined->data[joined->size - 1]);
-        if (starts_option(line) || !(continues || strchr(",|+", *line.begin)))
-            lace_buffer_print(joined, ":");
-        lace_buffer_append(joined, line.begin, (size_t)(line.end - line.begin));
-    }
-    lace_buffer_print(joined, ":");
-    return joined->status;
-}
-
-static lace_status read_options(lace_span text, booking *b) {
-    for (int i = 0; i < OPTIONS; i++) b->options[i] = lace_span_of("");
-    for (lace_span key, value; next_option(&text, &key, &value);) {
-        const int option = find_option(key, option_names, OPTIONS);
-        if (option >= 0)
-            b->options[option] = value;
-        else if (!is_empty(key) &&
-                 find_option(key, ignored_options, LACE_COUNT_OF(ignored_options)) < 0)
-            return LACE_FAIL(LACE_ERROR_DATA,
-                             "unknown option \"%.*s\"; those read are InputLayout, Layout, "
-                             "TrainingStrategy, ErrorStrategy, WeightInitialization, "
-                             "ValidationSize, VarTransform and AnalysisType",
-                             LACE_SPAN_ARGS(key));
-    }
-    if (is_empty(b->options[LAYOUT])) return LACE_FAIL(LACE_ERROR_DATA, "there is no Layout");
-    return LACE_OK;
-}
 
 static lace_status read_count(lace_span *fields, const char *name, int32_t *count) {
     const lace_span text = lace_tmva_cut(fields, '|');
@@ -120,7 +32,7 @@ static lace_status read_count(lace_span *fields, const char *name, int32_t *coun
 static lace_status count_variables(booking *b, int32_t *variables) {
     *variables = 0;
     if (b->training && b->training->kind != LACE_RAW_EVENT) return LACE_OK;
-    LACE_TRY(lace_json_set(b->method.input, "encoder", json_string("table")));
+    LACE_TRY(lace_tmva_describe_table(b->options.no_negative_weights, b->method.input));
     if (!b->training) return LACE_OK;
     lace_raw raw;
     LACE_TRY(b->training->get(b->training, 0, &b->method.pool, &raw));
@@ -131,14 +43,16 @@ static lace_status count_variables(booking *b, int32_t *variables) {
 static lace_status read_input_layout(booking *b) {
     int32_t variables, sizes[3] = {1, 1, 0};
     LACE_TRY(count_variables(b, &variables));
-    lace_span fields = b->options[INPUT_LAYOUT];
-    /* Fewer than three sizes are the last ones. */
-    for (int given = 0; !is_empty(fields); given++) {
+    lace_span fields = b->options.values[LACE_TMVA_INPUT_LAYOUT];
+    /* The last size is the width. Of two, TMVA takes the first for the depth. */
+    int given = 0;
+    for (; !is_empty(fields); given++) {
         if (given == LACE_COUNT_OF(sizes))
             return LACE_FAIL(LACE_ERROR_DATA, "expected at most depth|height|width");
         if (given > 0) sizes[0] = sizes[1], sizes[1] = sizes[2];
         LACE_TRY(read_count(&fields, "a size", &sizes[2]));
     }
+    if (given == 2) sizes[0] = sizes[1], sizes[1] = 1;
     if (sizes[2] == 0) {
         if (!variables)
             return LACE_FAIL(LACE_ERROR_DATA, "it is needed without a table of training events");
@@ -233,7 +147,7 @@ static lace_status read_layer(booking *b, lace_span text) {
 }
 
 static lace_status read_layout(booking *b) {
-    for (lace_span rest = b->options[LAYOUT]; !is_empty(rest);) {
+    for (lace_span rest = b->options.values[LACE_TMVA_LAYOUT]; !is_empty(rest);) {
         const lace_span text = lace_tmva_cut(&rest, ',');
         if (!is_empty(text)) LACE_TRY_IN(read_layer(b, text), "%.*s", LACE_SPAN_ARGS(text));
     }
@@ -246,16 +160,17 @@ static lace_status choose_task(booking *b) {
     const bool targets = data && data->labelling == LACE_TARGETS_PER_SAMPLE;
     const int32_t classes = data ? data->classes.count : 0;
     int task = LACE_TMVA_TASKS;
-    if (!is_empty(b->options[TASK]))
-        task = find_option(b->options[TASK], lace_tmva_task_names, LACE_TMVA_TASKS);
-    else if (targets || (!data && lace_span_is(b->options[LOSS], "SUMOFSQUARES")))
+    if (!is_empty(b->options.values[LACE_TMVA_TASK]))
+        task = lace_tmva_find_name(b->options.values[LACE_TMVA_TASK], lace_tmva_task_names,
+                                   LACE_TMVA_TASKS);
+    else if (targets || (!data && lace_span_is(b->options.values[LACE_TMVA_LOSS], "SUMOFSQUARES")))
         task = LACE_TMVA_REGRESSION;
-    else if (classes > 2 || lace_span_is(b->options[LOSS], "MUTUALEXCLUSIVE"))
+    else if (classes > 2 || lace_span_is(b->options.values[LACE_TMVA_LOSS], "MUTUALEXCLUSIVE"))
         task = LACE_TMVA_MULTICLASS;
     if (task < 0)
         return LACE_FAIL(LACE_ERROR_DATA,
                          "AnalysisType is \"%.*s\", not Classification, Multiclass or Regression",
-                         LACE_SPAN_ARGS(b->options[TASK]));
+                         LACE_SPAN_ARGS(b->options.values[LACE_TMVA_TASK]));
     b->method.task = (lace_tmva_task)task;
     if (task == LACE_TMVA_MULTICLASS) b->outputs = classes;
     if (task == LACE_TMVA_REGRESSION)
@@ -295,7 +210,7 @@ static lace_status read_output(booking *b) {
     if (method->task == LACE_TMVA_TASKS)
         method->task = outputs > 1 ? LACE_TMVA_MULTICLASS : LACE_TMVA_BINARY;
     method->output = functions[method->task];
-    const lace_span loss = b->options[LOSS];
+    const lace_span loss = b->options.values[LACE_TMVA_LOSS];
     const bool squares = lace_span_is(loss, "SUMOFSQUARES");
     if (!is_empty(loss) && !squares && !lace_span_is(loss, "CROSSENTROPY") &&
         !lace_span_is(loss, "MUTUALEXCLUSIVE"))
@@ -304,13 +219,16 @@ static lace_status read_output(booking *b) {
                          "SUMOFSQUARES",
                          LACE_SPAN_ARGS(loss));
     const bool regression = method->task == LACE_TMVA_REGRESSION;
+    if (regression && !is_empty(loss) && !squares)
+        lace_warn(b->warnings,
+                  "ErrorStrategy: regression trains on SUMOFSQUARES, as it does in TMVA");
     LACE_TRY(lace_json_set(method->train, "loss",
                            json_string(squares || regression ? "squared_error" : "cross_entropy")));
     return name_outputs(b, outputs);
 }
 
 static lace_status read_training(booking *b) {
-    const lace_span word = b->options[INITIALISATION];
+    const lace_span word = b->options.values[LACE_TMVA_INITIALISATION];
     const int chosen = is_empty(word) ? 0
                                       : lace_tmva_find_word(lace_tmva_initialisations,
                                                             LACE_TMVA_INITIALISATIONS, word);
@@ -321,34 +239,39 @@ static lace_status read_training(booking *b) {
                          LACE_SPAN_ARGS(word));
     LACE_TRY(lace_json_set(b->method.train, "init",
                            json_string(lace_tmva_initialisations[chosen].name)));
-    LACE_TRY(lace_tmva_read_strategy(b->options[STRATEGY], b->warnings, &b->method));
-    return lace_tmva_read_validation(b->options[VALIDATION], b->training ? b->training->count : 0,
-                                     &b->method);
+    LACE_TRY(lace_tmva_check_strategy(b->options.values[LACE_TMVA_STRATEGY]));
+    LACE_TRY(
+        lace_tmva_read_strategy(b->options.values[LACE_TMVA_STRATEGY], b->warnings, &b->method));
+    return lace_tmva_read_validation(b->options.values[LACE_TMVA_VALIDATION],
+                                     b->training ? b->training->count : 0, &b->method);
 }
 
-static lace_status read_booking(const lace_buffer *line, booking *b) {
+static lace_status read_booking(lace_span text, booking *b) {
     LACE_TRY(lace_tmva_method_begin(&b->method));
-    LACE_TRY(read_options(lace_buffer_span(line), b));
+    LACE_TRY(lace_tmva_read_options(text, &b->options));
+    if (is_empty(b->options.values[LACE_TMVA_LAYOUT]))
+        return LACE_FAIL(LACE_ERROR_DATA, "there is no Layout");
+    if (b->options.pdfs)
+        lace_warn(b->warnings, "CreateMVAPdfs: the network is the same, but the densities that "
+                               "ROOT's GetProba and GetRarity need are not made");
     LACE_TRY_IN(read_input_layout(b), "InputLayout");
     LACE_TRY(choose_task(b));
     LACE_TRY_IN(read_layout(b), "Layout");
     LACE_TRY(read_output(b));
     LACE_TRY(read_training(b));
-    LACE_TRY_IN(
-        lace_tmva_book_transform(b->options[TRANSFORM], b->training, b->warnings, &b->method),
-        "VarTransform");
+    LACE_TRY_IN(lace_tmva_book_transform(b->options.values[LACE_TMVA_TRANSFORM], b->training,
+                                         b->warnings, &b->method),
+                "VarTransform");
     return LACE_OK;
 }
 
 lace_status lace_tmva_book(lace_span text, const lace_source *training, uint64_t seed,
                            const lace_warnings *warnings, lace_model **model) {
     booking b = {.training = training, .warnings = warnings};
-    lace_buffer line = {0};
-    lace_status status = join_lines(text, &line);
-    if (status == LACE_OK) status = read_booking(&line, &b);
+    lace_status status = read_booking(text, &b);
     if (status == LACE_OK) status = lace_tmva_build(&b.method, seed, model);
     if (status != LACE_OK) lace_error_prefix("TMVA booking");
     lace_tmva_method_free(&b.method);
-    lace_buffer_free(&line);
+    lace_buffer_free(&b.options.line);
     return status;
 }

@@ -202,13 +202,24 @@ static lace_status add_batch_norm(builder *b, const lace_tmva_layer *layer) {
     return LACE_OK;
 }
 
+static lace_status add_dropout(builder *b, const lace_tmva_layer *layer) {
+    LACE_TRY(add(b, "dropout", json_pack("{ss sf}", "type", "dropout", "rate", layer->dropout)));
+    const json_t *phases = json_object_get(b->method->train, "phases");
+    for (size_t i = 0; layer->later_dropout && i < json_array_size(phases); i++) {
+        json_t *phase = json_array_get(phases, i);
+        if (!json_object_get(phase, "layers"))
+            LACE_TRY(lace_json_set(phase, "layers", json_object()));
+        LACE_TRY(lace_json_set(json_object_get(phase, "layers"), b->name,
+                               json_pack("{sf}", "rate", layer->later_dropout[i])));
+    }
+    return LACE_OK;
+}
+
 static lace_status add_layer(builder *b, const lace_tmva_layer *layer) {
     if (layer->kind == LACE_TMVA_BATCH_NORM) return add_batch_norm(b, layer);
     if (layer->kind == LACE_TMVA_RESHAPE) return need_vector(b);
     LACE_TRY(layer->in.image ? need_image(b, layer->in) : need_vector(b));
-    if (layer->dropout > 0)
-        LACE_TRY(
-            add(b, "dropout", json_pack("{ss sf}", "type", "dropout", "rate", layer->dropout)));
+    if (layer->dropout > 0 || layer->later_dropout) LACE_TRY(add_dropout(b, layer));
     const int32_t *kernel = layer->kernel, *stride = layer->stride, *padding = layer->padding;
     if (layer->kind == LACE_TMVA_POOL)
         return add(b, "pool",

@@ -82,6 +82,12 @@ int lace_tmva_find_word(const lace_tmva_choice *choices, int count, lace_span wo
     return -1;
 }
 
+int lace_tmva_find_name(lace_span word, const char *const *names, int count) {
+    for (int i = 0; i < count; i++)
+        if (lace_span_is(word, names[i])) return i;
+    return -1;
+}
+
 int32_t *lace_tmva_attribute_of(lace_tmva_layer *layer,
                                 const struct lace_tmva_attribute *attribute) {
     return (int32_t *)((char *)layer + attribute->offset);

@@ -32,6 +32,7 @@ enum {
     LACE_TMVA_INITIALISATIONS = 6,
     LACE_TMVA_MAX_ATTRIBUTES = 8,
     LACE_TMVA_MAX_TRANSFORMS = 16,
+    LACE_TMVA_MAX_PHASES = 64,
     LACE_TMVA_MAX_LAYERS = 4096
 };
 
@@ -48,8 +49,9 @@ typedef struct lace_tmva_layer {
     int32_t kernel[2], stride[2], padding[2];
     int32_t activation;
     double momentum, epsilon;
-    double dropout; /* the share of its inputs dropped in training */
-    bool fixed;     /* it stands for a `scale` or a frozen layer of lacenet's */
+    double dropout;        /* the share of its inputs dropped in training */
+    double *later_dropout; /* the same in each later phase; NULL if it is the same in all */
+    bool fixed;            /* it stands for a `scale` or a frozen layer of lacenet's */
     lace_tmva_shape in, out;
     float *matrices[LACE_TMVA_MATRICES]; /* row after row; NULL before training */
 } lace_tmva_layer;
@@ -109,6 +111,8 @@ void lace_tmva_method_free(lace_tmva_method *method);
 lace_span lace_tmva_cut(lace_span *rest, char separator);
 /* The position of the choice with this word, or -1. */
 int lace_tmva_find_word(const lace_tmva_choice *choices, int count, lace_span word);
+/* The position of this name, in any case, or -1. */
+int lace_tmva_find_name(lace_span word, const char *const *names, int count);
 int32_t *lace_tmva_attribute_of(lace_tmva_layer *layer,
                                 const struct lace_tmva_attribute *attribute);
 int32_t lace_tmva_values(lace_tmva_shape shape);
@@ -138,6 +142,8 @@ double lace_tmva_formula(lace_span text, double variables);
  * An empty option gives TMVA's defaults. */
 lace_status lace_tmva_read_strategy(lace_span option, const lace_warnings *warnings,
                                     lace_tmva_method *method);
+/* Refuses a key that is unknown, which TMVA would pass over, or given twice. */
+lace_status lace_tmva_check_strategy(lace_span option);
 /* `events` is the number of training events, or 0 if unknown. */
 lace_status lace_tmva_read_validation(lace_span option, int64_t events, lace_tmva_method *method);
 void lace_tmva_write_strategy(const json_t *train, lace_buffer *out);

@@ -1,6 +1,7 @@
 /* Reading a TMVA weights file. */
 #include "base/file.h"
 #include "formats/tmva/tmva_method.h"
+#include "formats/tmva/tmva_options.h"
 
 #include <string.h>
 
@@ -98,7 +99,8 @@ static lace_status read_quantities(const lace_xml *list, const char *count, cons
 
 static lace_status read_columns(const lace_xml *root, lace_tmva_method *method) {
     const lace_xml *list;
-    LACE_TRY(lace_json_set(method->input, "encoder", json_string("table")));
+    const lace_span ignores = lace_span_trim(option(root, "IgnoreNegWeightsInTraining"));
+    LACE_TRY(lace_tmva_describe_table(lace_span_is(ignores, "True"), method->input));
     LACE_TRY(lace_xml_need_child(root, "Variables", &list));
     LACE_TRY(read_quantities(list, "NVar", "Variable", "variables", method));
     list = lace_xml_child(root, "Spectators");
@@ -237,7 +239,10 @@ static lace_status read_training(const lace_xml *weights, lace_tmva_method *meth
             LACE_TRY(lace_json_set(method->train, "init",
                                    json_string(lace_tmva_initialisations[i].name)));
     const char *key = penalty == '1' ? "l1" : "l2";
-    if (penalty == '0' || decay <= 0 || json_object_get(method->train, key)) return LACE_OK;
+    /* The element has the last phase's penalty, and the strategy each one's. */
+    if (penalty == '0' || decay <= 0 || json_object_get(method->train, key) ||
+        json_object_get(method->train, "phases"))
+        return LACE_OK;
     return lace_json_set(method->train, key, json_real(decay));
 }
 

@@ -36,9 +36,9 @@ static const lace_tmva_choice optimizers[] = {{"ADAM", "adam"},
                                               {"ADADELTA", "adadelta"}};
 
 /* Keys read apart from the table, then those that change nothing here. */
-static const char *const other_words[] = {"Optimizer",     "Regularization",  "WeightDecay",
-                                          "DropConfig",    "TestRepetitions", "Repetitions",
-                                          "Multithreading"};
+static const char *const other_words[] = {"Optimizer",       "Regularization",  "WeightDecay",
+                                          "DropConfig",      "TestRepetitions", "Repetitions",
+                                          "DropRepetitions", "Multithreading"};
 
 static const char default_strategy[] = "LearningRate=1e-3,Momentum=0", default_validation[] = "20%";
 
@@ -57,17 +57,25 @@ static bool find(lace_span phase, const char *word, lace_span *value) {
     return false;
 }
 
-static void warn_of_unknown_keys(lace_span phase, const lace_warnings *warnings) {
-    for (lace_span key, value; next_pair(&phase, &key, &value);) {
-        bool known = key.begin == key.end;
+static lace_status check_phase(lace_span phase) {
+    for (lace_span key, value, later; next_pair(&phase, &key, &value);) {
+        const int other = lace_tmva_find_name(key, other_words, LACE_COUNT_OF(other_words));
+        const char *word = other < 0 ? NULL : other_words[other];
         for (int i = 0; i < LACE_COUNT_OF(settings); i++)
-            known |= lace_span_is(key, settings[i].word);
-        for (int i = 0; i < LACE_COUNT_OF(other_words); i++)
-            known |= lace_span_is(key, other_words[i]);
-        if (!known)
-            lace_warn(warnings, "TrainingStrategy: ignoring the unknown key \"%.*s\", as TMVA does",
-                      LACE_SPAN_ARGS(key));
+            if (lace_span_is(key, settings[i].word)) word = settings[i].word;
+        if (!word && key.begin != key.end)
+            return LACE_FAIL(LACE_ERROR_DATA, "unknown key \"%.*s\"", LACE_SPAN_ARGS(key));
+        if (word && find(phase, word, &later) && !lace_span_equal(value, later))
+            return LACE_FAIL(LACE_ERROR_DATA, "%s is given twice, as \"%.*s\" and as \"%.*s\"",
+                             word, LACE_SPAN_ARGS(value), LACE_SPAN_ARGS(later));
     }
+    return LACE_OK;
+}
+
+lace_status lace_tmva_check_strategy(lace_span option) {
+    while (option.begin != option.end)
+        LACE_TRY_IN(check_phase(lace_tmva_cut(&option, '|')), "TrainingStrategy");
+    return LACE_OK;
 }
 
 static lace_status read_setting(lace_span phase, const setting *wanted, json_t *train) {
@@ -110,37 +118,84 @@ static lace_status read_penalty(lace_span phase, json_t *train) {
     return read_setting(phase, &decay, train);
 }
 
-static lace_status read_dropout(lace_span phase, const lace_warnings *warnings,
+/* `later` counts the phases after the first from 0, and is -1 for the first. */
+static lace_status set_dropout(lace_tmva_method *method, lace_tmva_layer *layer, int later,
+                               double rate) {
+    if (later < 0) layer->dropout = rate;
+    if (later >= 0 && !layer->later_dropout && rate != layer->dropout) {
+        LACE_TAKE(&method->pool, layer->later_dropout, LACE_TMVA_MAX_PHASES);
+        for (int i = 0; i < later; i++) layer->later_dropout[i] = layer->dropout;
+    }
+    if (later >= 0 && layer->later_dropout) layer->later_dropout[later] = rate;
+    return LACE_OK;
+}
+
+static lace_status read_dropout(lace_span phase, int later, const lace_warnings *warnings,
                                 lace_tmva_method *method) {
     lace_span rates, word;
-    if (!find(phase, "DropConfig", &rates)) return LACE_OK;
-    for (int32_t i = 0; i < method->layer_count && lace_span_word(&rates, "+", &word); i++) {
-        lace_tmva_layer *layer = &method->layers[i];
-        double rate;
-        if (!lace_span_double(word, &rate) || !(rate >= 0 && rate < 1))
+    if (!find(phase, "DropConfig", &rates)) rates = lace_span_of("");
+    for (int32_t i = 0; lace_span_word(&rates, "+", &word) || i < method->layer_count; i++) {
+        lace_tmva_layer *layer = i < method->layer_count ? &method->layers[i] : NULL;
+        double rate = 0;
+        if (word.begin != word.end && (!lace_span_double(word, &rate) || !(rate >= 0 && rate < 1)))
             return LACE_FAIL(LACE_ERROR_DATA, "DropConfig holds \"%.*s\", not a share below 1",
                              LACE_SPAN_ARGS(word));
-        if (layer->kind == LACE_TMVA_DENSE || layer->kind == LACE_TMVA_POOL)
-            layer->dropout = rate;
+        if (layer && (layer->kind == LACE_TMVA_DENSE || layer->kind == LACE_TMVA_POOL))
+            LACE_TRY(set_dropout(method, layer, later, rate));
         else if (rate > 0)
             lace_warn(warnings, "DropConfig: layer %d (%s) ignores dropout, as it does in TMVA",
-                      i + 1, lace_tmva_layer_types[layer->kind].word);
+                      i + 1, layer ? lace_tmva_layer_types[layer->kind].word : "beyond the last");
+    }
+    return LACE_OK;
+}
+
+static lace_status read_phase(lace_span phase, json_t *train) {
+    LACE_TRY(read_optimizer(phase, train));
+    return read_penalty(phase, train);
+}
+
+/* A phase takes the keys that it lacks from the first, whereas TMVA's starts from the defaults. */
+static lace_status read_later_phase(lace_span phase, json_t *first) {
+    static const struct {
+        const char *key;
+        int fallback;
+    } optional[] = {{"l1", 0}, {"l2", 0}};
+    if (!json_object_get(first, "phases")) LACE_TRY(lace_json_set(first, "phases", json_array()));
+    json_t *train = json_object();
+    LACE_TRY(lace_json_append(json_object_get(first, "phases"), train));
+    for (int i = 0; i < LACE_COUNT_OF(optional); i++)
+        if (json_object_get(first, optional[i].key))
+            LACE_TRY(lace_json_set(train, optional[i].key, json_integer(optional[i].fallback)));
+    return read_phase(phase, train);
+}
+
+static lace_status read_phases(lace_span option, const lace_warnings *warnings,
+                               lace_tmva_method *method) {
+    for (int later = -1; option.begin != option.end;) {
+        const lace_span phase = lace_tmva_cut(&option, '|');
+        if (phase.begin == phase.end) continue;
+        if (later + 1 == LACE_TMVA_MAX_PHASES)
+            return LACE_FAIL(LACE_ERROR_DATA, "more than %d phases", LACE_TMVA_MAX_PHASES);
+        LACE_TRY((later < 0 ? read_phase : read_later_phase)(phase, method->train));
+        LACE_TRY(read_dropout(phase, later++, warnings, method));
     }
     return LACE_OK;
 }
 
 lace_status lace_tmva_read_strategy(lace_span option, const lace_warnings *warnings,
                                     lace_tmva_method *method) {
-    lace_span phase = lace_tmva_cut(&option, '|');
-    if (phase.begin == phase.end) phase = lace_span_of(default_strategy);
-    if (option.begin != option.end)
-        lace_warn(warnings, "TrainingStrategy: only the first phase is run; train again from its "
-                            "model for the next");
-    warn_of_unknown_keys(phase, warnings);
-    LACE_TRY_IN(read_optimizer(phase, method->train), "TrainingStrategy");
-    LACE_TRY_IN(read_penalty(phase, method->train), "TrainingStrategy");
-    LACE_TRY_IN(read_dropout(phase, warnings, method), "TrainingStrategy");
+    lace_span rest = option, word;
+    for (int32_t i = 0; i < method->layer_count; i++) method->layers[i].later_dropout = NULL;
+    if (!lace_span_word(&rest, "|", &word)) option = lace_span_of(default_strategy);
+    LACE_TRY_IN(read_phases(option, warnings, method), "TrainingStrategy");
     return LACE_OK;
+}
+
+/* Without validation there is nothing to wait for. */
+static void drop_patience(json_t *train) {
+    json_object_del(train, "patience");
+    const json_t *phases = json_object_get(train, "phases");
+    for (size_t i = 0; i < json_array_size(phases); i++) drop_patience(json_array_get(phases, i));
 }
 
 lace_status lace_tmva_read_validation(lace_span option, int64_t events, lace_tmva_method *method) {
@@ -150,7 +205,7 @@ lace_status lace_tmva_read_validation(lace_span option, int64_t events, lace_tmv
     double size;
     if (lace_span_double(lace_span_trim((lace_span){text.begin, text.end - percent}), &size)) {
         const double share = percent ? size / 100 : size < 1 ? size : size / (double)events;
-        if (share == 0) json_object_del(method->train, "patience");
+        if (share == 0) drop_patience(method->train);
         if (share >= 0 && share < 1)
             return lace_json_set(method->train, "validation", json_real(share));
     }
@@ -160,8 +215,13 @@ lace_status lace_tmva_read_validation(lace_span option, int64_t events, lace_tmv
                      LACE_SPAN_ARGS(text), (long long)events);
 }
 
-void lace_tmva_write_strategy(const json_t *train, lace_buffer *out) {
-    const char *name = json_string_value(json_object_get(train, "optimizer"));
+static const json_t *value_in(const json_t *phase, const json_t *first, const char *key) {
+    const json_t *value = json_object_get(phase, key);
+    return value ? value : json_object_get(first, key);
+}
+
+static void write_phase(const json_t *phase, const json_t *first, lace_buffer *out) {
+    const char *name = json_string_value(value_in(phase, first, "optimizer"));
     const lace_tmva_choice *chosen = NULL;
     for (int i = 0; name && i < LACE_COUNT_OF(optimizers); i++)
         if (strcmp(optimizers[i].name, name) == 0) chosen = &optimizers[i];
@@ -171,8 +231,22 @@ void lace_tmva_write_strategy(const json_t *train, lace_buffer *out) {
     }
     lace_buffer_print(out, "Optimizer=%s", chosen->word);
     for (int i = 0; i < LACE_COUNT_OF(settings); i++) {
-        const json_t *value = json_object_get(train, settings[i].key);
+        const json_t *value = value_in(phase, first, settings[i].key);
         if (value && (!settings[i].optimizer || strcmp(settings[i].optimizer, name) == 0))
             lace_buffer_print(out, ",%s=%.10g", settings[i].word, json_number_value(value));
+    }
+    const double l1 = json_number_value(value_in(phase, first, "l1"));
+    const double l2 = json_number_value(value_in(phase, first, "l2"));
+    if (l1 > 0 || l2 > 0)
+        lace_buffer_print(out, ",Regularization=L%d,WeightDecay=%.10g", l2 > 0 ? 2 : 1,
+                          l2 > 0 ? l2 : l1);
+}
+
+void lace_tmva_write_strategy(const json_t *train, lace_buffer *out) {
+    write_phase(train, train, out);
+    const json_t *phases = json_object_get(train, "phases");
+    for (size_t i = 0; i < json_array_size(phases); i++) {
+        lace_buffer_print(out, "|");
+        write_phase(json_array_get(phases, i), train, out);
     }
 }

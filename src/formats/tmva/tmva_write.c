@@ -106,6 +106,9 @@ static void write_heading(const lace_tmva_method *method, lace_buffer *out) {
     if (validation > 0)
         lace_buffer_print(out, "    <Option name=\"ValidationSize\" modified=\"Yes\">%g</Option>\n",
                           validation);
+    if (json_is_true(json_object_get(method->input, "ignore_negative_weights")))
+        lace_buffer_print(out, "    <Option name=\"IgnoreNegWeightsInTraining\" "
+                               "modified=\"Yes\">True</Option>\n");
     lace_buffer_print(out, "  </Options>\n");
 }
 
