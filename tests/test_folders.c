@@ -1,6 +1,7 @@
 #include "support/samples.h"
 
 #include "base/path.h"
+#include "datasets/open.h"
 
 #include <stdio.h>
 #include <unistd.h>
@@ -41,13 +42,44 @@ static void strays_do_no_harm(void **state) {
     assert_int_equal(source->classes.count, 2);
     assert_null(source->tree);
     assert_string_equal(last_warning(), "");
+}
 
-    scratch_text("s/b/2.txt", "");
-    assert_int_equal(open_samples(scratch_path("s"), NULL)->count, 2);
-    assert_non_null(strstr(last_warning(), "b/2.txt is left out"));
-    DRAWINGS("s/loose.txt");
-    assert_int_equal(open_samples(scratch_path("s"), NULL)->count, 2);
-    assert_non_null(strstr(last_warning(), "outside the class folders"));
+static void a_file_that_could_be_data_is_never_passed_over(void **state) {
+    (void)state;
+    static const struct {
+        const char *data, *contents, *other, *other_contents, *message;
+    } cases[] = {
+        {"p0/a/1.txt", drawing, "p0/a/2.txt", "", "2.txt could be data"},
+        {"p1/a/1.txt", drawing, "p1/loose.txt", drawing, "loose.txt is outside the class folders"},
+        {"p2/1.csv", "a,b\n1,2\n", "p2/2.csv.bz2", "BZh", "2.csv.bz2 could be data"},
+        {"p3/1.csv", "a,b\n1,2\n", "p3/2.xlsx", "PK\3\4", "2.xlsx could be data"},
+        {"p4/1.xyz", "1 2 3\n", "p4/2.txt", "4 5 6\n", "--format xyz"},
+        {"p5/train/1.txt", drawing, "p5/more/1.txt", drawing,
+         "in neither the training nor the test"},
+        {"p6/a/1.txt", drawing, "p6/\xE9t\xE9/1.txt", drawing, "is not UTF-8"},
+    };
+    DRAWINGS("p5/test/1.txt");
+    for (int i = 0; i < LACE_COUNT_OF(cases); i++) {
+        const char folder[] = {'p', (char)('0' + i), '\0'};
+        scratch_text(cases[i].data, cases[i].contents);
+        scratch_text(cases[i].other, cases[i].other_contents);
+        assert_fails(try_open(scratch_path(folder), NULL), cases[i].message);
+    }
+    /* What a file was converted from is no second sample. */
+    scratch_text("p3/2.csv", "a,b\n3,4\n");
+    assert_int_equal(open_samples(scratch_path("p3"), NULL)->count, 2);
+}
+
+static void every_file_is_there_to_be_answered(void **state) {
+    (void)state;
+    DRAWINGS("w/train/a/1.txt", "w/train/b/1.txt", "w/test/a/1.txt", "w/val/a/1.txt",
+             "w/loose.txt");
+    lace_source *source = NULL;
+    assert_ok(lace_source_open(scratch_path("w"), &(lace_open_options){.whole = true}, &source));
+    assert_int_equal(source->count, 5);
+    assert_int_equal(source->classes.count, 2);
+    assert_int_equal(get_sample(source, 0).label, -1);
+    lace_source_free(source);
 }
 
 static void halves_are_chosen_and_are_not_classes(void **state) {
@@ -147,8 +179,15 @@ static void a_folder_of_frames_is_one_sample(void **state) {
     assert_string_equal(class_of(source, 0), "run");
     lace_raw raw = get_sample(source, 0);
     assert_int_equal(raw.image.frames, 3);
-    assert_memory_equal(raw.image.pixels, "\1\2\3", 3);
-    assert_fails(try_get(source, 1, &raw), "f2.png: the frame is 2 by 1");
+    lace_pool memory = {0};
+    lace_image frame;
+    for (int32_t i = 0; i < 3; i++) {
+        assert_ok(lace_image_frame(&raw.image, i, &memory, &frame));
+        assert_near(lace_level_at(&frame, 0), i + 1, 0);
+    }
+    raw = get_sample(source, 1);
+    assert_fails(lace_image_frame(&raw.image, 1, &memory, &frame), "f2.png: the frame is 2 by 1");
+    lace_pool_free(&memory);
     assert_int_equal(open_samples(scratch_path("v/run/one"), "{\"encoder\": \"frames\"}")->count,
                      1);
 }
@@ -178,6 +217,8 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(nested_classes_make_a_tree),
         cmocka_unit_test(strays_do_no_harm),
+        cmocka_unit_test(a_file_that_could_be_data_is_never_passed_over),
+        cmocka_unit_test(every_file_is_there_to_be_answered),
         cmocka_unit_test(halves_are_chosen_and_are_not_classes),
         cmocka_unit_test(links_are_followed_but_not_in_circles),
         cmocka_unit_test(files_are_read_when_asked_for),

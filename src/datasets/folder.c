@@ -4,6 +4,8 @@
 #include "base/path.h"
 #include "data/batcher.h"
 #include "data/tree.h"
+#include "datasets/sifting.h"
+#include "formats/registry.h"
 #include "formats/sample_file.h"
 
 #include <stdlib.h>
@@ -72,35 +74,54 @@ static data_half choose_half(const folder_layout *layout, int place, bool traini
     return (both ? training : counts[TRAINING] > 0) ? TRAINING : held_out;
 }
 
-static void keep_half(folder_layout *layout, const lace_open_options *options) {
-    lace_listing *listing = &layout->listing;
-    layout->half_place = NOWHERE;
-    data_half wanted = NO_HALF;
+static data_half find_halves(folder_layout *layout) {
     /* Outer folders first: in train/train/1.png the inner one is a class. */
     const int places[] = {0, 1, 2, 3,
-                          listing->files[0].format->open ? IN_FILE_NAME : IN_LAST_FOLDER};
-    for (int i = 0; i < LACE_COUNT_OF(places) && wanted == NO_HALF; i++) {
-        wanted = choose_half(layout, places[i], options->training);
-        if (wanted != NO_HALF) layout->half_place = places[i];
+                          layout->listing.files[0].format->open ? IN_FILE_NAME : IN_LAST_FOLDER};
+    for (int i = 0; i < LACE_COUNT_OF(places); i++) {
+        layout->half_place = places[i];
+        const data_half wanted = choose_half(layout, places[i], layout->options->training);
+        if (wanted != NO_HALF) return wanted;
     }
-    if (wanted == NO_HALF) return;
-    for (int64_t i = 0; i < listing->count; i++)
-        if (half_of(relative_path(layout, i), layout->half_place) == NO_HALF)
-            listing->files[i].format = NULL;
-    lace_listing_sweep(listing, &options->warnings, "in neither the training nor the test half");
-    for (int64_t i = 0; i < listing->count; i++)
-        if (half_of(relative_path(layout, i), layout->half_place) != wanted)
-            listing->files[i].format = NULL;
-    lace_listing_sweep(listing, NULL, NULL);
+    layout->half_place = NOWHERE;
+    return NO_HALF;
 }
 
-/* The folders that lead to a sample, without the one that names its half. */
+static lace_status keep_half(folder_layout *layout) {
+    lace_listing *listing = &layout->listing;
+    const data_half wanted = find_halves(layout);
+    if (wanted == NO_HALF || layout->options->whole) return LACE_OK;
+    const char *spare = NULL;
+    long long spares = 0;
+    for (int64_t i = 0; i < listing->count; i++) {
+        const data_half half = half_of(relative_path(layout, i), layout->half_place);
+        if (half == NO_HALF)
+            return LACE_FAIL(LACE_ERROR_DATA,
+                             "%s is in neither the training nor the test half: move it, or give "
+                             "the half's own folder or file",
+                             listing->files[i].path);
+        if (half == VALIDATION && wanted == TESTING && spares++ == 0)
+            spare = listing->files[i].path;
+        if (half != wanted) listing->files[i].format = NULL;
+    }
+    if (spare)
+        lace_warn(&layout->options->warnings,
+                  "the test half is read, and not the %lld validation file(s), such as %s", spares,
+                  spare);
+    lace_listing_sweep(listing);
+    return LACE_OK;
+}
+
+/* The folders that lead to a sample, without the one that names its half. A file outside the
+ * halves has none. */
 static lace_status class_name(const folder_layout *layout, int64_t file, lace_buffer *name) {
     const char *path = relative_path(layout, file);
     const lace_span half = folder_at(path, layout->half_place);
     const char *end =
         layout->as_frames ? folder_at(path, IN_LAST_FOLDER).begin : lace_path_name(path);
     name->size = 0;
+    if (layout->half_place != NOWHERE && half_of(path, layout->half_place) == NO_HALF)
+        return LACE_OK;
     for (const char *slash = NULL; path < end; path = slash + 1) {
         slash = strchr(path, '/');
         if (slash == half.end) continue;
@@ -110,24 +131,21 @@ static lace_status class_name(const folder_layout *layout, int64_t file, lace_bu
     return name->status;
 }
 
-/* Either the files in class folders or those outside are strays: whichever are fewer. */
-static lace_status settle_strays(folder_layout *layout, const lace_warnings *warnings,
-                                 lace_buffer *name, bool *classified) {
-    lace_listing *listing = &layout->listing;
-    int64_t in_classes = 0;
+/* The folders are classes if most of the files are in them. */
+static lace_status find_classes(const folder_layout *layout, lace_buffer *name, bool *classified) {
+    const lace_listing *listing = &layout->listing;
+    const char *loose = NULL;
+    long long outside = 0;
     for (int64_t i = 0; i < listing->count; i++) {
         LACE_TRY(class_name(layout, i, name));
-        in_classes += name->size > 0;
+        if (name->size == 0 && outside++ == 0) loose = listing->files[i].path;
     }
-    *classified = 2 * in_classes >= listing->count;
-    for (int64_t i = 0; i < listing->count; i++) {
-        LACE_TRY(class_name(layout, i, name));
-        if ((name->size > 0) != *classified) listing->files[i].format = NULL;
-    }
-    lace_listing_sweep(listing, warnings,
-                       *classified ? "outside the class folders"
-                                   : "in a subfolder, while most of the files are not");
-    return LACE_OK;
+    *classified = 2 * outside <= listing->count;
+    if (!*classified || !loose || layout->options->whole) return LACE_OK;
+    return LACE_FAIL(
+        LACE_ERROR_DATA,
+        "%s is outside the class folders (%lld such file(s)): move it into one, or away", loose,
+        outside);
 }
 
 static lace_status label_by_folder(const folder_layout *layout, lace_buffer *name, int32_t *labels,
@@ -135,7 +153,10 @@ static lace_status label_by_folder(const folder_layout *layout, lace_buffer *nam
     bool nested = false;
     for (int64_t i = 0; i < layout->listing.count; i++) {
         LACE_TRY(class_name(layout, i, name));
-        LACE_TRY(lace_class_add(&source->classes, lace_buffer_span(name), &labels[i]));
+        labels[i] = -1;
+        if (name->size == 0) continue;
+        LACE_TRY_IN(lace_class_add(&source->classes, lace_buffer_span(name), &labels[i]), "%s",
+                    source->path);
         nested |= strchr(source->classes.items[labels[i]], '/') != NULL;
     }
     LACE_TRY(lace_source_sort_classes(source, labels, layout->listing.count));
@@ -158,11 +179,10 @@ static lace_status holds_scans(const folder_layout *layout, bool *scans) {
     return status;
 }
 
-static lace_status open_samples(folder_layout *layout, const lace_warnings *warnings,
-                                lace_buffer *name, lace_source *source) {
+static lace_status open_samples(folder_layout *layout, lace_buffer *name, lace_source *source) {
     bool scans = false, classified = false;
     LACE_TRY(holds_scans(layout, &scans));
-    if (!scans) LACE_TRY(settle_strays(layout, warnings, name, &classified));
+    if (!scans) LACE_TRY(find_classes(layout, name, &classified));
     if (!classified)
         return lace_sample_files_open(&layout->listing, NULL, layout->as_frames, layout->options,
                                       source);
@@ -180,15 +200,24 @@ static int compare_numbered(const void *a, const void *b) {
     return strverscmp(((const lace_listed_file *)a)->path, ((const lace_listed_file *)b)->path);
 }
 
+/* Each file must take the options, but an encoding is for those that are text. */
+static lace_status check_options(const lace_listing *listing, lace_open_options options) {
+    for (int64_t i = 0; i < listing->count; i++)
+        if (listing->files[i].format->takes & LACE_TAKES_ENCODING) options.run.encoding = NULL;
+    for (int64_t i = 0; i < listing->count; i++)
+        LACE_TRY(
+            lace_format_check_options(listing->files[i].path, listing->files[i].format, &options));
+    return LACE_OK;
+}
+
 static lace_status open_listed(folder_layout *layout, const lace_open_options *options,
                                lace_source *source) {
     lace_listing *listing = &layout->listing;
-    keep_half(layout, options);
+    LACE_TRY(keep_half(layout));
+    LACE_TRY(check_options(listing, *options));
     const lace_format *format = listing->files[0].format;
     source->format = format->name;
     source->kind = format->kind;
-    if (format->open && listing->count == 1)
-        return format->open(listing->files[0].path, options, source);
     if (format->open) return lace_joined_files_open(listing, options, source);
 
     const lace_encoder_type *encoder = lace_encoder_named(options->input);
@@ -197,7 +226,7 @@ static lace_status open_listed(folder_layout *layout, const lace_open_options *o
     if (layout->as_frames)
         qsort(listing->files, (size_t)listing->count, sizeof *listing->files, compare_numbered);
     lace_buffer name = {0};
-    const lace_status status = open_samples(layout, &options->warnings, &name, source);
+    const lace_status status = open_samples(layout, &name, source);
     lace_buffer_free(&name);
     return status;
 }
@@ -205,7 +234,9 @@ static lace_status open_listed(folder_layout *layout, const lace_open_options *o
 lace_status lace_folder_open(const lace_format *forced, const lace_open_options *options,
                              lace_source *source) {
     folder_layout layout = {.options = options};
-    lace_status status = lace_listing_gather(source->path, forced, options, &layout.listing);
+    lace_status status = lace_listing_gather(source->path, options, &layout.listing);
+    if (status == LACE_OK)
+        status = lace_listing_sift(source->path, forced, options, &layout.listing);
     if (status == LACE_OK) status = open_listed(&layout, options, source);
     lace_listing_free(&layout.listing);
     return status;

@@ -179,10 +179,12 @@ static lace_status load_bare_folders(const char *path, lace_tree **tree) {
     return status;
 }
 
-/* The classes are those that training on the folder would find, or without data, its folders. */
-static lace_status load_folder(const char *path, lace_tree **tree) {
+/* The classes are those of the folder's data, or without data, its folders. */
+static lace_status load_folder(const char *path, const lace_run_options *run, lace_tree **tree) {
+    const lace_open_options options = {.run = {.encoding = run->encoding, .hierarchy = path},
+                                       .whole = true};
     lace_source *source = NULL;
-    lace_status status = lace_source_open(path, &(lace_open_options){.training = true}, &source);
+    lace_status status = lace_source_open(path, &options, &source);
     if (source && source->tree) {
         *tree = source->tree;
         source->tree = NULL;
@@ -198,7 +200,7 @@ static lace_status load_folder(const char *path, lace_tree **tree) {
 lace_status lace_hierarchy_load(const char *path, const lace_run_options *run, lace_tree **tree) {
     *tree = NULL;
     const lace_status status =
-        lace_path_is_folder(path) ? load_folder(path, tree) : load_file(path, run, tree);
+        lace_path_is_folder(path) ? load_folder(path, run, tree) : load_file(path, run, tree);
     if (status != LACE_OK) {
         lace_tree_free(*tree);
         *tree = NULL;

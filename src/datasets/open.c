@@ -15,10 +15,12 @@ static lace_status fill_source(const char *path, const lace_open_options *option
     if (is_folder) return lace_folder_open(format, options, source);
     source->format = format->name;
     source->kind = format->kind;
-    if (format->open) return format->open(path, options, source);
+    LACE_TRY(lace_format_check_options(path, format, options));
     lace_listing listing = {0};
     lace_status status = lace_listing_add(&listing, path, format, true);
-    if (status == LACE_OK) status = lace_sample_files_open(&listing, NULL, false, options, source);
+    if (status == LACE_OK)
+        status = format->open ? lace_joined_files_open(&listing, options, source)
+                              : lace_sample_files_open(&listing, NULL, false, options, source);
     lace_listing_free(&listing);
     return status;
 }

@@ -54,8 +54,8 @@ typedef struct lace_format {
     /* For a format that is sometimes text: whether this file is not. May be NULL. */
     bool (*is_binary)(lace_span contents);
     const char *alias; /* another name for --format, or NULL */
-    /* If not NULL, `open` adds to a source that it or a format of the same `finish` has filled
-     * before, and this is called after the last file. */
+    /* If not NULL, `open` adds each file of a folder to the one source, and this is called after
+     * the last. */
     lace_status (*finish)(const lace_open_options *options, lace_source *source);
 } lace_format;
 

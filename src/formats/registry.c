@@ -181,6 +181,7 @@ lace_status lace_format_check_options(const char *path, const lace_format *forma
         {LACE_TAKES_WEIGHT, "weight", run->weight_column},
         {LACE_TAKES_TARGETS, "target", run->target_columns},
         {LACE_TAKES_SAMPLE_COLUMN, "sample-column", run->sample_column},
+        {LACE_TAKES_DECIMAL, "decimal", run->decimal},
     };
     for (int i = 0; i < LACE_COUNT_OF(flags); i++)
         if (flags[i].value && !(format->takes & flags[i].bit))

@@ -5,6 +5,8 @@ import gzip
 import io
 import json
 import os
+import struct
+import subprocess
 import xml.etree.ElementTree as ET
 from html.parser import HTMLParser
 
@@ -35,7 +37,6 @@ TEXTS = {
 SAVINGS = {
     "Windows": lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
     "old Mac": lambda text: text.replace("\n", "\r").encode(),
-    "PowerShell": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
     "blank lines": lambda text: ("\n" + text.replace("\n", " \n\n")).encode(),
     "no last newline": lambda text: text.rstrip().encode(),
     "packed": lambda text: gzip.compress(text.encode()),
@@ -51,13 +52,49 @@ def test_every_saving_reads_alike(lacenet, tmp_path, name):
     path = tmp_path / "données d'été" / name.upper()
     savings = dict(SAVINGS)
     if not name.endswith("json"):
-        savings["Latin-1"] = lambda text: text.encode("latin-1")
         savings["comments"] = lambda text: ("# ours\n" + text + "# end\n").encode()
     for saving, save in savings.items():
         path.write_bytes(save(TEXTS[name]))
         assert lacenet.json("info", path) == clean, saving
+    for encoding in ("utf-16", "cp1252"):
+        path.write_bytes(TEXTS[name].replace("\n", "\r\n").encode(encoding))
+        assert lacenet.json("info", path, "--encoding", encoding) == clean, encoding
     path.write_bytes(b"")
     assert name.upper() in lacenet.error("info", path)
+
+
+@pytest.mark.parametrize(
+    ("name", "line"), [("events.csv", 2), ("pairs.txt", 2), ("a.unipen", 1), ("a.ndjson", 1)]
+)
+def test_another_code_page_is_never_guessed(lacenet, tmp_path, name, line):
+    (tmp_path / name).write_bytes(TEXTS[name].encode("cp1252"))
+    message = lacenet.error("info", tmp_path / name)
+    assert f"{name}: line {line}:" in message and "--encoding" in message
+
+
+def test_names_are_those_of_the_code_page(lacenet, tmp_path):
+    (tmp_path / "a.csv").write_bytes("a,label\n1,кот\n2,пёс\n".encode("cp1251"))
+    info = lacenet.json("info", tmp_path / "a.csv", "--encoding", "cp1251")
+    assert info["classes"] == ["кот", "пёс"]
+
+
+def test_binary_after_a_text_header_is_not_decoded(lacenet, tmp_path):
+    header = f"ply\nformat binary_little_endian 1.0\ncomment \xe9\nelement vertex 1\n{PLY}"
+    path = tmp_path / "a.ply"
+    path.write_bytes(f"{header}end_header\n".encode("cp1252") + struct.pack("<3f", 1, -2, 0.1))
+    for flags in ([], ["--encoding", "cp1252"]):
+        assert lacenet.json("info", path, *flags)["max"] == pytest.approx([1, -2, 0.1])
+
+
+@pytest.mark.parametrize(
+    "flag",
+    ["--label=a", "--weight=a", "--target=a", "--columns=a", "--header=no", "--encoding=cp1252"],
+)
+def test_a_flag_that_cannot_apply_is_refused(lacenet, tmp_path, flag):
+    Image.new("L", (2, 2)).save(tmp_path / "a.png")
+    for path in (tmp_path, tmp_path / "a.png"):
+        done = subprocess.run(lacenet.command("info", path, flag), capture_output=True, text=True)
+        assert done.returncode > 0 and f"{flag.replace('=', ' ')} does not apply" in done.stderr
 
 
 @pytest.mark.parametrize(
@@ -129,8 +166,8 @@ def test_names_stay_text_and_strays_do_no_harm(lacenet, tmp_path):
         (data / name / ".DS_Store").write_bytes(b"\0\0\0\1Bud1")
         (data / name / "Thumbs.db").write_bytes(b"\xd0\xcf")
         (data / name / "notes.txt").write_text("taken in May\n")
-        for file in (b'<u>"a",.png', b"\xe9t\xe9.PNG"):  # the second is Latin-1
-            Image.new("L", (2, 2), 255).save(data / name / os.fsdecode(file), "PNG")
+        for file in ('<u>"a",.png', "été.PNG"):
+            Image.new("L", (2, 2), 255).save(data / name / file, "PNG")
     layers = [{"type": "flatten"}, {"type": "linear", "activation": "softmax"}]
     (tmp_path / "net.json").write_text(json.dumps({"dims": 2, "size": 2, "layers": layers}))
     flags = ["--train", data, "--test", data, "--out", run, "--epochs", 1]
@@ -153,9 +190,10 @@ def test_pictures_that_cannot_be_read_are_not_lost_in_silence(lacenet, tmp_path)
     for name in ("cat/1.png", "cat/2.tif", "dog/1.png", "dog/@eaDir/1.png/thumbnail.png"):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         Image.new("L", (2, 2)).save(tmp_path / name)
-    done = lacenet("info", tmp_path, "--json")
+    assert "2.tif could be data" in lacenet.error("info", tmp_path)
+    done = lacenet("info", tmp_path, "--json", "--format", "png")
     assert json.loads(done.stdout)["classes"] == ["cat", "dog"]
-    assert "2.tif is left out" in done.stderr
+    assert "2.tif, are left out" in done.stderr
     assert "convert it to PNG" in lacenet.error("info", tmp_path / "cat/2.tif")
 
 

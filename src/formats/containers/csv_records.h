@@ -5,8 +5,7 @@
 #include "base/buffer.h"
 #include "formats/containers/csv_numbers.h"
 
-/* Start from the text, line 1 and a separator; a space stands for any run of blanks. A copy of
- * `rest` and `next_line` marks a place to come back to. */
+/* Start from lace_csv_begin, and free `cells`. A space as separator is any run of blanks. */
 typedef struct lace_csv {
     lace_span rest;
     int64_t next_line;
@@ -19,6 +18,21 @@ typedef struct lace_csv {
     int32_t count, filled; /* `filled` leaves out the empty cells at its end */
     int64_t capacity;
 } lace_csv;
+
+/* A place to come back to. */
+typedef struct lace_csv_place {
+    lace_span rest;
+    int64_t line;
+} lace_csv_place;
+
+static inline lace_csv_place lace_csv_here(const lace_csv *csv) {
+    return (lace_csv_place){csv->rest, csv->next_line};
+}
+
+static inline void lace_csv_go_to(lace_csv *csv, lace_csv_place place) {
+    csv->rest = place.rest;
+    csv->next_line = place.line;
+}
 
 /* Reads the next record that has a cell with anything in it. `count` is 0 at the end. */
 lace_status lace_csv_next(lace_csv *csv);

@@ -1,13 +1,20 @@
 /* A table in memory, as a source of events. */
 #include "formats/tables/table.h"
 
+#include "formats/tables/table_labels.h"
+
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
 
 typedef struct table {
-    lace_table_columns columns;
-    bool training;
+    lace_table_columns columns;        /* of the first file */
+    lace_table_columns later;          /* of the last file after it */
+    const lace_table_columns *reading; /* one of the two */
+    json_t *input;                     /* with the first file's columns listed */
+    bool listed;                       /* by the network itself */
+    bool keeps_nan, drops_negative;
+    int64_t dropped;
     float *values; /* [rows, variables + targets] */
     float *weights;
     int32_t *labels;
@@ -32,31 +39,100 @@ static lace_status get_event(const lace_source *source, int64_t index, lace_pool
 static void close_table(lace_source *source) {
     table *t = source->own;
     lace_table_columns_free(&t->columns);
+    lace_table_columns_free(&t->later);
+    json_decref(t->input);
     lace_free(t->values);
     lace_free(t->weights);
     lace_free(t->labels);
     lace_free(t);
 }
 
-lace_status lace_table_begin(lace_source *source, const lace_span *header, int32_t count,
-                             const lace_open_options *options) {
+static lace_labelling labelling_of(const lace_table_columns *columns) {
+    if (columns->targets > 0) return LACE_TARGETS_PER_SAMPLE;
+    return columns->label >= 0 ? LACE_LABEL_PER_SAMPLE : LACE_UNLABELLED;
+}
+
+/* A NaN is let in where nothing is computed, or where the network says how it is answered. */
+static bool keeps_nan(const lace_open_options *options) {
+    const json_t *output = json_object_get(options->network, "output");
+    return !options->training &&
+           (!options->network || (options->whole && json_object_get(output, "nan")));
+}
+
+static lace_status begin_first(lace_source *source, const lace_table_header *header,
+                               const lace_open_options *options) {
     table *t;
     LACE_NEW(t, 1);
-    t->training = options->training;
     source->own = t;
     source->get = get_event;
     source->close = close_table;
-    LACE_TRY(lace_table_choose_columns(header, count, options, &t->columns));
-    source->weighted = t->columns.weight >= 0;
-    if (t->columns.label >= 0) source->labelling = LACE_LABEL_PER_SAMPLE;
-    if (t->columns.targets > 0) source->labelling = LACE_TARGETS_PER_SAMPLE;
+    t->listed = json_object_get(options->input, "variables") != NULL;
+    t->keeps_nan = keeps_nan(options);
+    t->drops_negative = options->training &&
+                        json_is_true(json_object_get(options->input, "ignore_negative_weights"));
+    t->reading = &t->columns;
+    LACE_TRY(lace_table_choose_columns(header, options, &t->columns));
+    source->labelling = labelling_of(&t->columns);
+    return LACE_OK;
+}
+
+static lace_status begin_later(lace_source *source, const lace_table_header *header,
+                               const lace_open_options *options) {
+    table *t = source->own;
+    /* Where a file was split, only its first part has the header. */
+    if (!header->names && header->count == t->reading->count) return LACE_OK;
+    if (!t->input) {
+        t->input =
+            json_is_object(options->input) ? json_copy((json_t *)options->input) : json_object();
+        if (!t->input) return LACE_FAIL(LACE_ERROR_MEMORY, "out of memory for the columns");
+        LACE_TRY(lace_table_name_columns(source, t->input));
+    }
+    lace_open_options matching = *options;
+    matching.input = t->input;
+    lace_table_columns_free(&t->later);
+    t->reading = &t->later;
+    const lace_status status = lace_table_choose_columns(header, &matching, &t->later);
+    if (status != LACE_OK && !t->listed) lace_error_prefix("unlike the files before it");
+    LACE_TRY(status);
+    if (!t->listed && t->later.spare >= 0)
+        return LACE_FAIL(LACE_ERROR_DATA,
+                         "the files before it have no column \"%s\"; list the network's "
+                         "\"variables\" to say which are read",
+                         t->later.names.items[t->later.spare]);
+    const bool alike =
+        labelling_of(&t->later) == source->labelling && t->later.targets == t->columns.targets;
+    if (alike || options->whole) return LACE_OK;
+    return LACE_FAIL(LACE_ERROR_DATA, "it is not labelled in the way of the files before it");
+}
+
+/* TMVA numbers its classes as they were booked, mostly with the signal as 0. */
+static lace_status check_class_ids(const lace_table_columns *columns, const json_t *network) {
+    const json_t *classes = json_object_get(network, "classes");
+    const char *first = json_string_value(json_array_get(classes, 0));
+    if (columns->label < 0 || !columns->names.count || json_array_size(classes) != 2 || !first ||
+        lace_span_integer(lace_span_of(first), &(int64_t){0}) ||
+        !lace_span_is(lace_span_of(columns->names.items[columns->label]), "classID"))
+        return LACE_OK;
+    return LACE_FAIL(LACE_ERROR_DATA, "TMVA's classID does not say which class is the signal: "
+                                      "save className too, and give --label className");
+}
+
+lace_status lace_table_begin(lace_source *source, const lace_table_header *header,
+                             const lace_open_options *options) {
+    LACE_TRY((source->own ? begin_later : begin_first)(source, header, options));
+    table *t = source->own;
+    if (!options->whole) LACE_TRY(check_class_ids(t->reading, options->network));
+    if (t->reading->weight < 0 || source->weighted) return LACE_OK;
+    source->weighted = true;
+    LACE_RESERVE(t->weights, t->weight_capacity, source->count);
+    for (int64_t row = 0; row < source->count; row++) t->weights[row] = 1;
     return LACE_OK;
 }
 
 static lace_status in_column(const table *t, int32_t column, lace_status status) {
     if (status == LACE_OK) return status;
-    if (t->columns.names.count)
-        lace_error_prefix("column %d (%.60s)", column + 1, t->columns.names.items[column]);
+    if (t->reading->names.count)
+        lace_error_prefix("column %d (%.60s)", column + 1, t->reading->names.items[column]);
     else
         lace_error_prefix("column %d", column + 1);
     return status;
@@ -91,73 +167,97 @@ static lace_status read_label(lace_source *source, const lace_table_row *row, in
     return name.begin == name.end ? LACE_OK : lace_class_add(&source->classes, name, label);
 }
 
-lace_status lace_table_add(lace_source *source, const lace_table_row *row) {
-    table *t = source->own;
-    const lace_table_columns *columns = &t->columns;
-    const int64_t index = source->count++;
-    LACE_RESERVE(t->values, t->value_capacity, source->count * row_length(t));
-    float *values = t->values + index * row_length(t);
+/* A file that is only to be answered may lack the targets that the first has. */
+static lace_status read_values(const table *t, const lace_table_row *row, float *values) {
+    const lace_table_columns *columns = t->reading;
     for (int32_t i = 0; i < row_length(t); i++) {
+        values[i] = NAN;
+        if (i >= columns->variables + columns->targets) continue;
         const int32_t column = columns->values[i];
-        const bool may_be_nan = !t->training && i < columns->variables;
+        const bool may_be_nan = t->keeps_nan && i < columns->variables;
         LACE_TRY(in_column(t, column, read_float(row, column, may_be_nan, &values[i])));
     }
-    if (columns->weight >= 0) {
-        LACE_RESERVE(t->weights, t->weight_capacity, source->count);
-        LACE_TRY(in_column(t, columns->weight,
-                           read_float(row, columns->weight, false, &t->weights[index])));
+    return LACE_OK;
+}
+
+lace_status lace_table_add(lace_source *source, const lace_table_row *row) {
+    table *t = source->own;
+    const lace_table_columns *columns = t->reading;
+    float weight = 1;
+    if (columns->weight >= 0)
+        LACE_TRY(in_column(t, columns->weight, read_float(row, columns->weight, false, &weight)));
+    if (weight < 0 && t->drops_negative) {
+        t->dropped++;
+        return LACE_OK;
     }
-    if (columns->label < 0) return LACE_OK;
+    const int64_t index = source->count++;
+    LACE_RESERVE(t->values, t->value_capacity, source->count * row_length(t));
+    LACE_TRY(read_values(t, row, t->values + index * row_length(t)));
+    if (source->weighted) {
+        LACE_RESERVE(t->weights, t->weight_capacity, source->count);
+        t->weights[index] = weight;
+    }
+    if (t->columns.label < 0) return LACE_OK;
     LACE_RESERVE(t->labels, t->label_capacity, source->count);
+    t->labels[index] = -1;
+    if (columns->label < 0) return LACE_OK;
     return in_column(t, columns->label, read_label(source, row, columns->label, &t->labels[index]));
 }
 
-/* Gives class i the name `names[i]`, or leaves its events unlabelled where that is NULL. The
- * classes keep their order, but start from `first`. */
-static lace_status rename_classes(lace_source *source, const char *const *names, int32_t first) {
-    table *t = source->own;
-    const int32_t count = source->classes.count;
-    lace_names renamed = {0};
-    lace_status status = LACE_OK;
-    for (int32_t i = 0; i < count && status == LACE_OK; i++) {
-        const char *name = names[(first + i) % count];
-        if (name) status = lace_names_add(&renamed, name, strlen(name), NULL);
-    }
-    for (int64_t row = 0; row < source->count && status == LACE_OK; row++) {
-        const char *name = t->labels[row] < 0 ? NULL : names[t->labels[row]];
-        t->labels[row] = name ? lace_names_find(&renamed, name, strlen(name)) : -1;
-    }
-    lace_names_free(&source->classes);
-    source->classes = renamed;
-    return status;
+static void drop_variables(table *t, int64_t rows, const bool *drops, int32_t count) {
+    lace_table_columns *columns = &t->columns;
+    const int64_t length = row_length(t);
+    float *kept = t->values;
+    for (int64_t row = 0; row < rows; row++)
+        for (int64_t i = 0; i < length; i++)
+            if (!drops[i]) *kept++ = t->values[row * length + i];
+    for (int32_t i = 0, place = 0; i < length; i++)
+        if (!drops[i]) columns->values[place++] = columns->values[i];
+    columns->variables -= count;
 }
 
-/* A binary network's output stands for its second class, so a signal goes there. The label -1
- * means none, except where the labels are -1 and 1. */
-static lace_status arrange_classes(lace_source *source) {
-    const lace_names *classes = &source->classes;
-    const int32_t minus_one = lace_names_find(classes, "-1", 2);
-    const bool two = classes->count == 2;
-    const bool signal_first = two &&
-                              lace_span_starts_with(lace_span_of(classes->items[0]), "sig") &&
-                              !lace_span_starts_with(lace_span_of(classes->items[1]), "sig");
-    if (minus_one < 0 && !signal_first) return LACE_OK;
-    const char **names;
-    LACE_NEW(names, classes->count);
-    for (int32_t i = 0; i < classes->count; i++) names[i] = classes->items[i];
-    if (minus_one >= 0)
-        names[minus_one] = two && lace_names_find(classes, "1", 1) >= 0 ? "0" : NULL;
-    const lace_status status = rename_classes(source, names, signal_first);
-    lace_free(names);
-    return status;
+/* The elements of an array, such as pixels, belong together; and some variable must be left. */
+static lace_status drop_restatements(lace_source *source, const lace_warnings *warnings,
+                                     bool *drops) {
+    table *t = source->own;
+    const lace_table_columns *columns = &t->columns;
+    LACE_TRY(lace_table_find_restatements(source, columns->variables, drops));
+    int32_t count = 0;
+    for (int32_t i = 0; i < columns->variables; i++) {
+        if (drops[i] && columns->names.count)
+            drops[i] = !strchr(columns->names.items[columns->values[i]], '[');
+        count += drops[i];
+    }
+    if (count == 0 || count == columns->variables) return LACE_OK;
+    for (int32_t i = 0; i < columns->variables; i++) {
+        if (!drops[i]) continue;
+        if (!columns->names.count)
+            return LACE_FAIL(LACE_ERROR_DATA,
+                             "column %d only restates the answer: name the columns with --columns "
+                             "to have it left out, or list the network's \"variables\" to keep it",
+                             columns->values[i] + 1);
+        lace_warn(warnings,
+                  "the column \"%s\" is no variable, since it only restates the answer; to learn "
+                  "from it, list it in the network's \"variables\"",
+                  columns->names.items[columns->values[i]]);
+    }
+    drop_variables(t, source->count, drops, count);
+    return LACE_OK;
 }
 
-lace_status lace_table_end(lace_source *source) {
+lace_status lace_table_finish(const lace_open_options *options, lace_source *source) {
     table *t = source->own;
+    if (t->dropped)
+        lace_warn(&options->warnings, "%s: %lld event(s) of negative weight are left out, as asked",
+                  source->path, (long long)t->dropped);
     if (source->count == 0) return LACE_FAIL(LACE_ERROR_DATA, "the table holds no events");
-    if (!t->labels) return LACE_OK;
-    LACE_TRY(lace_source_sort_classes(source, t->labels, source->count));
-    return arrange_classes(source);
+    if (t->labels) LACE_TRY(lace_table_settle_classes(source, t->labels, options->network));
+    if (t->listed || !options->training) return LACE_OK;
+    bool *drops;
+    LACE_NEW(drops, row_length(t));
+    const lace_status status = drop_restatements(source, &options->warnings, drops);
+    lace_free(drops);
+    return status;
 }
 
 /* Without a header, columns are called `stem` and a number from 0. */

@@ -114,7 +114,8 @@ static const lace_npy_array *find_array(const array_table *t, const char *name) 
 /* Beside an array of several columns, y holds the labels, or the targets if it cannot. */
 static void adopt_y(array_table *t) {
     const lace_npy_array *y = find_array(t, "y");
-    if (!y || y->column_count == 0 || t->options.run.label_column || t->options.run.target_columns)
+    if (!y || y->column_count == 0 || t->options.run.columns || t->options.run.label_column ||
+        t->options.run.target_columns)
         return;
     bool beside_many = false;
     for (int32_t i = 0; i < t->array_count; i++)
@@ -152,11 +153,12 @@ static lace_status read_events(const lace_buffer *contents, array_table *t, lace
     LACE_TRY(gather_columns(t));
     LACE_TRY(turn_single_event(t));
     adopt_y(t);
-    LACE_TRY(lace_table_begin(source, t->named ? t->header : NULL, t->column_count, &t->options));
+    LACE_TRY(lace_table_begin(
+        source, &(lace_table_header){t->column_count, t->named ? t->header : NULL}, &t->options));
     const lace_table_row row = {read_number, NULL, t};
     for (; t->row < t->rows; t->row++)
         LACE_TRY_IN(lace_table_add(source, &row), "row %lld", (long long)t->row + 1);
-    return lace_table_end(source);
+    return LACE_OK;
 }
 
 static lace_status open_arrays(const char *path, const lace_open_options *options,
@@ -173,7 +175,10 @@ static lace_status open_arrays(const char *path, const lace_open_options *option
     return status;
 }
 
-static const char *const suffixes[] = {".npy", ".npz", NULL};
-
-const lace_format lace_format_npy_table = {"npy-table", LACE_RAW_EVENT, suffixes,
-                                           lace_numpy_recognise, open_arrays};
+const lace_format lace_format_npy_table = {.name = "npy-table",
+                                           .kind = LACE_RAW_EVENT,
+                                           .suffixes = (const char *const[]){".npy", ".npz", NULL},
+                                           .recognise = lace_numpy_recognise,
+                                           .open = open_arrays,
+                                           .finish = lace_table_finish,
+                                           .takes = LACE_TABLE_TAKES};

@@ -1,0 +1,137 @@
+"""Folders of tables, and columns that must not be learnt from."""
+
+import json
+
+import numpy as np
+import pytest
+from tensor_files import read_tensors, write_batch
+
+LAYERS = [{"type": "linear", "activation": "softmax"}]
+NETWORK = json.dumps({"dims": 1, "size": 1, "layers": LAYERS, "train": {"epochs": 2}})
+NOISE = np.random.default_rng(5).normal(size=(48, 2)).round(3)
+
+
+def save(path, columns, header=True):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    lines = [list(columns)] * header + list(zip(*columns.values(), strict=True))
+    path.write_text("".join(",".join(map(str, line)) + "\n" for line in lines))
+    return path
+
+
+def events(rows, labels, order="ab"):
+    return {**{name: NOISE[rows, "ab".index(name)] for name in order}, "label": labels[rows]}
+
+
+def train(lacenet, data, *flags):
+    out = data.with_name(data.stem + "-run")
+    done = lacenet("train", NETWORK, "--train", data, "--out", out, *flags)
+    tensors, metadata = read_tensors(out / "model.safetensors")
+    weights = {name: tensor.tolist() for name, tensor in tensors.items()}
+    return json.loads(metadata["network"]), weights, done.stderr
+
+
+@pytest.mark.parametrize(
+    ("names", "classes"),
+    [
+        (["signal", "ttbar", "ttbar"], ["ttbar", "signal"]),
+        ([-1, 1, 1], ["0", "1"]),
+        ([-1, 1, 0], ["-1", "0", "1"]),
+    ],
+)
+def test_a_folder_is_its_files_end_to_end(lacenet, tmp_path, names, classes):
+    labels = np.repeat(names, 16)
+    save(tmp_path / "parts/1.csv", events(slice(16), labels, "ab"))
+    save(tmp_path / "parts/2.txt", events(slice(16, 32), labels, "ba"))
+    save(tmp_path / "parts/3.csv", events(slice(32, 48), labels, "ba"), header=False)
+    network, weights, _ = train(lacenet, tmp_path / "parts")
+    assert (network["classes"], network["input"]["variables"]) == (classes, ["a", "b"])
+    joined = save(tmp_path / "joined.csv", events(slice(48), labels))
+    assert train(lacenet, joined)[:2] == (network, weights)
+
+
+def test_labels_mean_what_they_did_in_training(lacenet, tmp_path):
+    labels = np.repeat([-1, 1, 0], 16)
+    train(lacenet, save(tmp_path / "all.csv", events(slice(48), labels)))
+    model = tmp_path / "all-run/model.safetensors"
+    pair = save(tmp_path / "pair.csv", events(slice(32), labels))
+    answers = [line.split(",")[1] for line in lacenet("predict", model, pair).stdout.split()[1:]]
+    right = np.mean([int(a.lstrip("'")) == b for a, b in zip(answers, labels[:32], strict=True)])
+    assert lacenet.json("eval", model, pair)["accuracy"] == pytest.approx(right, abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("second", "words"),
+    [
+        ("a,b,c,label\n1,2,3,0\n", 'no column "c"'),
+        ("a,label\n1,0\n", 'no column for the variable "b"'),
+        ("a,b\n1,2\n", "not labelled"),
+    ],
+)
+def test_files_that_disagree_are_refused(lacenet, tmp_path, second, words):
+    (tmp_path / "1.csv").write_text("a,b,label\n1,2,1\n")
+    (tmp_path / "2.csv").write_text(second)
+    message = lacenet.error("info", tmp_path)
+    assert "2.csv" in message and words in message
+
+
+def test_predict_answers_both_halves(lacenet, tmp_path):
+    labels = np.arange(48) % 2
+    save(tmp_path / "data/test.csv", {"b": NOISE[:8, 1], "a": NOISE[:8, 0]})
+    save(tmp_path / "data/train.csv", events(slice(8, 48), labels))
+    train(lacenet, tmp_path / "data")
+    model = tmp_path / "data-run/model.safetensors"
+    joined = save(tmp_path / "joined.csv", events(slice(48), labels))
+    assert (
+        lacenet("predict", model, tmp_path / "data").stdout
+        == lacenet("predict", model, joined).stdout
+    )
+
+
+@pytest.mark.parametrize(
+    "extra",
+    [
+        lambda ids: {"code": 11 * ids + 2},
+        lambda ids: {"is_cat": (ids == 0) * 1, "is_dog": (ids == 1) * 1},
+        lambda ids: {"classID": ids},
+    ],
+)
+def test_a_column_that_restates_the_label_is_no_input(lacenet, tmp_path, extra):
+    ids = np.arange(48) % 3
+    columns = events(slice(48), np.array(["cat", "dog", "elk"])[ids])
+    network, weights, said = train(lacenet, save(tmp_path / "a.csv", {**extra(ids), **columns}))
+    assert (network, weights) == train(lacenet, save(tmp_path / "b.csv", columns))[:2]
+    assert all(f'"{name}" is no variable' in said for name in extra(ids))
+
+
+def test_the_answers_in_tmvas_tree_are_no_input(lacenet, tmp_path):
+    ids = np.arange(48) % 2
+    columns = {"classID": ids, "className": np.array(["Signal", "Background"])[ids]}
+    columns.update(a=NOISE[:, 0], weight=np.ones(48), DL=NOISE[:, 1] - ids)
+    path = save(tmp_path / "a.csv", columns)
+    network, _, said = train(lacenet, path)
+    assert network["input"]["variables"] == ["a"] and "event weights" in said
+    model = tmp_path / "a-run/model.safetensors"
+    assert "className" in lacenet.error("eval", model, path, "--label", "classID")
+
+
+def test_a_weight_in_kilograms_is_a_variable(lacenet, tmp_path):
+    path = tmp_path / "a.csv"
+    path.write_text("height,weight,label\ncm,kg,-\n170,60.5,0\n180,90,1\n")
+    network, _, _ = train(lacenet, path)
+    assert network["input"]["variables"] == ["height [cm]", "weight [kg]"]
+
+
+def test_rows_of_several_sparse_batch_files_keep_their_order(lacenet, tmp_path):
+    layers = [{"type": "conv", "kernel": 1, "channels": 2, "activation": "softmax"}]
+    network = json.dumps({"dims": 1, "layers": layers, "train": {"epochs": 1}})
+    (tmp_path / "data").mkdir()
+    paths = [tmp_path / f"data/{i}.safetensors" for i in range(2)]
+    for i, path in enumerate(paths):
+        write_batch(path, [[0, 0], [0, 2], [0, 5]], NOISE[3 * i : 3 * i + 3], [0, 1, 0])
+    lacenet("train", network, "--train", tmp_path / "data", "--out", tmp_path / "run")
+
+    def answers(data):
+        lines = lacenet("predict", tmp_path / "run/model.safetensors", data).stdout.split()
+        return [line.split(",")[-1] for line in lines[1:]]
+
+    assert answers(tmp_path / "data") == answers(paths[0]) + answers(paths[1])
