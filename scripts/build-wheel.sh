@@ -31,7 +31,7 @@ export CC=$tools/bin/x86_64-conda-linux-gnu-gcc CUDAHOSTCXX=$tools/bin/x86_64-co
 export CUDACXX=$tools/bin/nvcc CMAKE_C_COMPILER_LAUNCHER=ccache CMAKE_CUDA_COMPILER_LAUNCHER=ccache
 export CMAKE_BUILD_PARALLEL_LEVEL=${JOBS:-$(nproc)}
 # The C++ runtime of the oldest systems is older than the compiler's.
-export LDFLAGS="-static-libstdc++ -static-libgcc -Wl,--as-needed,-rpath,$tools/lib"
+export LDFLAGS="-static-libstdc++ -static-libgcc -Wl,--as-needed,-rpath,$tools/lib,-rpath-link,$tools/lib"
 
 rm -rf "$work"/{plain,unpacked,repaired,cmake/CMakeCache.txt}
 declare -A defines=([LACE_CUDA]=ON [LACE_CUDA_CODE]=$code)
@@ -49,9 +49,15 @@ for file in $(ldd "$work/cmake/liblacenet.so" | grep -oP "=> $tools/\K\S+" | gre
     package=$(grep -oP '"extracted_package_dir": "\K[^"]+' "$record")
     cp -rT "$package/info/licenses" "$notices/${package##*/}"
 done
+
+# auditwheel takes expat for part of every system, but slim containers lack it. By another name it
+# is copied in like the rest.
+cp "$tools/lib/libexpat.so.1" "$work/libexpat-lacenet.so.1"
+patchelf --replace-needed libexpat.so.1 libexpat-lacenet.so.1 "$work"/unpacked/*/lacenet/_native/liblacenet.so
 wheel pack --dest-dir "$work/plain" "$work"/unpacked/*
 
-auditwheel repair --plat $platform --only-plat --wheel-dir "$work/repaired" "$work"/plain/*.whl
+LD_LIBRARY_PATH=$work auditwheel repair --plat $platform --only-plat \
+    --wheel-dir "$work/repaired" "$work"/plain/*.whl
 auditwheel show "$work"/repaired/*.whl
 
 bytes=$(stat --format %s "$work"/repaired/*.whl)

@@ -78,15 +78,19 @@ step_test() {
 step_wheel() {
     make_root bullseye
     cp dist/lacenet-*.whl "$root"
+    python3 -m zipfile --extract dist/lacenet-*.whl "$root/unpacked"
     in_root <<'COMMANDS'
 ldd --version | sed -n 1p
+# The program must not count on the libraries that come with Debian's Python.
+chmod +x /unpacked/lacenet/_native/lacenet
+/unpacked/lacenet/_native/lacenet demo
+
 apt-get -qq update
 apt-get -qq install --no-install-recommends python3-venv ca-certificates >/dev/null
 python3 -m venv /env && . /env/bin/activate
 pip install --quiet /lacenet-*.whl
 cp tests/use-package.sh /
 cd / && rm -r /lacenet
-lacenet demo
 /use-package.sh
 COMMANDS
 }
