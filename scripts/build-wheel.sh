@@ -23,6 +23,8 @@ if [[ $(cat "$tools/packages" 2>/dev/null) != "${packages[*]}" ]]; then
     micromamba create --quiet --yes --prefix "$tools" --override-channels -c conda-forge "${packages[@]}"
     echo "${packages[*]}" >"$tools/packages"
 fi
+# auditwheel takes expat for part of every system, but slim containers lack it: link its archive.
+rm -f "$tools/lib/libexpat.so"
 
 # The environment is not activated, since that would choose the compiler's flags.
 unset CFLAGS CUDAFLAGS CMAKE_ARGS CPATH LIBRARY_PATH LD_LIBRARY_PATH PKG_CONFIG_PATH PYTHONPATH
@@ -44,20 +46,15 @@ python -m pip wheel --verbose --no-deps --no-build-isolation --wheel-dir "$work/
 wheel unpack --dest "$work/unpacked" "$work"/plain/*.whl
 notices=$(echo "$work"/unpacked/*/*.dist-info/licenses)
 cp -r "$tools/share/licenses/gcc-libs" "$notices/gcc"
-for file in $(ldd "$work/cmake/liblacenet.so" | grep -oP "=> $tools/\K\S+" | grep -v libgomp) libcudart_static.a; do
+shared=$(ldd "$work/cmake/liblacenet.so" | grep -oP "=> $tools/\K\S+" | grep -v libgomp)
+for file in $shared libcudart_static.a libexpat.a; do
     record=$(grep -l "/${file##*/}\"" "$tools"/conda-meta/*.json | sed -n 1p)
     package=$(grep -oP '"extracted_package_dir": "\K[^"]+' "$record")
     cp -rT "$package/info/licenses" "$notices/${package##*/}"
 done
-
-# auditwheel takes expat for part of every system, but slim containers lack it. By another name it
-# is copied in like the rest.
-cp "$tools/lib/libexpat.so.1" "$work/libexpat-lacenet.so.1"
-patchelf --replace-needed libexpat.so.1 libexpat-lacenet.so.1 "$work"/unpacked/*/lacenet/_native/liblacenet.so
 wheel pack --dest-dir "$work/plain" "$work"/unpacked/*
 
-LD_LIBRARY_PATH=$work auditwheel repair --plat $platform --only-plat \
-    --wheel-dir "$work/repaired" "$work"/plain/*.whl
+auditwheel repair --plat $platform --only-plat --wheel-dir "$work/repaired" "$work"/plain/*.whl
 auditwheel show "$work"/repaired/*.whl
 
 bytes=$(stat --format %s "$work"/repaired/*.whl)

@@ -62,7 +62,8 @@ eval "$(sed -n '/install dataset-fashion-mnist/,/^```/p' README.md | sed '$d; s/
 test "$(wc -l <predictions.csv)" = 10001
 
 eval "$(grep -x 'sudo apt-get install.* python3-venv.*' docs/install.md)"
-python3 -m venv /env && . /env/bin/activate
+python3 -m venv /env
+PATH=/env/bin:$PATH
 pip install --quiet git+file:///lacenet
 cp tests/use-package.sh /
 cd / && rm -r /lacenet
@@ -87,7 +88,8 @@ chmod +x /unpacked/lacenet/_native/lacenet
 
 apt-get -qq update
 apt-get -qq install --no-install-recommends python3-venv ca-certificates >/dev/null
-python3 -m venv /env && . /env/bin/activate
+python3 -m venv /env
+PATH=/env/bin:$PATH
 pip install --quiet /lacenet-*.whl
 cp tests/use-package.sh /
 cd / && rm -r /lacenet

@@ -39,25 +39,38 @@ static lace_status all_or_none(const lace_team *team, lace_status status) {
     return LACE_ERROR_UNSUPPORTED;
 }
 
+/* NCCL goes by the thread's current GPU, so this and its other calls come after `enter`. */
+static lace_status connect_all(const lace_team *team, lace_nccl *nccl) {
+    meeting_place place = {{0}};
+    lace_status status = lace_library_load("libnccl.so.2", symbols, nccl);
+    if (status == LACE_OK && team->rank == 0) status = check(nccl, nccl->get_unique_id(&place));
+    LACE_TRY(all_or_none(team, status));
+    LACE_TRY(lace_team_broadcast(team, &place, sizeof place));
+    status = check(nccl, nccl->comm_init_rank(&nccl->comm, team->size, place, team->rank));
+    if (status != LACE_OK) nccl->comm = NULL;
+    return all_or_none(team, status);
+}
+
 lace_status lace_nccl_create(const lace_team *team, lace_device *device, lace_nccl **nccl) {
     LACE_NEW(*nccl, 1);
     lace_nccl *made = *nccl;
     made->device = device;
-    /* This also makes the GPU the thread's current one, which NCCL goes by. */
     LACE_TRY(lace_device_open_beside(device, &made->queue));
-    meeting_place place = {{0}};
-    lace_status status = lace_library_load("libnccl.so.2", symbols, made);
-    if (status == LACE_OK && team->rank == 0) status = check(made, made->get_unique_id(&place));
-    LACE_TRY(all_or_none(team, status));
-    LACE_TRY(lace_team_broadcast(team, &place, sizeof place));
-    status = check(made, made->comm_init_rank(&made->comm, team->size, place, team->rank));
-    if (status != LACE_OK) made->comm = NULL;
-    return all_or_none(team, status);
+    void *callers = NULL;
+    const lace_status entered = device->backend->enter(device, &callers);
+    lace_status status = all_or_none(team, entered);
+    if (status == LACE_OK) status = connect_all(team, made);
+    if (entered == LACE_OK) device->backend->leave(device, callers);
+    return status;
 }
 
 void lace_nccl_free(lace_nccl *nccl) {
     if (!nccl) return;
-    if (nccl->comm) nccl->comm_abort(nccl->comm); /* does not wait for processes that have gone */
+    void *callers = NULL;
+    if (nccl->comm && nccl->device->backend->enter(nccl->device, &callers) == LACE_OK) {
+        nccl->comm_abort(nccl->comm); /* does not wait for processes that have gone */
+        nccl->device->backend->leave(nccl->device, callers);
+    }
     lace_device_close(&nccl->queue);
     lace_free(nccl);
 }
@@ -65,8 +78,12 @@ void lace_nccl_free(lace_nccl *nccl) {
 lace_status lace_nccl_begin_sum(lace_nccl *nccl, void *values, int64_t count, bool doubles) {
     const lace_backend *backend = nccl->device->backend;
     LACE_TRY(backend->follow(&nccl->queue, nccl->device));
-    return check(nccl, nccl->all_reduce(values, values, (size_t)count, doubles ? FLOAT64 : FLOAT32,
-                                        SUM, nccl->comm, backend->stream(&nccl->queue)));
+    void *callers = NULL;
+    LACE_TRY(backend->enter(nccl->device, &callers));
+    const int error = nccl->all_reduce(values, values, (size_t)count, doubles ? FLOAT64 : FLOAT32,
+                                       SUM, nccl->comm, backend->stream(&nccl->queue));
+    backend->leave(nccl->device, callers);
+    return check(nccl, error);
 }
 
 lace_status lace_nccl_finish_sums(lace_nccl *nccl) {
