@@ -67,7 +67,7 @@ typedef struct lace_train_options {
     bool resume;              /* go on from the folder's checkpoint, if it has one */
     bool overwrite;           /* replace a run that the folder holds */
     /* If Open MPI's mpirun started this process, train together with the others. Only rank 0 writes
-     * files and has the scores. See docs/many-machines.md. */
+     * files and has the scores. Other launchers are refused. See docs/many-machines.md. */
     bool use_mpi;
 } lace_train_options;
 

@@ -2,10 +2,12 @@
 
 #include "base/file.h"
 #include "base/path.h"
+#include "base/text_file.h"
 #include "commands/recipes.h"
 #include "datasets/open.h"
 #include "formats/models/model_file.h"
 #include "formats/tmva/tmva.h"
+#include "report/scores.h"
 
 #include <string.h>
 
@@ -19,6 +21,8 @@ static const lace_recipe *find_recipe(const char *name) {
 static bool is_file(const char *name) {
     return lace_path_exists(name) && !lace_path_is_folder(name);
 }
+
+bool lace_blueprint_is_recipe(const char *name) { return !is_file(name) && find_recipe(name); }
 
 static bool holds_weights(lace_span start) {
     return lace_safetensors_recognise(start) || lace_tmva_recognise(start);
@@ -51,13 +55,21 @@ static lace_status read_text(lace_span text, lace_blueprint *blueprint) {
     return blueprint->booking.status;
 }
 
+/* The run's encoding is first of all its data's, so a network in UTF-8 is taken as that. */
+static lace_status read_network_file(const lace_job *job, const char *path, lace_buffer *text) {
+    const lace_status status = lace_text_read(path, NULL, text);
+    if (status != LACE_ERROR_DATA || !job->run.encoding) return status;
+    lace_buffer_free(text);
+    return lace_text_read(path, job->run.encoding, text);
+}
+
 static lace_status read_file(lace_job *job, const char *path, lace_buffer *contents,
                              lace_blueprint *blueprint) {
     LACE_TRY(lace_file_peek(path, contents));
     if (holds_weights(lace_buffer_span(contents)) || lace_path_has_suffix(path, ".safetensors"))
         return lace_model_open(path, &job->warnings, &blueprint->model);
     lace_buffer_free(contents);
-    LACE_TRY(lace_file_read_text(path, contents));
+    LACE_TRY(read_network_file(job, path, contents));
     LACE_TRY_IN(read_text(lace_buffer_span(contents), blueprint), "%s", path);
     return LACE_OK;
 }
@@ -81,7 +93,7 @@ static lace_status apply_overrides(const lace_job *job, lace_blueprint *blueprin
     }
     const char *const *overrides = job->run.overrides;
     if (!blueprint->network || !overrides || !*overrides) return LACE_OK;
-    for (; *overrides; overrides++) LACE_TRY(lace_network_override(blueprint->network, *overrides));
+    LACE_TRY(lace_network_override_all(job, blueprint->network));
     if (!blueprint->model) return LACE_OK;
 
     lace_model *changed = NULL;
@@ -134,6 +146,15 @@ void lace_blueprint_free(lace_blueprint *blueprint) {
     *blueprint = (lace_blueprint){0};
 }
 
+lace_status lace_check_hierarchy(const lace_job *job, const lace_model *model) {
+    if (!job->run.hierarchy ||
+        (lace_model_describe(model)->outputs > 1 && lace_model_gives_probabilities(model)))
+        return LACE_OK;
+    const json_t *output = json_object_get(lace_model_json(model), "output");
+    if (json_object_get(output, "nodes")) return LACE_OK; /* its tree_linear was made from one */
+    return LACE_FAIL(LACE_ERROR_ARGUMENT, "a --hierarchy needs a network that ends in a softmax");
+}
+
 lace_status lace_job_model(lace_job *job, const char *name, lace_model **model) {
     if (name && !lace_path_exists(name) && !find_recipe(name))
         return LACE_FAIL(LACE_ERROR_IO, "%s: no such file", name);
@@ -144,6 +165,7 @@ lace_status lace_job_model(lace_job *job, const char *name, lace_model **model) 
     lace_status status = lace_blueprint_open(job, name, &blueprint);
     if (status == LACE_OK && !blueprint.model)
         status = LACE_FAIL(LACE_ERROR_DATA, "%s: a network without weights; train it first", name);
+    if (status == LACE_OK) status = lace_check_hierarchy(job, blueprint.model);
     if (status == LACE_OK) *model = lace_model_retain(blueprint.model);
     lace_blueprint_free(&blueprint);
     return status;

@@ -1,10 +1,13 @@
 /* Telling what a name stands for, and describing data and hierarchies. */
 #include "base/file.h"
 #include "base/path.h"
+#include "base/text_file.h"
 #include "commands/blueprint.h"
 #include "commands/commands.h"
 #include "commands/describe.h"
+#include "commands/obeyed.h"
 #include "datasets/dataset.h"
+#include "datasets/hierarchy.h"
 #include "datasets/open.h"
 #include "formats/clouds/cloud_writer.h"
 
@@ -20,7 +23,7 @@ static lace_status put_hierarchy(json_t *result, const lace_tree *tree) {
 static lace_status describe_hierarchy(lace_job *job, const char *path) {
     lace_tree *tree = NULL;
     LACE_TRY(lace_put_text(job->result, "kind", "hierarchy"));
-    LACE_TRY(lace_tree_load(path, job->run.keep_first_parent, &tree));
+    LACE_TRY(lace_hierarchy_load(path, &job->run, &tree));
     const lace_status status = put_hierarchy(job->result, tree);
     lace_tree_free(tree);
     return status;
@@ -132,19 +135,25 @@ static bool lists_pairs(const lace_buffer *start) {
     return pairs > 0;
 }
 
-static bool is_hierarchy(const char *path, const char *format) {
-    if (format) return !strcmp(format, "hierarchy");
+static bool is_hierarchy(const char *path, const lace_run_options *run) {
+    if (run->format) return !strcmp(run->format, "hierarchy");
     if (lace_path_has_suffix(path, ".tree")) return true;
     lace_buffer start = {0};
-    const bool pairs =
-        lace_file_peek(path, &start) == LACE_OK && start.size > 0 && lists_pairs(&start);
+    const bool pairs = lace_text_peek(path, run->encoding, &start) == LACE_OK && start.size > 0 &&
+                       lists_pairs(&start);
     lace_buffer_free(&start);
     return pairs;
 }
 
 lace_status lace_command_info(lace_job *job, const char *path) {
-    if (!path) return lace_describe_recipes(job);
-    if (!job->run.format && (!lace_path_exists(path) || lace_blueprint_recognise(path)))
-        return lace_describe_network(job, path);
-    return (is_hierarchy(path, job->run.format) ? describe_hierarchy : describe_data)(job, path);
+    const bool network =
+        !path || (!job->run.format && (!lace_path_exists(path) || lace_blueprint_recognise(path)));
+    if (network) {
+        lace_warn_of_flags(job, "convert", "describing a network");
+        return path ? lace_describe_network(job, path) : lace_describe_recipes(job);
+    }
+    if (job->run.overrides && *job->run.overrides)
+        lace_warn(&job->warnings, "%s is no network, so --set changes nothing", path);
+    if (job->run.hierarchy) lace_warn(&job->warnings, "info has no use for --hierarchy");
+    return (is_hierarchy(path, &job->run) ? describe_hierarchy : describe_data)(job, path);
 }

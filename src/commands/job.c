@@ -16,6 +16,10 @@ lace_status lace_job_begin(lace_job *job, const lace_run_options *run) {
         lace_adopt_struct(&job->compute, sizeof job->compute, job->run.compute, "lace_compute"));
     if (job->compute.threads < 0)
         return LACE_FAIL(LACE_ERROR_ARGUMENT, "the number of threads is negative");
+    if (job->compute.gpu && job->compute.device == LACE_DEVICE_AUTO)
+        job->compute.device = LACE_DEVICE_CUDA;
+    if (job->compute.gpu && job->compute.device != LACE_DEVICE_CUDA)
+        return LACE_FAIL(LACE_ERROR_ARGUMENT, "a --gpu is chosen, but the --device is not cuda");
     job->threads_given = job->compute.threads > 0;
     if (!job->threads_given) job->compute.threads = lace_default_threads();
     job->warnings = (lace_warnings){pass_on_warning, job};
@@ -33,8 +37,15 @@ lace_status lace_job_end(lace_job *job, lace_status status, char **result) {
     if (result) *result = NULL;
     if (status == LACE_OK) status = check_stop(job);
     if (status == LACE_OK && result) status = lace_json_text(job->result, false, result);
+    lace_guard_free(&job->guard);
     json_decref(job->result);
     return status;
+}
+
+void lace_job_reads(lace_job *job, const char *data, const char *test, const char *network,
+                    const char *model) {
+    job->guard =
+        (lace_guard){job->run.overwrite, {data, test}, {network, model, job->run.hierarchy}};
 }
 
 bool lace_job_due(const lace_job *job) {

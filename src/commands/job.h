@@ -3,6 +3,7 @@
 #define LACE_COMMANDS_JOB_H
 
 #include "base/buffer.h"
+#include "commands/guard.h"
 #include "formats/format.h"
 #include "report/figures.h"
 
@@ -15,6 +16,7 @@ typedef struct lace_job {
     bool threads_given;
     lace_warnings warnings;
     lace_open_options reading; /* `run` and `warnings`, as data sets take them */
+    lace_guard guard;
     json_t *result;
     atomic_bool stop;
     double last_report;
@@ -24,6 +26,10 @@ typedef struct lace_job {
 lace_status lace_job_begin(lace_job *job, const lace_run_options *run);
 /* Gives `status`, and on success the result as text. */
 lace_status lace_job_end(lace_job *job, lace_status status, char **result);
+
+/* Names the inputs, which the job's guard then protects. Any may be NULL. */
+void lace_job_reads(lace_job *job, const char *data, const char *test, const char *network,
+                    const char *model);
 
 /* Whether it is time for another report. */
 bool lace_job_due(const lace_job *job);

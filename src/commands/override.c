@@ -82,3 +82,52 @@ lace_status lace_network_override(json_t *network, const char *assignment) {
     LACE_TRY_IN(status, "setting %.80s", assignment);
     return LACE_OK;
 }
+
+static bool removes(const char *assignment) {
+    const char *equals = strchr(assignment, '=');
+    return equals && !strcmp(equals, "=null");
+}
+
+static lace_status check_set_once(const char *const *overrides, const char *const *latest) {
+    const size_t length = strcspn(*latest, "=") + 1;
+    for (; overrides < latest; overrides++)
+        if (!strncmp(*overrides, *latest, length) && strcmp(*overrides, *latest) != 0 &&
+            !removes(*overrides))
+            return LACE_FAIL(LACE_ERROR_ARGUMENT, "one key is given twice, as %.80s and as %.80s",
+                             *overrides, *latest);
+    return LACE_OK;
+}
+
+/* The key of "train" that an assignment sets, or an empty span. */
+static lace_span training_key(const char *assignment) {
+    if (strncmp(assignment, "train.", strlen("train.")) != 0) return lace_span_of("");
+    const char *key = assignment + strlen("train.");
+    return (lace_span){key, key + strcspn(key, "=")};
+}
+
+bool lace_overrides_training(const lace_job *job, const char *key) {
+    for (const char *const *change = job->run.overrides; change && *change; change++)
+        if (lace_span_is(training_key(*change), key)) return true;
+    return false;
+}
+
+static lace_status override_phases_too(json_t *network, const char *assignment) {
+    const lace_span key = training_key(assignment);
+    const json_t *phases = json_object_get(json_object_get(network, "train"), "phases");
+    for (size_t i = 0; i < json_array_size(phases); i++)
+        json_object_deln(json_array_get(phases, i), key.begin, key.end - key.begin);
+    return lace_network_override(network, assignment);
+}
+
+lace_status lace_network_override_all(const lace_job *job, json_t *network) {
+    for (const char *const *change = job->run.overrides; change && *change; change++) {
+        LACE_TRY(check_set_once(job->run.overrides, change));
+        json_t *before = removes(*change) ? json_deep_copy(network) : NULL;
+        const lace_status status = override_phases_too(network, *change);
+        if (status == LACE_OK && json_equal(before, network))
+            lace_warn(&job->warnings, "%.80s removes nothing, as there is no such key", *change);
+        json_decref(before);
+        LACE_TRY(status);
+    }
+    return LACE_OK;
+}

@@ -1,6 +1,5 @@
 #include "commands/predictions.h"
 
-#include "base/encoding.h"
 #include "base/path.h"
 #include "report/scores.h"
 
@@ -11,14 +10,6 @@ enum { FLUSH_BYTES = 1 << 16 };
 
 /* Writes a field and its comma. What a spreadsheet would run as a formula gets an apostrophe. */
 static void put_name(lace_buffer *line, const char *name) {
-    if (!lace_is_utf8(lace_span_of(name))) { /* a file's name need not be */
-        lace_buffer utf8 = {0};
-        lace_append_latin1(&utf8, lace_span_of(name));
-        if (utf8.status == LACE_OK) put_name(line, utf8.data);
-        if (utf8.status != LACE_OK) line->status = utf8.status;
-        lace_buffer_free(&utf8);
-        return;
-    }
     double number = 0;
     const bool formula =
         name[0] && strchr("=+-@\t\r", name[0]) && !lace_span_double(lace_span_of(name), &number);

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "data/tree.h"
+#include "datasets/hierarchy.h"
 
 #include <string.h>
 
@@ -12,7 +13,7 @@ lace_status lace_hierarchy_number(const lace_run_options *run, const lace_source
     *parents = *inner_names = NULL;
     if (!path && !source->tree) return LACE_OK;
     lace_tree *loaded = NULL;
-    if (path) LACE_TRY(lace_tree_load(path, run->keep_first_parent, &loaded));
+    if (path) LACE_TRY(lace_hierarchy_load(path, run, &loaded));
     const lace_status status =
         lace_tree_arrange(path ? loaded : source->tree, classes, parents, inner_names);
     lace_tree_free(loaded);

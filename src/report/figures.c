@@ -1,6 +1,6 @@
 #include "report/figures.h"
 
-#include "base/encoding.h"
+#include "base/buffer.h"
 
 #include <math.h>
 #include <string.h>
@@ -15,11 +15,11 @@ double lace_figure_get(const json_t *object, const char *key) {
 json_t *lace_any_text(const char *text) {
     json_t *value = json_string(text);
     if (value) return value;
-    lace_buffer utf8 = {0};
-    lace_append_latin1(&utf8, lace_span_of(text));
-    const bool converted = utf8.status == LACE_OK && (size_t)utf8.size > strlen(text);
-    if (converted) value = json_string(utf8.data);
-    lace_buffer_free(&utf8);
+    lace_buffer escaped = {0};
+    for (; *text; text++)
+        lace_buffer_print(&escaped, *text & 0x80 ? "\\x%02x" : "%c", (uint8_t)*text);
+    if (escaped.status == LACE_OK) value = json_string(escaped.data);
+    lace_buffer_free(&escaped);
     return value;
 }
 

@@ -8,7 +8,7 @@
 json_t *lace_figure(double value);
 /* The number under `key`, or NaN. */
 double lace_figure_get(const json_t *object, const char *key);
-/* A string, even if the bytes are not UTF-8: they are then taken as Latin-1. */
+/* A string, even if the bytes are not UTF-8: a path's may not be, and they become \xNN. */
 json_t *lace_any_text(const char *text);
 
 lace_status lace_put_figure(json_t *object, const char *key, double value);

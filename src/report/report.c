@@ -1,6 +1,5 @@
 #include "report/report.h"
 
-#include "base/encoding.h"
 #include "base/file.h"
 #include "report/drawing.h"
 
@@ -33,12 +32,14 @@ typedef struct page {
 } page;
 
 static void put_text(lace_buffer *html, const char *text) {
-    const bool latin1 = !lace_is_utf8(lace_span_of(text));
-    for (; *text; text++)
-        if (strchr("&<>\"'", *text) || (latin1 && *text & 0x80))
+    json_t *valid = lace_any_text(text);
+    if (!valid) html->status = LACE_ERROR_MEMORY;
+    for (text = json_string_value(valid); text && *text; text++)
+        if (strchr("&<>\"'", *text))
             lace_buffer_print(html, "&#%d;", (uint8_t)*text);
         else
             lace_buffer_append(html, text, 1);
+    json_decref(valid);
 }
 
 static void put_element(lace_buffer *html, const char *tag, const char *text) {

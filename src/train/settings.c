@@ -2,6 +2,8 @@
 
 #include "net/graph.h"
 
+#include <string.h>
+
 typedef struct section {
     lace_train_settings settings;
     int loss;
@@ -51,6 +53,7 @@ static const lace_field_spec fields[] = {
     {KEY(rescale, INT), 0, 0, INT32_MAX},
     {KEY(validation, REAL), 0, 0, 0.99},
     {KEY(patience, INT), 0, 0, INT32_MAX},
+    {KEY(validate_every, INT), 1, 1, INT32_MAX},
     {KEY(phases, JSON)},
     {0},
 };
@@ -102,6 +105,8 @@ static lace_status read_section(const lace_model *model, lace_train_settings *se
     if (settings->weight_decay > 0 && settings->optimizer != LACE_ADAM)
         return LACE_FAIL(LACE_ERROR_DATA, "\"weight_decay\" belongs to adam; with %s use \"l2\"",
                          optimizers[settings->optimizer]);
+    if (settings->phases && !json_is_array(settings->phases))
+        return LACE_FAIL(LACE_ERROR_DATA, "\"phases\" must be a list of objects");
     LACE_TRY(choose_loss(model, read.loss, &settings->loss));
     LACE_TRY(check_class_weights(model, settings->class_weights));
     return settings->index_learning ? check_index_learning(model, settings) : LACE_OK;
@@ -110,4 +115,81 @@ static lace_status read_section(const lace_model *model, lace_train_settings *se
 lace_status lace_train_settings_read(const lace_model *model, lace_train_settings *settings) {
     LACE_TRY_IN(read_section(model, settings), "\"train\"");
     return LACE_OK;
+}
+
+static bool is_among(const char *word, const char *const *words) {
+    while (*words && strcmp(*words, word) != 0) words++;
+    return *words;
+}
+
+const char *lace_train_key_unread(const json_t *train, const char *key) {
+    static const struct {
+        const char *key, *by, *readers[5];
+    } rules[] = {{"momentum", "optimizer", {"sgd", "nag", "rmsprop"}},
+                 {"beta1", "optimizer", {"adam"}},
+                 {"beta2", "optimizer", {"adam", "rmsprop", "adadelta"}},
+                 {"eps", "optimizer", {"adam", "adagrad", "rmsprop", "adadelta"}},
+                 {"weight_decay", "optimizer", {"adam"}},
+                 {"lr_decay", "schedule", {"exponential"}},
+                 {"warmup", "schedule", {"one_cycle"}}};
+    for (int i = 0; i < LACE_COUNT_OF(rules); i++) {
+        if (strcmp(key, rules[i].key) != 0) continue;
+        /* Of the two defaults, sgd and constant, only the first reads any of these. */
+        const char *chosen = json_string_value(json_object_get(train, rules[i].by));
+        return is_among(chosen ? chosen : "sgd", rules[i].readers) ? NULL : rules[i].by;
+    }
+    return NULL;
+}
+
+/* Only fields that prediction never reads, so that all phases train one model. */
+static lace_status change_layer(json_t *layers, const char *name, json_t *changes) {
+    static const char *const changeable[] = {"rate", "l1", "l2", NULL};
+    json_t *layer = NULL, *value = NULL;
+    for (size_t i = 0; i < json_array_size(layers); i++) {
+        const char *own = json_string_value(json_object_get(json_array_get(layers, i), "name"));
+        if (own && !strcmp(own, name)) layer = json_array_get(layers, i);
+    }
+    if (!layer || !json_is_object(changes))
+        return LACE_FAIL(LACE_ERROR_DATA, "\"%s\" must name a layer, and hold an object", name);
+    const char *key = NULL;
+    json_object_foreach(changes, key, value) {
+        if (!is_among(key, changeable))
+            return LACE_FAIL(LACE_ERROR_DATA,
+                             "a layer's \"rate\", \"l1\" and \"l2\" may change, but not \"%s\"",
+                             key);
+        LACE_TRY(lace_json_set(layer, key, json_incref(value)));
+    }
+    return LACE_OK;
+}
+
+static lace_status enter_phase(json_t *network, json_t *phase) {
+    static const char *const lasting[] = {"validation",     "loss",    "class_weights", "init",
+                                          "index_learning", "rescale", "phases",        NULL};
+    json_t *train = json_object_get(network, "train"), *value = NULL;
+    json_t *layers = json_object_get(phase, "layers");
+    const char *key = NULL;
+    void *next = NULL;
+    if (!json_is_object(phase) || (layers && !json_is_object(layers)))
+        return LACE_FAIL(LACE_ERROR_DATA, "it must be an object, and so must its \"layers\"");
+    json_object_foreach(phase, key, value) {
+        if (is_among(key, lasting) && !json_equal(value, json_object_get(train, key)))
+            return LACE_FAIL(LACE_ERROR_DATA, "\"%s\" cannot change within a run", key);
+        if (value != layers) LACE_TRY(lace_json_set(train, key, json_incref(value)));
+    }
+    json_object_foreach_safe(train, next, key, value) {
+        const char *by = lace_train_key_unread(train, key);
+        if (by && json_object_get(phase, key))
+            return LACE_FAIL(LACE_ERROR_DATA, "its \"%s\" has no use for \"%s\"", by, key);
+        if (by) json_object_del(train, key);
+    }
+    json_object_foreach(layers, key, value) {
+        LACE_TRY(change_layer(json_object_get(network, "layers"), key, value));
+    }
+    return LACE_OK;
+}
+
+lace_status lace_phase_network(const json_t *network, int32_t phase, json_t **changed) {
+    const json_t *phases = json_object_get(json_object_get(network, "train"), "phases");
+    if (!(*changed = json_deep_copy(network))) return LACE_FAIL(LACE_ERROR_MEMORY, "out of memory");
+    return enter_phase(*changed, json_array_get(phases, phase - 1));
 }

@@ -32,10 +32,16 @@ typedef struct lace_train_settings {
     int32_t rescale;   /* rescale passes before the first step */
     double validation; /* the share of the training samples held out */
     int32_t patience;  /* epochs without a better validation loss before stopping; 0 for never */
-    json_t *phases;    /* the later ones, each with the keys that it changes; may be NULL */
+    int32_t validate_every; /* epochs */
+    json_t *phases;         /* the later ones, each with the keys that it changes; may be NULL */
 } lace_train_settings;
 
 lace_status lace_train_settings_read(const lace_model *model, lace_train_settings *settings);
+
+/* If the optimiser or the schedule of a "train" section has no use for `key`, which of the two. */
+const char *lace_train_key_unread(const json_t *train, const char *key);
+/* Gives a copy of a resolved network as it stands in one of its later phases, counted from 1. */
+lace_status lace_phase_network(const json_t *network, int32_t phase, json_t **changed);
 
 /* The learning rate for batch `step` of `total_steps`, counted from 0. */
 double lace_learning_rate(const lace_train_settings *settings, int64_t step, int64_t total_steps,

@@ -80,9 +80,36 @@ static lace_status start(lace_mpi *mpi) {
     return check(mpi, mpi->comm_set_errhandler(mpi->comm, mpi->errors_return));
 }
 
+static int32_t told_by_launcher(const char *variable) {
+    const char *text = getenv(variable);
+    return text ? (int32_t)strtol(text, NULL, 10) : 0;
+}
+
+/* Under these, each process would train on all of the data and take itself for the only one. */
+static lace_status refuse_other_launchers(void) {
+    static const struct {
+        const char *name, *size, *mark;
+    } launchers[] = {{"Slurm's srun", "SLURM_STEP_NUM_TASKS"},
+                     {"the mpiexec of MPICH or Intel MPI", "PMI_SIZE"},
+                     {"MVAPICH's mpirun", "MV2_COMM_WORLD_SIZE"},
+                     {"Cray's mpiexec", "PALS_LOCAL_SIZE"},
+                     {"jsrun", "JSM_NAMESPACE_SIZE"},
+                     {"flux run", "FLUX_JOB_SIZE"},
+                     {"torchrun", "WORLD_SIZE", "LOCAL_RANK"}};
+    for (int i = 0; i < LACE_COUNT_OF(launchers); i++)
+        if (told_by_launcher(launchers[i].size) > 1 &&
+            (!launchers[i].mark || getenv(launchers[i].mark)))
+            return LACE_FAIL(
+                LACE_ERROR_UNSUPPORTED,
+                "%s started %d processes (%s), and each would train alone; to share one "
+                "run start them with Open MPI's mpirun, or for separate runs give --alone",
+                launchers[i].name, told_by_launcher(launchers[i].size), launchers[i].size);
+    return LACE_OK;
+}
+
 lace_status lace_team_join(lace_team *team) {
     *team = LACE_ALONE;
-    if (!getenv("OMPI_COMM_WORLD_SIZE")) return LACE_OK;
+    if (!getenv("OMPI_COMM_WORLD_SIZE")) return refuse_other_launchers();
     LACE_NEW(team->mpi, 1);
     lace_mpi *mpi = team->mpi;
     LACE_TRY_IN(lace_library_load("libmpi.so.40", symbols, mpi), "training under mpirun");
@@ -109,14 +136,9 @@ void lace_team_leave(lace_team *team, lace_status status) {
     *team = LACE_ALONE;
 }
 
-static int32_t told_by_mpirun(const char *variable) {
-    const char *text = getenv(variable);
-    return text ? (int32_t)strtol(text, NULL, 10) : 0;
-}
-
 void lace_team_place(const lace_team *team, bool threads_given, lace_compute *compute) {
     if (!team->mpi) return;
-    const int32_t neighbours = told_by_mpirun("OMPI_COMM_WORLD_LOCAL_SIZE");
+    const int32_t neighbours = told_by_launcher("OMPI_COMM_WORLD_LOCAL_SIZE");
     const int32_t cores = (int32_t)sysconf(_SC_NPROCESSORS_ONLN) / LACE_MAX(neighbours, 1);
     if (!threads_given) compute->threads = LACE_MAX(LACE_MIN(compute->threads, cores), 1);
     if (compute->device != LACE_DEVICE_AUTO && compute->device != LACE_DEVICE_CUDA) return;
@@ -124,7 +146,7 @@ void lace_team_place(const lace_team *team, bool threads_given, lace_compute *co
     /* A scheduler may show each process only its own GPU, which is then number 0. */
     const lace_compute own = {.device = LACE_DEVICE_CUDA,
                               .precision = LACE_PRECISION_FP32,
-                              .gpu = compute->gpu + told_by_mpirun("OMPI_COMM_WORLD_LOCAL_RANK")};
+                              .gpu = compute->gpu + told_by_launcher("OMPI_COMM_WORLD_LOCAL_RANK")};
     lace_device device;
     if (lace_device_open(&own, &device) == LACE_OK) compute->gpu = own.gpu;
     lace_device_close(&device);

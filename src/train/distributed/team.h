@@ -13,7 +13,8 @@ typedef struct lace_team {
 
 #define LACE_ALONE ((lace_team){.size = 1})
 
-/* Joins the other processes, if mpirun started this one. Leave whatever the result. */
+/* Joins the other processes, if Open MPI's mpirun started this one, and fails if another launcher
+ * started several. Leave whatever the result. */
 lace_status lace_team_join(lace_team *team);
 /* After a failure that the others know nothing of, MPI is left unfinished: mpirun then ends them
  * when this process exits. */
