@@ -18,17 +18,11 @@ static uint64_t stream_key(const lace_training *training, int stream, int64_t co
     return lace_key(lace_key(training->job->compute.seed, stream), counter);
 }
 
-static int32_t epochs_done(const lace_training *training) {
-    return (int32_t)json_array_size(training->history);
-}
-
-lace_status lace_training_plan(lace_training *training) {
+lace_status lace_training_split(lace_training *training) {
     const lace_train_settings *settings = &training->settings;
     const lace_source *source = training->train.source;
     if (source->count > INT32_MAX)
         return LACE_FAIL(LACE_ERROR_UNSUPPORTED, "%s: has 2^31 samples or more", source->path);
-    if (settings->patience > 0 && settings->validation == 0)
-        return LACE_FAIL(LACE_ERROR_DATA, "train: \"patience\" needs a \"validation\" share");
     if (settings->validation > 0 && !settings->index_learning)
         training->held_out = LACE_MAX(llround(settings->validation * (double)source->count), 1);
     training->sample_count = source->count - training->held_out;
@@ -43,17 +37,23 @@ lace_status lace_training_plan(lace_training *training) {
         qsort(training->samples + training->sample_count, training->held_out, sizeof(int32_t),
               lace_order_int32);
     }
+    return LACE_OK;
+}
+
+lace_status lace_training_plan(lace_training *training) {
+    const lace_train_settings *settings = &training->settings;
     training->visits = training->sample_count * settings->copies;
     training->batch_size = (int32_t)LACE_MIN(
         LACE_MIN((int64_t)settings->batch_size * training->team.size, training->visits), INT32_MAX);
     training->steps_per_epoch = lace_divide_up(training->visits, training->batch_size);
+    lace_free(training->order);
     LACE_NEW(training->order, training->visits);
     return LACE_OK;
 }
 
 /* Each copy of the samples is shuffled by itself, so a batch seldom holds a sample twice. */
 void lace_training_shuffle(lace_training *training) {
-    lace_random random = {stream_key(training, SHUFFLE_STREAM, epochs_done(training))};
+    lace_random random = {stream_key(training, SHUFFLE_STREAM, lace_epochs_done(training))};
     for (int64_t first = 0; first < training->visits; first += training->sample_count) {
         memcpy(training->order + first, training->samples,
                training->sample_count * sizeof *training->order);
@@ -61,12 +61,25 @@ void lace_training_shuffle(lace_training *training) {
     }
 }
 
+static int64_t step_in_epoch(const lace_training *training, int64_t step) {
+    return (step - training->first_step) % training->steps_per_epoch;
+}
+
+static int32_t epochs_of_phase(const lace_training *training) {
+    return lace_epochs_done(training) - training->first_epoch;
+}
+
+/* The first step of the epoch after those done. */
+static int64_t epoch_start(const lace_training *training) {
+    return training->first_step + epochs_of_phase(training) * training->steps_per_epoch;
+}
+
 static bool is_measured(const lace_training *training, int64_t step) {
-    return step % training->steps_per_epoch % MEASURE_EVERY == 0;
+    return step_in_epoch(training, step) % MEASURE_EVERY == 0;
 }
 
 static int64_t first_visit(const lace_training *training, int64_t step) {
-    return step % training->steps_per_epoch * training->batch_size;
+    return step_in_epoch(training, step) * training->batch_size;
 }
 
 static int32_t samples_in(const lace_training *training, int64_t step) {
@@ -77,7 +90,9 @@ static int32_t samples_in(const lace_training *training, int64_t step) {
 static lace_status prepare_step(void *context, lace_slot *slot, int64_t step) {
     const lace_training *training = context;
     const lace_team *team = &training->team;
-    const uint64_t key = stream_key(training, AUGMENT_STREAM, step / training->steps_per_epoch);
+    const int64_t epoch =
+        training->first_epoch + (step - training->first_step) / training->steps_per_epoch;
+    const uint64_t key = stream_key(training, AUGMENT_STREAM, epoch);
     const int32_t samples = samples_in(training, step);
     const lace_whole_batch whole = {samples, (int32_t)lace_team_part(team, team->rank, samples),
                                     training->order + first_visit(training, step)};
@@ -119,7 +134,7 @@ lace_status lace_training_rescale(lace_training *training) {
 }
 
 static double rate_at(const lace_training *training, int64_t step) {
-    return lace_learning_rate(&training->settings, step,
+    return lace_learning_rate(&training->settings, step - training->first_step,
                               training->settings.epochs * training->steps_per_epoch,
                               training->steps_per_epoch);
 }
@@ -146,7 +161,8 @@ static lace_status put_ratio(json_t *figures, const char *key, double above, dou
 static lace_status put_sums(const lace_training *training, json_t *figures) {
     const lace_epoch_sums *sums = &training->sums;
     LACE_TRY(lace_json_made(figures));
-    LACE_TRY(lace_put_count(figures, "epoch", epochs_done(training) + 1));
+    LACE_TRY(lace_put_count(figures, "epoch", lace_epochs_done(training) + 1));
+    if (training->settings.phases) LACE_TRY(lace_put_count(figures, "phase", training->phase + 1));
     LACE_TRY(lace_put_count(figures, "step", training->step));
     LACE_TRY(lace_put_figure(figures, "lr", rate_at(training, training->step - 1)));
     LACE_TRY(put_ratio(figures, "loss", sums->loss, sums->weight));
@@ -163,8 +179,10 @@ static lace_status report_steps(lace_training *training) {
     LACE_TRY(catch_up(training));
     json_t *figures = json_object();
     lace_status status = put_sums(training, figures);
-    if (status == LACE_OK && lace_seconds() - training->saved_at > CHECKPOINT_SECONDS)
+    if (status == LACE_OK && lace_seconds() - training->saved_at > CHECKPOINT_SECONDS) {
+        lace_training_review(training);
         status = lace_training_save(training);
+    }
     if (status == LACE_OK)
         status = lace_job_report(training->job, "train", (int64_t)training->sums.samples,
                                  training->visits, figures);
@@ -183,6 +201,10 @@ static lace_status take_step(void *context, lace_slot *slot, int64_t step) {
         sums->multiply_adds += slot->costs.multiply_adds;
         sums->active_sites += slot->costs.active_sites;
         sums->field_sites += slot->costs.field_sites;
+    }
+    if (step == 0) {
+        LACE_TRY(catch_up(training));
+        training->yardstick = sums->loss / sums->weight;
     }
     double due = lace_job_due(training->job);
     LACE_TRY(lace_team_sum(&training->team, &due, 1));
@@ -223,10 +245,10 @@ static lace_status explain_divergence(lace_training *training) {
     char cause[LACE_MESSAGE_BYTES];
     snprintf(cause, sizeof cause, "%s", lace_last_error());
     inquest work = {training, -1};
-    const lace_status status = lace_pipeline_run(
-        training->pipeline, LACE_MAX(failed, epochs_done(training) * training->steps_per_epoch),
-        LACE_MIN(failed + training->settings.accumulate, training->step), prepare_again, examine,
-        &work);
+    const lace_status status =
+        lace_pipeline_run(training->pipeline, LACE_MAX(failed, epoch_start(training)),
+                          LACE_MIN(failed + training->settings.accumulate, training->step),
+                          prepare_again, examine, &work);
     if (status == LACE_OK) lace_error_set("%s", cause);
     LACE_TRY(status == LACE_ERROR_DIVERGED ? LACE_OK : status);
     for (int32_t rank = 0; rank < training->team.size && !training->data_at_fault; rank++) {
@@ -274,7 +296,7 @@ static lace_status keep_if_best(lace_training *training, const json_t *figures) 
     LACE_TRY(lace_training_model(training, &model));
     memcpy(training->best, lace_model_values(model), count * sizeof(float));
     lace_model_free(model);
-    training->best_epoch = epochs_done(training) + 1;
+    training->best_epoch = lace_epochs_done(training) + 1;
     return LACE_OK;
 }
 
@@ -283,8 +305,10 @@ static lace_status close_epoch(lace_training *training, json_t *figures) {
     LACE_TRY(put_sums(training, figures));
     /* Unless they are shared, each process has running figures of its own by now. */
     if (training->exchange) LACE_TRY(lace_exchange_weights(training->exchange));
-    LACE_TRY(
-        put_scores(team, &training->validation, figures, "validation_loss", "validation_error"));
+    const int32_t epoch = epochs_of_phase(training) + 1;
+    if (epoch % training->settings.validate_every == 0 || epoch == training->settings.epochs)
+        LACE_TRY(put_scores(team, &training->validation, figures, "validation_loss",
+                            "validation_error"));
     LACE_TRY(put_scores(team, &training->testing, figures, "test_loss", "test_error"));
     LACE_TRY(keep_if_best(training, figures));
     LACE_TRY(lace_json_append(training->history, json_incref(figures)));
@@ -294,14 +318,17 @@ static lace_status close_epoch(lace_training *training, json_t *figures) {
     return lace_job_report(training->job, "epoch", training->visits, training->visits, figures);
 }
 
-bool lace_training_over(const lace_training *training) {
-    const int32_t patience = training->held_out ? training->settings.patience : 0;
-    return epochs_done(training) >= training->settings.epochs ||
-           (patience && epochs_done(training) - training->best_epoch >= patience);
+bool lace_training_phase_over(const lace_training *training) {
+    const lace_train_settings *settings = &training->settings;
+    const int32_t waited =
+        lace_epochs_done(training) - LACE_MAX(training->best_epoch, training->first_epoch);
+    return epochs_of_phase(training) >= settings->epochs ||
+           (training->held_out && settings->patience && waited >= settings->patience &&
+            epochs_of_phase(training) % settings->validate_every == 0);
 }
 
 lace_status lace_training_epoch(lace_training *training) {
-    const int64_t end = (epochs_done(training) + 1) * training->steps_per_epoch;
+    const int64_t end = epoch_start(training) + training->steps_per_epoch;
     training->counted_until = lace_seconds();
     lace_training_shuffle(training);
     lace_status status = lace_pipeline_run(training->pipeline, training->step, end, prepare_step,
@@ -309,6 +336,8 @@ lace_status lace_training_epoch(lace_training *training) {
     if (status == LACE_OK) status = catch_up(training);
     LACE_TRY(status == LACE_ERROR_DIVERGED ? explain_divergence(training) : status);
     if (training->sums.items == 0) return lace_dataset_fail_all_ignored(&training->train);
+    LACE_TRY(lace_team_agree(&training->team, lace_training_check_epoch(training)));
+    lace_training_review(training);
     json_t *figures = json_object();
     status = close_epoch(training, figures);
     json_decref(figures);

@@ -106,15 +106,9 @@ static lace_status refuse(const char *path, const char *reason) {
                      reason);
 }
 
-static bool is_at_risk(const lace_guard *guard, const char *path, struct stat *info) {
-    return !guard->overwrite && path && stat(path, info) == 0 && S_ISREG(info->st_mode);
-}
-
-lace_status lace_guard_inputs(lace_guard *guard, const char *path) {
-    struct stat info;
-    if (!is_at_risk(guard, path, &info)) return LACE_OK;
+static lace_status guard_inputs(lace_guard *guard, const char *path, const struct stat *info) {
     if (!guard->files) LACE_TRY(list_files(guard));
-    const guarded_file wanted = {info.st_dev, info.st_ino};
+    const guarded_file wanted = {info->st_dev, info->st_ino};
     const guarded_file *found =
         bsearch(&wanted, guard->files, guard->count, sizeof wanted, compare);
     return found ? refuse(path, found->role) : LACE_OK;
@@ -130,8 +124,9 @@ static const char *precious_contents(lace_span start) {
 
 lace_status lace_guard_output(lace_guard *guard, const char *path) {
     struct stat info;
-    if (!is_at_risk(guard, path, &info)) return LACE_OK;
-    LACE_TRY(lace_guard_inputs(guard, path));
+    if (guard->overwrite || !path || stat(path, &info) != 0 || !S_ISREG(info.st_mode))
+        return LACE_OK;
+    LACE_TRY(guard_inputs(guard, path, &info));
     lace_buffer start = {0};
     const lace_status status = lace_file_peek(path, &start);
     const char *reason = status != LACE_OK ? "cannot be read, and may hold a model"

@@ -14,9 +14,8 @@ typedef struct lace_guard {
     int64_t count, capacity;
 } lace_guard;
 
-/* Fails if `path`, however it is spelt or linked, is one of the inputs or a label file of one. */
-lace_status lace_guard_inputs(lace_guard *guard, const char *path);
-/* Also fails if it holds a model. `path` may be NULL. */
+/* Fails if `path`, however it is spelt or linked, is one of the inputs, holds their labels, or
+ * holds a model. It may be NULL. */
 lace_status lace_guard_output(lace_guard *guard, const char *path);
 void lace_guard_free(lace_guard *guard);
 

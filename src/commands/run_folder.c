@@ -21,7 +21,7 @@ static const char *const file_names[LACE_RUN_FILES] = {[LACE_FILE_MODEL] = "mode
                                                            "checkpoint.safetensors"};
 
 static const char LEARNER_TENSOR[] = "state/learner", BEST_TENSOR[] = "state/best";
-static const char RECORD_KEY[] = "run";
+static const char GOOD_TENSOR[] = "state/good", RECORD_KEY[] = "run";
 
 static lace_status lock(lace_run_folder *folder, const char *path) {
     folder->lock = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
@@ -55,7 +55,8 @@ static bool checkpoint_holds_work(const lace_run_folder *folder) {
     return !blank;
 }
 
-static lace_status claim(lace_run_folder *folder, const lace_train_options *options) {
+static lace_status claim(lace_run_folder *folder, const lace_train_options *options,
+                         lace_guard *guard) {
     const char *path = options->out;
     LACE_TRY(lace_folder_make(path));
     LACE_TRY(lock(folder, path));
@@ -65,7 +66,10 @@ static lace_status claim(lace_run_folder *folder, const lace_train_options *opti
 
     const bool resumable = folder->held[LACE_FILE_CHECKPOINT];
     if (options->overwrite || (options->resume && resumable)) return LACE_OK;
-    if (!folder->held[LACE_FILE_MODEL] && !checkpoint_holds_work(folder)) return LACE_OK;
+    if (!folder->held[LACE_FILE_MODEL] && !checkpoint_holds_work(folder)) {
+        LACE_TRY(lace_guard_output(guard, folder->paths[LACE_FILE_METRICS]));
+        return lace_guard_output(guard, folder->paths[LACE_FILE_REPORT]);
+    }
     return LACE_FAIL(LACE_ERROR_IO,
                      "%s: already holds %s--overwrite to replace it, or choose another --out", path,
                      resumable ? "a run; give --resume to go on with it, "
@@ -73,11 +77,11 @@ static lace_status claim(lace_run_folder *folder, const lace_train_options *opti
 }
 
 lace_status lace_run_folder_claim(lace_run_folder *folder, const lace_train_options *options,
-                                  const lace_team *team) {
+                                  lace_guard *guard, const lace_team *team) {
     for (int file = 0; file < LACE_RUN_FILES; file++)
         if (!(folder->paths[file] = lace_path_join(options->out, file_names[file])))
             return LACE_ERROR_MEMORY;
-    if (team->rank == 0) LACE_TRY(claim(folder, options));
+    if (team->rank == 0) LACE_TRY(claim(folder, options, guard));
     return lace_team_broadcast(team, folder->held, sizeof folder->held);
 }
 
@@ -139,17 +143,22 @@ lace_status lace_metrics_write(const lace_run_folder *folder, const json_t *hist
 lace_status lace_checkpoint_write(const lace_run_folder *folder,
                                   const lace_checkpoint *checkpoint) {
     const int64_t weights = lace_model_describe(checkpoint->model)->value_count;
-    const lace_stored_tensor state[] = {
-        {LEARNER_TENSOR, "F32", 1, {checkpoint->learner_count}, .data = checkpoint->learner},
-        {BEST_TENSOR, "F32", 1, {weights}, .data = checkpoint->best}};
+    lace_stored_tensor state[3] = {
+        {LEARNER_TENSOR, "F32", 1, {checkpoint->learner_count}, .data = checkpoint->learner}};
+    int32_t count = 1;
+    if (checkpoint->best)
+        state[count++] =
+            (lace_stored_tensor){BEST_TENSOR, "F32", 1, {weights}, .data = checkpoint->best};
+    if (checkpoint->good)
+        state[count++] =
+            (lace_stored_tensor){GOOD_TENSOR, "F32", 1, {weights}, .data = checkpoint->good};
     char *record = NULL;
     LACE_TRY(lace_json_text(checkpoint->record, false, &record));
     json_t *metadata = json_pack("{ss}", RECORD_KEY, record);
     lace_free(record);
     LACE_TRY(lace_json_made(metadata));
-    const lace_status status =
-        lace_model_write(checkpoint->model, folder->paths[LACE_FILE_CHECKPOINT], state,
-                         checkpoint->best ? 2 : 1, metadata);
+    const lace_status status = lace_model_write(
+        checkpoint->model, folder->paths[LACE_FILE_CHECKPOINT], state, count, metadata);
     json_decref(metadata);
     return status;
 }
@@ -167,13 +176,15 @@ static lace_status unpack(lace_safetensors *file, lace_checkpoint *checkpoint) {
     const char *record = lace_safetensors_metadata(file, RECORD_KEY);
     const lace_stored_tensor *learner = lace_safetensors_find(file, LEARNER_TENSOR);
     const lace_stored_tensor *best = lace_safetensors_find(file, BEST_TENSOR);
+    const lace_stored_tensor *good = lace_safetensors_find(file, GOOD_TENSOR);
     if (!record || !learner) return LACE_FAIL(LACE_ERROR_DATA, "not a checkpoint");
     LACE_TRY(lace_model_from_file(file, &checkpoint->model));
     LACE_TRY(lace_json_parse(record, strlen(record), &checkpoint->record));
     checkpoint->learner_count = learner->count;
     LACE_TRY(copy_state(learner, learner->count, &checkpoint->learner));
-    if (!best) return LACE_OK;
-    return copy_state(best, lace_model_describe(checkpoint->model)->value_count, &checkpoint->best);
+    const int64_t weights = lace_model_describe(checkpoint->model)->value_count;
+    if (best) LACE_TRY(copy_state(best, weights, &checkpoint->best));
+    return good ? copy_state(good, weights, &checkpoint->good) : LACE_OK;
 }
 
 lace_status lace_checkpoint_read(const lace_run_folder *folder, const lace_team *team,
@@ -195,5 +206,6 @@ void lace_checkpoint_free(lace_checkpoint *checkpoint) {
     json_decref(checkpoint->record);
     lace_free(checkpoint->learner);
     lace_free(checkpoint->best);
+    lace_free(checkpoint->good);
     *checkpoint = (lace_checkpoint){0};
 }

@@ -24,7 +24,7 @@ typedef struct lace_run_folder {
 /* Makes the folder and keeps other processes out of it. Fails if it holds a run that `options`
  * neither resume nor overwrite. All but the team's first process only learn what is there. */
 lace_status lace_run_folder_claim(lace_run_folder *folder, const lace_train_options *options,
-                                  const lace_team *team);
+                                  lace_guard *guard, const lace_team *team);
 /* Fails unless the disk has room for the next checkpoint beside the present one, and a model. */
 lace_status lace_run_folder_check_room(const lace_run_folder *folder, const lace_model *model);
 /* Removes the results of an earlier run, but not its checkpoint. */
@@ -34,6 +34,8 @@ void lace_run_folder_close(lace_run_folder *folder);
 /* Writes a list of epochs, each an object of figures, as CSV. */
 lace_status lace_metrics_write(const lace_run_folder *folder, const json_t *history);
 
+enum { LACE_RECORD_FORMAT = 1 };
+
 /* A checkpoint is a model file with more in it. Start from {0}. */
 typedef struct lace_checkpoint {
     lace_model *model;
@@ -41,6 +43,7 @@ typedef struct lace_checkpoint {
     float *learner;
     int64_t learner_count;
     float *best; /* the weights of the best epoch, as lace_model_values; or NULL */
+    float *good; /* likewise the last good weights, while the loss is far above its lowest */
 } lace_checkpoint;
 
 lace_status lace_checkpoint_write(const lace_run_folder *folder, const lace_checkpoint *checkpoint);

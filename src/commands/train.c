@@ -3,11 +3,14 @@
 #include "base/path.h"
 #include "commands/commands.h"
 #include "commands/facts.h"
+#include "commands/obeyed.h"
 #include "commands/resolve.h"
 #include "commands/training.h"
 #include "formats/models/model_file.h"
 #include "report/report.h"
 
+#include <math.h>
+#include <stdio.h>
 #include <string.h>
 #include <zlib.h>
 
@@ -35,23 +38,107 @@ static lace_status copy_first_layers(lace_training *training) {
     return LACE_OK;
 }
 
-static lace_status open_data(lace_training *training) {
+static lace_status note_network(lace_training *training) {
+    if (training->asked || !training->blueprint.network) return LACE_OK;
+    return lace_json_made(training->asked = json_deep_copy(training->blueprint.network));
+}
+
+/* A resumed run keeps the network that it began with, and all that its data then settled. */
+static lace_status open_as_before(lace_training *training, const lace_model *stored) {
+    lace_job *job = training->job;
+    lace_blueprint own = {.name = training->blueprint.name,
+                          .network = json_deep_copy(lace_model_json(stored))};
+    lace_status status = lace_json_made(own.network);
+    if (status == LACE_OK)
+        status = lace_dataset_open(&job->reading, training->options.train, own.network, true,
+                                   &training->train);
+    if (status == LACE_OK)
+        status = lace_blueprint_book(job, &training->blueprint, training->train.source);
+    if (status == LACE_OK) {
+        char change[sizeof "train.epochs=-9223372036854775808"] = "train.epochs=null";
+        const json_t *epochs =
+            json_object_get(json_object_get(training->blueprint.network, "train"), "epochs");
+        if (epochs) snprintf(change, sizeof change, "train.epochs=%.0f", json_number_value(epochs));
+        if (epochs || json_object_get(own.network, "train"))
+            status = lace_network_override(own.network, change);
+    }
+    if (status == LACE_OK)
+        status = lace_model_with_values(own.network, lace_model_values(stored), &own.model);
+    if (status == LACE_OK) status = lace_blueprint_fit(job, &own, &training->train);
+    lace_blueprint_free(&own);
+    return status;
+}
+
+/* `stored` is the model of the checkpoint to resume, or NULL. */
+static lace_status open_data(lace_training *training, const lace_model *stored) {
     lace_job *job = training->job;
     const lace_train_options *options = &training->options;
-    LACE_TRY(lace_blueprint_open(job, options->network, &training->blueprint));
-    LACE_TRY(
-        lace_blueprint_resolve(job, &training->blueprint, options->train, true, &training->train));
+    const char *name = training->blueprint.name;
+    LACE_TRY(note_network(training));
+    LACE_TRY(stored ? open_as_before(training, stored)
+                    : lace_blueprint_resolve(job, &training->blueprint, options->train, true,
+                                             &training->train));
+    LACE_TRY(note_network(training)); /* a booking string has only now become one */
     const lace_model *model = training->train.model;
-    LACE_TRY_IN(lace_train_settings_read(model, &training->settings), "%s",
-                training->blueprint.name);
-    if (training->settings.index_learning) {
-        if (options->test) lace_warn(&job->warnings, "index learning has no use for test data");
-        return LACE_OK;
-    }
+    LACE_TRY_IN(lace_train_settings_read(model, &training->settings), "%s", name);
+    LACE_TRY_IN(lace_check_hierarchy(job, model), "%s", name);
+    if (!stored)
+        LACE_TRY_IN(lace_check_training(job, &training->blueprint, model, training->train.source),
+                    "%s", name);
+    if (training->settings.index_learning && options->test && !stored)
+        return LACE_FAIL(LACE_ERROR_ARGUMENT, "index learning has no use for --test data");
+    if (training->settings.index_learning) return LACE_OK;
     LACE_TRY(lace_dataset_use_labels(&training->train));
     if (!options->test) return LACE_OK;
     LACE_TRY(lace_dataset_open_for(&job->reading, options->test, model, &training->test));
     return lace_dataset_use_labels(&training->test);
+}
+
+static int32_t later_phases(const lace_training *training) {
+    return (int32_t)json_array_size(training->settings.phases);
+}
+
+static lace_status model_of_phase(const lace_training *training, int32_t phase, const float *values,
+                                  lace_model **model) {
+    if (phase == 0) return *model = lace_model_retain(training->train.model), LACE_OK;
+    json_t *network = NULL;
+    lace_status status =
+        lace_phase_network(lace_model_json(training->train.model), phase, &network);
+    if (status == LACE_OK) status = lace_model_with_values(network, values, model);
+    json_decref(network);
+    return status;
+}
+
+static lace_status enter_phase(lace_training *training, int32_t phase, const float *values) {
+    const lace_train_settings *settings = &training->settings;
+    lace_model *model = NULL;
+    LACE_TRY(model_of_phase(training, phase, values, &model));
+    lace_model_free(training->phase_model);
+    training->phase_model = model;
+    LACE_TRY(lace_train_settings_read(model, &training->settings));
+    if (settings->patience > 0 && settings->validation == 0)
+        return LACE_FAIL(LACE_ERROR_DATA, "train: \"patience\" needs a \"validation\" share");
+    LACE_TRY(lace_training_plan(training));
+    const int64_t steps = settings->epochs * training->steps_per_epoch;
+    if (steps > 0 && steps < settings->accumulate)
+        return LACE_FAIL(LACE_ERROR_DATA,
+                         "train: \"accumulate\" is %d, but there are only %lld batches, so no "
+                         "weight would change",
+                         settings->accumulate, (long long)steps);
+    return LACE_OK;
+}
+
+/* Tries every phase before any time is spent, and ends in the one in hand. */
+static lace_status plan_phases(lace_training *training) {
+    const float *values = lace_model_values(training->train.model);
+    const int32_t last = later_phases(training);
+    for (int32_t phase = 0; phase <= last; phase++) {
+        const lace_status status = enter_phase(training, phase, values);
+        if (phase == 0) LACE_TRY(status);
+        LACE_TRY_IN(status, "%s: phase %d", training->blueprint.name, phase + 1);
+        training->most_epochs += training->settings.epochs;
+    }
+    return training->phase == last ? LACE_OK : enter_phase(training, training->phase, values);
 }
 
 /* All the held-out samples, or all the test samples. */
@@ -76,12 +163,13 @@ static lace_status open_own_part(lace_training *training, bool test, lace_sweep 
 static lace_status check_same_as_first(lace_training *training) {
     const lace_device *device = lace_engine_device(training->engine);
     const char *network = lace_model_network(training->train.model);
-    const uint64_t own[] = {crc32_z(0, (const Bytef *)network, strlen(network)),
-                            training->job->compute.seed,
-                            training->train.source->count,
-                            training->test.source ? training->test.source->count : 0,
-                            device->backend->on_host,
-                            device->precision};
+    const uint64_t own[] = {
+        crc32_z(0, (const Bytef *)network, strlen(network)),
+        training->job->compute.seed,
+        json_integer_value(json_object_get(training->identity, "training data")),
+        json_integer_value(json_object_get(training->identity, "test data")),
+        device->backend->on_host,
+        device->precision};
     static const char *const names[] = {"network",   "seed",   "training data",
                                         "test data", "device", "precision"};
     uint64_t first[LACE_COUNT_OF(own)];
@@ -103,7 +191,7 @@ static lace_status join_exchange(lace_training *training) {
 
 static lace_status open_device(lace_training *training) {
     const int32_t own_samples = (int32_t)lace_divide_up(training->batch_size, training->team.size);
-    LACE_TRY(lace_engine_create(training->train.model, &training->job->compute, &training->engine));
+    LACE_TRY(lace_engine_create(training->phase_model, &training->job->compute, &training->engine));
     LACE_TRY_IN(lace_learner_create(training->engine, &training->learner), "%s",
                 training->blueprint.name);
     if (training->team.mpi) LACE_TRY(join_exchange(training));
@@ -120,6 +208,34 @@ static void close_device(lace_training *training) {
     lace_pipeline_free(training->pipeline);
     lace_learner_free(training->learner);
     lace_engine_free(training->engine);
+    training->exchange = NULL;
+    training->pipeline = NULL;
+    training->learner = NULL;
+    training->engine = NULL;
+}
+
+/* As in TMVA, a phase starts from the best weights so far, with a fresh optimiser. */
+static lace_status next_phase(lace_training *training) {
+    lace_model *present = NULL;
+    LACE_TRY(lace_training_model(training, &present));
+    close_device(training);
+    training->phase++;
+    training->first_epoch = lace_epochs_done(training);
+    training->first_step = training->step;
+    const lace_status status = enter_phase(
+        training, training->phase, training->best ? training->best : lace_model_values(present));
+    lace_model_free(present);
+    LACE_TRY(status);
+    if (!training->settings.patience) {
+        lace_free(training->best);
+        training->best = NULL;
+        training->best_epoch = 0;
+    }
+    return open_device(training);
+}
+
+static bool is_over(const lace_training *training) {
+    return training->phase == later_phases(training) && lace_training_phase_over(training);
 }
 
 /* The first checkpoint shows that the folder can take one, before any time is spent. */
@@ -134,17 +250,30 @@ static lace_status start_afresh(lace_training *training) {
     if (training->options.start_from) LACE_TRY(copy_first_layers(training));
     LACE_TRY(open_device(training));
     LACE_TRY(lace_training_rescale(training));
-    return save_first(training, true);
+    LACE_TRY(save_first(training, true));
+    if (training->saved.model) training->good.model = lace_model_retain(training->saved.model);
+    return LACE_OK;
 }
 
 static bool is_finished(const lace_training *training) {
-    return training->outcome && lace_training_over(training) &&
-           training->folder.held[LACE_FILE_MODEL];
+    return training->outcome && is_over(training) && training->folder.held[LACE_FILE_MODEL];
 }
 
-static lace_status take_up(lace_training *training, lace_checkpoint *checkpoint) {
-    LACE_TRY(lace_checkpoint_read(&training->folder, &training->team, checkpoint));
-    LACE_TRY(lace_training_restore(training, checkpoint));
+static lace_status check_place(const lace_training *training) {
+    const int64_t epochs = lace_epochs_done(training) - training->first_epoch;
+    const int64_t steps = training->step - training->first_step;
+    if (steps < epochs * training->steps_per_epoch ||
+        steps > (epochs + 1) * training->steps_per_epoch)
+        return LACE_FAIL(LACE_ERROR_DATA, "its record of the run is damaged");
+    if (steps <= training->settings.epochs * training->steps_per_epoch) return LACE_OK;
+    return LACE_FAIL(LACE_ERROR_DATA,
+                     "is of a run that is already past \"epochs\", %d; give more --epochs, or "
+                     "start again with --overwrite alone",
+                     training->settings.epochs);
+}
+
+static lace_status take_up(lace_training *training, const lace_checkpoint *checkpoint) {
+    LACE_TRY_IN(check_place(training), "%s", training->folder.paths[LACE_FILE_CHECKPOINT]);
     if (is_finished(training)) return LACE_OK;
     json_decref(training->outcome);
     training->outcome = NULL;
@@ -156,13 +285,37 @@ static lace_status take_up(lace_training *training, lace_checkpoint *checkpoint)
     return save_first(training, false);
 }
 
-static lace_status start(lace_training *training) {
-    if (!training->options.resume || !training->folder.held[LACE_FILE_CHECKPOINT])
-        return start_afresh(training);
-    lace_checkpoint checkpoint = {0};
-    const lace_status status = take_up(training, &checkpoint);
-    lace_checkpoint_free(&checkpoint);
-    return status;
+static lace_status claim_folder(lace_training *training) {
+    return lace_run_folder_claim(&training->folder, &training->options, &training->job->guard,
+                                 &training->team);
+}
+
+/* Leaves the checkpoint empty if there is no work to go on with. */
+static lace_status find_checkpoint(lace_training *training, lace_checkpoint *checkpoint) {
+    const bool *held = training->folder.held;
+    LACE_TRY(claim_folder(training));
+    if (!held[LACE_FILE_CHECKPOINT]) return LACE_OK;
+    LACE_TRY(lace_checkpoint_read(&training->folder, &training->team, checkpoint));
+    if (lace_figure_get(checkpoint->record, "step") == 0 && !held[LACE_FILE_MODEL])
+        lace_checkpoint_free(checkpoint);
+    return LACE_OK;
+}
+
+static lace_status start(lace_training *training, lace_checkpoint *checkpoint) {
+    const lace_train_options *options = &training->options;
+    LACE_TRY(lace_blueprint_open(training->job, options->network, &training->blueprint));
+    if (options->resume) LACE_TRY(find_checkpoint(training, checkpoint));
+    LACE_TRY(open_data(training, checkpoint->model));
+    LACE_TRY(lace_training_split(training));
+    if (!options->resume) LACE_TRY(claim_folder(training));
+    LACE_TRY(lace_training_identify(training));
+    if (checkpoint->model) {
+        const char *path = training->folder.paths[LACE_FILE_CHECKPOINT];
+        LACE_TRY_IN(lace_training_check_same(training, checkpoint), "%s", path);
+        LACE_TRY_IN(lace_training_restore(training, checkpoint), "%s", path);
+    }
+    LACE_TRY(plan_phases(training));
+    return checkpoint->model ? take_up(training, checkpoint) : start_afresh(training);
 }
 
 static lace_status announce(lace_training *training) {
@@ -175,7 +328,7 @@ static lace_status announce(lace_training *training) {
     LACE_TRY(lace_put_count(figures, "parameters", lace_learnt_parameters(training->train.model)));
     LACE_TRY(lace_put_count(figures, "samples", training->sample_count));
     LACE_TRY(lace_put_count(figures, "held_out", training->held_out));
-    LACE_TRY(lace_put_count(figures, "epochs", training->settings.epochs));
+    LACE_TRY(lace_put_count(figures, "epochs", training->most_epochs));
     LACE_TRY(lace_put_count(figures, "step", training->step));
     return lace_job_report(training->job, "start", 0, training->visits, figures);
 }
@@ -229,11 +382,17 @@ static lace_status conclude(lace_training *training, verdict *final) {
                lace_model_describe(final->model)->value_count * sizeof(float));
         LACE_TRY(lace_put_count(result, "best_epoch", training->best_epoch));
     }
-    LACE_TRY(lace_model_save(final->model, paths[LACE_FILE_MODEL]));
     LACE_TRY(lace_metrics_write(&training->folder, training->history));
     LACE_TRY(lace_put_count(result, "epochs", (int64_t)json_array_size(training->history)));
     LACE_TRY(lace_put_count(result, "step", training->step));
-    if (!training->settings.index_learning) LACE_TRY(judge(training, final));
+    double loss =
+        lace_figure_get(json_array_get(training->history, lace_epochs_done(training) - 1), "loss");
+    if (!training->settings.index_learning) {
+        LACE_TRY(judge(training, final));
+        loss = lace_scores_loss(&final->scores);
+    }
+    LACE_TRY(lace_training_check_final(training, final->sweep.engine, loss));
+    LACE_TRY(lace_model_save(final->model, paths[LACE_FILE_MODEL]));
     const lace_report report = {.network = training->blueprint.name,
                                 .data = training->options.train,
                                 .result = result,
@@ -247,7 +406,8 @@ static lace_status conclude(lace_training *training, verdict *final) {
 
 static lace_status run_to_the_end(lace_training *training) {
     LACE_TRY(lace_team_agree(&training->team, announce(training)));
-    while (!lace_training_over(training)) LACE_TRY(lace_training_epoch(training));
+    while (!is_over(training))
+        LACE_TRY((lace_training_phase_over(training) ? next_phase : lace_training_epoch)(training));
     if (training->team.rank > 0) return LACE_OK;
     verdict final = {0};
     const lace_status status = conclude(training, &final);
@@ -264,10 +424,10 @@ static lace_status train(lace_training *training) {
     if (options->use_mpi) LACE_TRY(lace_team_join(&training->team));
     lace_team_place(&training->team, training->job->threads_given, &training->job->compute);
     LACE_TRY(lace_json_made(training->history = json_array()));
-    LACE_TRY(open_data(training));
-    LACE_TRY(lace_training_plan(training));
-    LACE_TRY(lace_run_folder_claim(&training->folder, options, &training->team));
-    LACE_TRY(lace_team_agree(&training->team, start(training)));
+    lace_checkpoint checkpoint = {0};
+    const lace_status started = start(training, &checkpoint);
+    lace_checkpoint_free(&checkpoint);
+    LACE_TRY(lace_team_agree(&training->team, started));
 
     json_t *result = training->job->result;
     if (is_finished(training)) {
@@ -282,12 +442,16 @@ static lace_status train(lace_training *training) {
 }
 
 lace_status lace_command_train(lace_job *job, const lace_train_options *options) {
-    lace_training training = {.job = job, .options = *options, .team = LACE_ALONE};
+    lace_training training = {
+        .job = job, .options = *options, .team = LACE_ALONE, .yardstick = NAN};
     const lace_status status = train(&training);
     close_device(&training);
     lace_team_leave(&training.team, status);
     lace_model_free(training.saved.model);
-    lace_model_free(training.saved_before.model);
+    lace_model_free(training.good.model);
+    lace_model_free(training.phase_model);
+    json_decref(training.asked);
+    json_decref(training.identity);
     json_decref(training.history);
     json_decref(training.outcome);
     lace_free(training.best);

@@ -1,5 +1,6 @@
-/* A training run. train.c sets it up and finishes it, epochs.c takes its steps, and resume.c
- * carries it through a checkpoint. */
+/* A training run. train.c sets it up and finishes it, epochs.c takes its steps, divergence.c
+ * watches the loss, resume.c carries it through a checkpoint, and identity.c tells whether a
+ * checkpoint is its own. */
 #ifndef LACE_COMMANDS_TRAINING_H
 #define LACE_COMMANDS_TRAINING_H
 
@@ -13,7 +14,6 @@ typedef struct lace_epoch_sums {
     double measured_samples, multiply_adds, active_sites, field_sites; /* of some batches */
 } lace_epoch_sums;
 
-/* The weights of a checkpoint. They are known to be good once a step has been taken from them. */
 typedef struct lace_snapshot {
     lace_model *model;
     int64_t step;
@@ -26,6 +26,13 @@ typedef struct lace_training {
     lace_run_folder folder; /* only the team's first process touches it */
     lace_blueprint blueprint;
     lace_dataset train, test; /* `test.source` may be NULL */
+    json_t *asked;            /* the network as the user gave it, before the data filled it in */
+    json_t *identity; /* what else a checkpoint must agree on: the inputs and the precision */
+
+    /* The phase in hand. Epochs and steps are counted over the whole run. */
+    int32_t phase, first_epoch;
+    int64_t first_step, most_epochs;
+    lace_model *phase_model; /* the network as that phase changes it */
     lace_train_settings settings;
 
     int32_t *samples; /* those trained on, then those held out */
@@ -48,29 +55,52 @@ typedef struct lace_training {
     float *best;
     json_t *outcome; /* the run's result, once it has one */
 
-    lace_snapshot saved, saved_before;
+    double yardstick; /* the loss without training, at least; NaN until a step is taken */
+    /* The last checkpoint's weights become the good ones once the loss from them has stayed low. */
+    lace_snapshot saved, good;
+    bool in_doubt; /* it has not */
+    bool yardstick_measured;
     bool data_at_fault;             /* for a divergence, so the weights are still good */
     double counted_until, saved_at; /* lace_seconds */
 } lace_training;
 
-/* Splits the samples and sizes the epochs. */
+static inline int32_t lace_epochs_done(const lace_training *training) {
+    return (int32_t)json_array_size(training->history);
+}
+
+/* Holds out the validation samples. */
+lace_status lace_training_split(lace_training *training);
+/* Sizes the epochs of the phase in hand. */
 lace_status lace_training_plan(lace_training *training);
 /* Sets `order` for the epoch after those done. */
 void lace_training_shuffle(lace_training *training);
 lace_status lace_training_rescale(lace_training *training);
-/* Whether all epochs are done, or patience has run out. */
-bool lace_training_over(const lace_training *training);
+/* Whether the phase's epochs are done, or its patience has run out. */
+bool lace_training_phase_over(const lace_training *training);
 /* Takes the rest of the current epoch's steps, tests, and saves a checkpoint. */
 lace_status lace_training_epoch(lace_training *training);
 
+/* Makes a model of a network, with the lace_model_values of another that has the same tensors. */
+lace_status lace_model_with_values(const json_t *network, const float *values, lace_model **model);
 /* Makes a model of the present weights. Fails with LACE_ERROR_DIVERGED unless they are finite. */
 lace_status lace_training_model(lace_training *training, lace_model **model);
 /* Writes a checkpoint, if this is the team's first process. */
 lace_status lace_training_save(lace_training *training);
+/* Takes the place in the run from a checkpoint. The weights and the learner's state are left. */
+lace_status lace_training_restore(lace_training *training, lace_checkpoint *checkpoint);
+
+/* Sets `identity`, once the data are open. */
+lace_status lace_training_identify(lace_training *training);
+/* Fails unless the checkpoint is of the same network, data and flags. */
+lace_status lace_training_check_same(lace_training *training, const lace_checkpoint *checkpoint);
+
+/* Decides from the epoch's sums whether the weights saved last were good. */
+void lace_training_review(lace_training *training);
+/* These fail with LACE_ERROR_DIVERGED if the loss has exploded: by the epoch's sums, or for the
+ * final weights, which are in `engine` and have scored `loss` on some data. */
+lace_status lace_training_check_epoch(lace_training *training);
+lace_status lace_training_check_final(lace_training *training, lace_engine *engine, double loss);
 /* Leaves the last good weights of a run that has diverged as its model, and says so. */
 lace_status lace_training_salvage(lace_training *training);
-/* Takes up a checkpoint of the same network, seed and data: its weights go into the training
- * data's model, and the learner's state is left for the caller. */
-lace_status lace_training_restore(lace_training *training, lace_checkpoint *checkpoint);
 
 #endif
