@@ -1,6 +1,7 @@
 /* The public runs: each begins a job, checks the caller's options, and runs its command. */
 #include "lacenet/run.h"
 
+#include "backend/backend.h"
 #include "commands/commands.h"
 #include "commands/obeyed.h"
 
@@ -38,6 +39,7 @@ static lace_status show(lace_job *job, const lace_show_options *given) {
     LACE_TRY(lace_check_flags(job, "show", "lace_show_options", &options));
     lace_job_reads(job, options.data, NULL, options.network, NULL);
     LACE_TRY(lace_guard_output(&job->guard, options.out));
+    if (options.network) lace_device_explain_auto(&job->compute, &job->warnings);
     return lace_command_show(job, &options);
 }
 

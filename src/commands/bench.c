@@ -41,5 +41,6 @@ lace_status lace_command_bench(lace_job *job, const lace_bench_options *options)
         return LACE_FAIL(LACE_ERROR_ARGUMENT, "no data are named");
     if (options->repeat < 0 || options->repeat > MOST_TIMINGS)
         return LACE_FAIL(LACE_ERROR_ARGUMENT, "at most %d timings can be taken", MOST_TIMINGS);
+    lace_device_explain_auto(&job->compute, &job->warnings);
     return (options->network ? lace_bench_network : lace_bench_layer)(job, options);
 }

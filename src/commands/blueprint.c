@@ -1,5 +1,6 @@
 #include "commands/blueprint.h"
 
+#include "backend/backend.h"
 #include "base/file.h"
 #include "base/path.h"
 #include "base/text_file.h"
@@ -166,6 +167,7 @@ lace_status lace_job_model(lace_job *job, const char *name, lace_model **model) 
     if (status == LACE_OK && !blueprint.model)
         status = LACE_FAIL(LACE_ERROR_DATA, "%s: a network without weights; train it first", name);
     if (status == LACE_OK) status = lace_check_hierarchy(job, blueprint.model);
+    if (status == LACE_OK) lace_device_explain_auto(&job->compute, &job->warnings);
     if (status == LACE_OK) *model = lace_model_retain(blueprint.model);
     lace_blueprint_free(&blueprint);
     return status;

@@ -4,6 +4,7 @@
 #include "commands/blueprint.h"
 #include "commands/commands.h"
 #include "commands/facts.h"
+#include "data/encoders/encoder.h"
 #include "formats/models/cnn2015.h"
 #include "formats/tmva/tmva.h"
 
@@ -44,6 +45,7 @@ static lace_status convert(lace_job *job, const char *from, const char *to, cons
     LACE_TRY(lace_put_text(job->result, "out", to));
     if (json) return write_network(blueprint->network, to);
     if (!blueprint->model) {
+        LACE_TRY(lace_network_stamp(blueprint->network, NULL));
         LACE_TRY_IN(lace_model_build(blueprint->network, NULL, &blueprint->model), "%s", from);
         lace_model_initialize(blueprint->model, job->compute.seed);
         lace_warn(&job->warnings, "%s has no weights, so %s gets untrained ones", from, to);

@@ -117,8 +117,7 @@ static lace_status guard_inputs(lace_guard *guard, const char *path, const struc
 /* Of safetensors files, only predictions can be made again at no cost. */
 static const char *precious_contents(lace_span start) {
     if (lace_tmva_recognise(start)) return "holds a trained model";
-    if (!lace_safetensors_recognise(start) || lace_span_contains(start, "\"output\":{"))
-        return NULL;
+    if (!lace_safetensors_recognise(start) || lace_span_contains(start, "\"output\":")) return NULL;
     return lace_span_contains(start, "\"coords\":") ? "holds a batch" : "holds a trained model";
 }
 

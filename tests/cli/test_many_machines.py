@@ -169,9 +169,9 @@ def test_a_rank_that_fails_ends_the_job(lacenet, tmp_path, name, words):
 
 def test_a_divergence_on_one_rank_stops_all(lacenet, tmp_path):
     tensors = read_tensors(write_lines(tmp_path / "data"))[0]
-    features = np.where(tensors["coords"][:, :1] == 41, np.float32("nan"), tensors["features"])
+    features = np.where(tensors["coords"][:, :1] == 41, np.float32(3e38), tensors["features"])
     data = write_tensors(tmp_path / "data", {**tensors, "features": features})
     call = ["train", write_network(tmp_path / "net.json"), "--train", data, "--out", tmp_path]
     (message,) = failure(launch(*[lacenet.command(*call)] * 3))
-    assert "sample 41" in message and 'layer "c1"' in message
+    assert "last good weights" in message
     assert all(np.isfinite(values).all() for values in weights_of(tmp_path).values())

@@ -198,11 +198,8 @@ def test_bad_data_stop_the_run_and_are_named(lacenet, call, tmp_path):
     features = np.where(tensors["coords"][:, :1] == 41, np.float32("inf"), tensors["features"])
     write_tensors(tmp_path / "lines", {**tensors, "features": features})
     message = lacenet.error(*call, tmp_path / "run", "--batch-size", 2)
-    assert "lines: sample 41" in message and 'layer "c1"' in message
-    step = int(message.split("step ")[1].split(":")[0])
-    assert step > 1 and f"after step {step - 1}" in message
-    kept = weights_of(tmp_path / "run")
-    assert all(np.isfinite(values).all() for values in kept.values()) and kept["out.bias"].any()
+    assert f"lines: row {np.isinf(features).argmax()} " in message and "not finite" in message
+    assert not (tmp_path / "run").exists()
 
 
 @pytest.mark.parametrize("batch_size", [16, 64])
@@ -211,7 +208,7 @@ def test_a_rate_too_high_keeps_weights_that_work(lacenet, call, tmp_path, batch_
     settings = {"optimizer": "sgd", "lr": 3, "epochs": 100, "batch_size": batch_size}
     write_network(tmp_path / "net.json", layers, train=settings)
     message = lacenet.error(*call, tmp_path / "run")
-    assert "no longer finite" in message and "layer" in message and "step" in message
+    assert ("no longer finite" in message or "exploded" in message) and "step" in message
     answers = lacenet("predict", tmp_path / "run" / "model.safetensors", tmp_path / "lines").stdout
     assert np.isfinite(outputs_of(answers, 4)).all()
 

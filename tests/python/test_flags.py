@@ -86,3 +86,34 @@ def test_keywords_take_pythons_values(tmp_path):
         lacenet.train(NETWORK, lines(), out=tmp_path, resume="no")
     with pytest.raises(TypeError, match="'epochs'"):
         lacenet.evaluate("model", "data", epochs=1)
+
+
+def test_a_keyword_that_a_function_cannot_use_is_named(tmp_path):
+    with pytest.warns(UserWarning, match="convert has no use for `label`"):
+        lacenet.convert(NETWORK, tmp_path / "net.json", label="kind", threads=1)
+
+
+def test_a_model_is_replaced_only_on_request(tmp_path):
+    model = lacenet.train(NETWORK, lines(), epochs=1, threads=1, progress=False).model
+    out = tmp_path / "model.safetensors"
+    lacenet.convert(model, out)
+    with pytest.raises(lacenet.ArgumentError, match="trained model.*`overwrite`"):
+        lacenet.write_predictions(model, lines(), out)
+    assert lacenet.write_predictions(model, lines(3), out, overwrite=True, threads=1)["rows"] == 3
+
+
+@pytest.mark.parametrize("stop", [2, 3])
+def test_a_run_resumes_to_the_same_bits_in_any_phase(tmp_path, stop):
+    def progress(report):
+        if report.stage == "epoch" and report.figures["epoch"] == stop:
+            raise KeyboardInterrupt
+
+    later = {"optimizer": "nag", "batch_size": 5, "schedule": "cosine"}
+    options = {"epochs": 2, "set": {"train.phases": [later]}, "threads": 1, "progress": False}
+    with pytest.raises(KeyboardInterrupt):
+        lacenet.train(NETWORK, lines(), out=tmp_path, **{**options, "progress": progress})
+    resumed = lacenet.train(NETWORK, lines(), out=tmp_path, resume=True, **options)
+    assert [row["phase"] for row in resumed.result["history"]] == [1, 1, 2, 2]
+    np.testing.assert_equal(
+        resumed.model.tensors, lacenet.train(NETWORK, lines(), **options).model.tensors
+    )

@@ -4,11 +4,11 @@
 
 #include "backend/backend.h"
 #include "base/library.h"
+#include "base/processors.h"
 
 #include <stdlib.h>
-#include <unistd.h>
 
-enum { THREAD_SERIALIZED = 2, ERROR_BYTES = 256 };
+enum { THREAD_SERIALIZED = 2, COMM_TYPE_SHARED = 0, ERROR_BYTES = 256 };
 enum { PIECE = 1 << 28 }; /* MPI counts in ints */
 #define IN_PLACE ((void *)1)
 
@@ -18,6 +18,7 @@ typedef struct lace_mpi {
     int (*initialized)(int *), (*finalized)(int *), (*finalize)(void);
     int (*init_thread)(int *, char ***, int, int *);
     int (*comm_dup)(handle, handle *), (*comm_free)(handle *);
+    int (*comm_split_type)(handle, int, int, handle, handle *);
     int (*comm_set_errhandler)(handle, handle);
     int (*comm_rank)(handle, int *), (*comm_size)(handle, int *);
     int (*error_string)(int, char *, int *);
@@ -25,7 +26,7 @@ typedef struct lace_mpi {
     int (*allreduce)(const void *, void *, int, handle, handle, handle);
     int (*iallreduce)(const void *, void *, int, handle, handle, handle, handle *);
     int (*testall)(int, handle *, int *, void *), (*waitall)(int, handle *, void *);
-    handle world, errors_return, bytes, floats, doubles, sum;
+    handle world, errors_return, bytes, floats, doubles, sum, no_info;
 
     handle comm;
     bool started_here;
@@ -41,6 +42,7 @@ static const lace_symbol symbols[] = {SYMBOL("MPI_Initialized", initialized),
                                       SYMBOL("MPI_Init_thread", init_thread),
                                       SYMBOL("MPI_Comm_dup", comm_dup),
                                       SYMBOL("MPI_Comm_free", comm_free),
+                                      SYMBOL("MPI_Comm_split_type", comm_split_type),
                                       SYMBOL("MPI_Comm_set_errhandler", comm_set_errhandler),
                                       SYMBOL("MPI_Comm_rank", comm_rank),
                                       SYMBOL("MPI_Comm_size", comm_size),
@@ -56,6 +58,7 @@ static const lace_symbol symbols[] = {SYMBOL("MPI_Initialized", initialized),
                                       SYMBOL("ompi_mpi_float", floats),
                                       SYMBOL("ompi_mpi_double", doubles),
                                       SYMBOL("ompi_mpi_op_sum", sum),
+                                      SYMBOL("ompi_mpi_info_null", no_info),
                                       {NULL}};
 
 static lace_status check(const lace_mpi *mpi, int error) {
@@ -136,12 +139,29 @@ void lace_team_leave(lace_team *team, lace_status status) {
     *team = LACE_ALONE;
 }
 
-void lace_team_place(const lace_team *team, bool threads_given, lace_compute *compute) {
-    if (!team->mpi) return;
-    const int32_t neighbours = told_by_launcher("OMPI_COMM_WORLD_LOCAL_SIZE");
-    const int32_t cores = (int32_t)sysconf(_SC_NPROCESSORS_ONLN) / LACE_MAX(neighbours, 1);
-    if (!threads_given) compute->threads = LACE_MAX(LACE_MIN(compute->threads, cores), 1);
-    if (compute->device != LACE_DEVICE_AUTO && compute->device != LACE_DEVICE_CUDA) return;
+/* The processes of this machine tell each other where they may run. */
+static lace_status share_cores(const lace_mpi *mpi, int32_t *threads) {
+    double users[LACE_MOST_PROCESSORS];
+    handle machine = NULL;
+    int processes = 1;
+    lace_processors_mark(users);
+    LACE_TRY(
+        check(mpi, mpi->comm_split_type(mpi->comm, COMM_TYPE_SHARED, 0, mpi->no_info, &machine)));
+    int error = mpi->comm_size(machine, &processes);
+    if (!error)
+        error =
+            mpi->allreduce(IN_PLACE, users, LACE_MOST_PROCESSORS, mpi->doubles, mpi->sum, machine);
+    mpi->comm_free(&machine);
+    *threads = lace_processor_share(users, processes);
+    return check(mpi, error);
+}
+
+lace_status lace_team_place(const lace_team *team, bool threads_given, lace_compute *compute) {
+    if (!team->mpi) return LACE_OK;
+    int32_t share = 1;
+    LACE_TRY(share_cores(team->mpi, &share));
+    if (!threads_given) compute->threads = share;
+    if (compute->device != LACE_DEVICE_AUTO && compute->device != LACE_DEVICE_CUDA) return LACE_OK;
 
     /* A scheduler may show each process only its own GPU, which is then number 0. */
     const lace_compute own = {.device = LACE_DEVICE_CUDA,
@@ -150,6 +170,7 @@ void lace_team_place(const lace_team *team, bool threads_given, lace_compute *co
     lace_device device;
     if (lace_device_open(&own, &device) == LACE_OK) compute->gpu = own.gpu;
     lace_device_close(&device);
+    return LACE_OK;
 }
 
 static int piece_at(int64_t first, int64_t count) { return (int)LACE_MIN(count - first, PIECE); }

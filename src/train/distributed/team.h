@@ -20,7 +20,7 @@ lace_status lace_team_join(lace_team *team);
  * when this process exits. */
 void lace_team_leave(lace_team *team, lace_status status);
 /* Gives each process of a machine its own GPU, and unless they are given its share of the cores. */
-void lace_team_place(const lace_team *team, bool threads_given, lace_compute *compute);
+lace_status lace_team_place(const lace_team *team, bool threads_given, lace_compute *compute);
 
 lace_status lace_team_sum(const lace_team *team, double *values, int64_t count);
 /* These give every process what the first one has. */

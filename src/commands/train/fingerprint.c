@@ -1,4 +1,4 @@
-#include "commands/fingerprint.h"
+#include "commands/train/fingerprint.h"
 
 #include "base/file.h"
 #include "base/parallel.h"

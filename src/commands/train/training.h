@@ -1,8 +1,8 @@
-/* A training run. train.c sets it up and finishes it, epochs.c takes its steps, divergence.c
- * watches the loss, resume.c carries it through a checkpoint, and identity.c tells whether a
- * checkpoint is its own. */
-#ifndef LACE_COMMANDS_TRAINING_H
-#define LACE_COMMANDS_TRAINING_H
+/* A training run. train.c sets it up and finishes it, phases.c puts it on the device, epochs.c
+ * takes its steps, divergence.c watches the loss, resume.c carries it through a checkpoint, and
+ * identity.c tells whether a checkpoint is its own. */
+#ifndef LACE_COMMANDS_TRAIN_TRAINING_H
+#define LACE_COMMANDS_TRAIN_TRAINING_H
 
 #include "commands/blueprint.h"
 #include "commands/run_folder.h"
@@ -67,6 +67,17 @@ typedef struct lace_training {
 static inline int32_t lace_epochs_done(const lace_training *training) {
     return (int32_t)json_array_size(training->history);
 }
+
+/* Tries every phase before any time is spent, and ends in the one in hand. */
+lace_status lace_training_plan_phases(lace_training *training);
+lace_status lace_training_open_device(lace_training *training);
+void lace_training_close_device(lace_training *training);
+/* As in TMVA, a phase starts from the best weights so far, with a fresh optimiser. */
+lace_status lace_training_next_phase(lace_training *training);
+/* Whether the last phase is over. */
+bool lace_training_over(const lace_training *training);
+/* Over all the held-out samples, or all the test samples; not yet open. */
+lace_sweep lace_training_sweep(lace_training *training, bool test);
 
 /* Holds out the validation samples. */
 lace_status lace_training_split(lace_training *training);

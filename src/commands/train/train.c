@@ -5,14 +5,13 @@
 #include "commands/facts.h"
 #include "commands/obeyed.h"
 #include "commands/resolve.h"
-#include "commands/training.h"
+#include "commands/train/training.h"
 #include "formats/models/model_file.h"
 #include "report/report.h"
 
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
-#include <zlib.h>
 
 /* How many training samples are scored at the end, when there are no others to score. */
 enum { SCORED_SAMPLES = 1000, SCORED_SCENES = 4 };
@@ -91,151 +90,7 @@ static lace_status open_data(lace_training *training, const lace_model *stored) 
     LACE_TRY(lace_dataset_use_labels(&training->train));
     if (!options->test) return LACE_OK;
     LACE_TRY(lace_dataset_open_for(&job->reading, options->test, model, &training->test));
-    return lace_dataset_use_labels(&training->test);
-}
-
-static int32_t later_phases(const lace_training *training) {
-    return (int32_t)json_array_size(training->settings.phases);
-}
-
-static lace_status model_of_phase(const lace_training *training, int32_t phase, const float *values,
-                                  lace_model **model) {
-    if (phase == 0) return *model = lace_model_retain(training->train.model), LACE_OK;
-    json_t *network = NULL;
-    lace_status status =
-        lace_phase_network(lace_model_json(training->train.model), phase, &network);
-    if (status == LACE_OK) status = lace_model_with_values(network, values, model);
-    json_decref(network);
-    return status;
-}
-
-static lace_status enter_phase(lace_training *training, int32_t phase, const float *values) {
-    const lace_train_settings *settings = &training->settings;
-    lace_model *model = NULL;
-    LACE_TRY(model_of_phase(training, phase, values, &model));
-    lace_model_free(training->phase_model);
-    training->phase_model = model;
-    LACE_TRY(lace_train_settings_read(model, &training->settings));
-    if (settings->patience > 0 && settings->validation == 0)
-        return LACE_FAIL(LACE_ERROR_DATA, "train: \"patience\" needs a \"validation\" share");
-    LACE_TRY(lace_training_plan(training));
-    const int64_t steps = settings->epochs * training->steps_per_epoch;
-    if (steps > 0 && steps < settings->accumulate)
-        return LACE_FAIL(LACE_ERROR_DATA,
-                         "train: \"accumulate\" is %d, but there are only %lld batches, so no "
-                         "weight would change",
-                         settings->accumulate, (long long)steps);
-    return LACE_OK;
-}
-
-/* Tries every phase before any time is spent, and ends in the one in hand. */
-static lace_status plan_phases(lace_training *training) {
-    const float *values = lace_model_values(training->train.model);
-    const int32_t last = later_phases(training);
-    for (int32_t phase = 0; phase <= last; phase++) {
-        const lace_status status = enter_phase(training, phase, values);
-        if (phase == 0) LACE_TRY(status);
-        LACE_TRY_IN(status, "%s: phase %d", training->blueprint.name, phase + 1);
-        training->most_epochs += training->settings.epochs;
-    }
-    return training->phase == last ? LACE_OK : enter_phase(training, training->phase, values);
-}
-
-/* All the held-out samples, or all the test samples. */
-static lace_sweep sweep_of(lace_training *training, bool test) {
-    return (lace_sweep){.job = training->job,
-                        .engine = training->engine,
-                        .dataset = test ? &training->test : &training->train,
-                        .stage = test ? "test" : "validate",
-                        .samples = test ? NULL : training->samples + training->sample_count,
-                        .count = test ? training->test.source->count : training->held_out};
-}
-
-static lace_status open_own_part(lace_training *training, bool test, lace_sweep *sweep) {
-    const lace_team *team = &training->team;
-    *sweep = sweep_of(training, test);
-    sweep->first = lace_team_part(team, team->rank, sweep->count);
-    sweep->count = lace_team_part(team, team->rank + 1, sweep->count) - sweep->first;
-    return lace_sweep_open(sweep);
-}
-
-/* Processes that disagree would wait for each other for ever, or drift apart. */
-static lace_status check_same_as_first(lace_training *training) {
-    const lace_device *device = lace_engine_device(training->engine);
-    const char *network = lace_model_network(training->train.model);
-    const uint64_t own[] = {
-        crc32_z(0, (const Bytef *)network, strlen(network)),
-        training->job->compute.seed,
-        json_integer_value(json_object_get(training->identity, "training data")),
-        json_integer_value(json_object_get(training->identity, "test data")),
-        device->backend->on_host,
-        device->precision};
-    static const char *const names[] = {"network",   "seed",   "training data",
-                                        "test data", "device", "precision"};
-    uint64_t first[LACE_COUNT_OF(own)];
-    memcpy(first, own, sizeof own);
-    LACE_TRY(lace_team_broadcast(&training->team, first, sizeof first));
-    for (int i = 0; i < LACE_COUNT_OF(own); i++)
-        if (own[i] != first[i])
-            return LACE_FAIL(LACE_ERROR_DATA, "differs from rank 0 in its %s", names[i]);
-    return LACE_OK;
-}
-
-static lace_status join_exchange(lace_training *training) {
-    LACE_TRY(check_same_as_first(training));
-    LACE_TRY(lace_exchange_create(&training->team, training->engine, &training->job->warnings,
-                                  &training->exchange));
-    lace_learner_share(training->learner, training->exchange);
-    return lace_exchange_weights(training->exchange);
-}
-
-static lace_status open_device(lace_training *training) {
-    const int32_t own_samples = (int32_t)lace_divide_up(training->batch_size, training->team.size);
-    LACE_TRY(lace_engine_create(training->phase_model, &training->job->compute, &training->engine));
-    LACE_TRY_IN(lace_learner_create(training->engine, &training->learner), "%s",
-                training->blueprint.name);
-    if (training->team.mpi) LACE_TRY(join_exchange(training));
-    LACE_TRY(
-        lace_pipeline_create(training->engine, &training->train, own_samples, &training->pipeline));
-    if (training->held_out) LACE_TRY(open_own_part(training, false, &training->validation));
-    return training->test.source ? open_own_part(training, true, &training->testing) : LACE_OK;
-}
-
-static void close_device(lace_training *training) {
-    lace_exchange_free(training->exchange);
-    lace_sweep_close(&training->validation);
-    lace_sweep_close(&training->testing);
-    lace_pipeline_free(training->pipeline);
-    lace_learner_free(training->learner);
-    lace_engine_free(training->engine);
-    training->exchange = NULL;
-    training->pipeline = NULL;
-    training->learner = NULL;
-    training->engine = NULL;
-}
-
-/* As in TMVA, a phase starts from the best weights so far, with a fresh optimiser. */
-static lace_status next_phase(lace_training *training) {
-    lace_model *present = NULL;
-    LACE_TRY(lace_training_model(training, &present));
-    close_device(training);
-    training->phase++;
-    training->first_epoch = lace_epochs_done(training);
-    training->first_step = training->step;
-    const lace_status status = enter_phase(
-        training, training->phase, training->best ? training->best : lace_model_values(present));
-    lace_model_free(present);
-    LACE_TRY(status);
-    if (!training->settings.patience) {
-        lace_free(training->best);
-        training->best = NULL;
-        training->best_epoch = 0;
-    }
-    return open_device(training);
-}
-
-static bool is_over(const lace_training *training) {
-    return training->phase == later_phases(training) && lace_training_phase_over(training);
+    return lace_dataset_score_labels(&training->test);
 }
 
 /* The first checkpoint shows that the folder can take one, before any time is spent. */
@@ -248,7 +103,7 @@ static lace_status save_first(lace_training *training, bool afresh) {
 
 static lace_status start_afresh(lace_training *training) {
     if (training->options.start_from) LACE_TRY(copy_first_layers(training));
-    LACE_TRY(open_device(training));
+    LACE_TRY(lace_training_open_device(training));
     LACE_TRY(lace_training_rescale(training));
     LACE_TRY(save_first(training, true));
     if (training->saved.model) training->good.model = lace_model_retain(training->saved.model);
@@ -256,7 +111,8 @@ static lace_status start_afresh(lace_training *training) {
 }
 
 static bool is_finished(const lace_training *training) {
-    return training->outcome && is_over(training) && training->folder.held[LACE_FILE_MODEL];
+    return training->outcome && lace_training_over(training) &&
+           training->folder.held[LACE_FILE_MODEL];
 }
 
 static lace_status check_place(const lace_training *training) {
@@ -277,7 +133,7 @@ static lace_status take_up(lace_training *training, const lace_checkpoint *check
     if (is_finished(training)) return LACE_OK;
     json_decref(training->outcome);
     training->outcome = NULL;
-    LACE_TRY(open_device(training));
+    LACE_TRY(lace_training_open_device(training));
     if (checkpoint->learner_count != lace_learner_state_count(training->learner))
         return LACE_FAIL(LACE_ERROR_DATA, "%s: the optimiser's state does not fit the network",
                          training->folder.paths[LACE_FILE_CHECKPOINT]);
@@ -314,7 +170,7 @@ static lace_status start(lace_training *training, lace_checkpoint *checkpoint) {
         LACE_TRY_IN(lace_training_check_same(training, checkpoint), "%s", path);
         LACE_TRY_IN(lace_training_restore(training, checkpoint), "%s", path);
     }
-    LACE_TRY(plan_phases(training));
+    LACE_TRY(lace_training_plan_phases(training));
     return checkpoint->model ? take_up(training, checkpoint) : start_afresh(training);
 }
 
@@ -354,7 +210,7 @@ typedef struct verdict {
 static lace_status judge(lace_training *training, verdict *final) {
     final->scored = training->test.source ? "test" : training->held_out ? "validation" : "train";
     const bool scenes = !lace_model_describe(final->model)->per_sample;
-    final->sweep = sweep_of(training, training->test.source != NULL);
+    final->sweep = lace_training_sweep(training, training->test.source != NULL);
     final->sweep.stage = "test";
     if (training->best) {
         LACE_TRY(lace_engine_create(final->model, &training->job->compute, &final->engine));
@@ -406,8 +262,9 @@ static lace_status conclude(lace_training *training, verdict *final) {
 
 static lace_status run_to_the_end(lace_training *training) {
     LACE_TRY(lace_team_agree(&training->team, announce(training)));
-    while (!is_over(training))
-        LACE_TRY((lace_training_phase_over(training) ? next_phase : lace_training_epoch)(training));
+    while (!lace_training_over(training))
+        LACE_TRY((lace_training_phase_over(training) ? lace_training_next_phase
+                                                     : lace_training_epoch)(training));
     if (training->team.rank > 0) return LACE_OK;
     verdict final = {0};
     const lace_status status = conclude(training, &final);
@@ -422,7 +279,9 @@ static lace_status train(lace_training *training) {
     const lace_train_options *options = &training->options;
     LACE_TRY(check_options(options));
     if (options->use_mpi) LACE_TRY(lace_team_join(&training->team));
-    lace_team_place(&training->team, training->job->threads_given, &training->job->compute);
+    LACE_TRY(
+        lace_team_place(&training->team, training->job->threads_given, &training->job->compute));
+    lace_device_explain_auto(&training->job->compute, &training->job->warnings);
     LACE_TRY(lace_json_made(training->history = json_array()));
     lace_checkpoint checkpoint = {0};
     const lace_status started = start(training, &checkpoint);
@@ -445,7 +304,7 @@ lace_status lace_command_train(lace_job *job, const lace_train_options *options)
     lace_training training = {
         .job = job, .options = *options, .team = LACE_ALONE, .yardstick = NAN};
     const lace_status status = train(&training);
-    close_device(&training);
+    lace_training_close_device(&training);
     lace_team_leave(&training.team, status);
     lace_model_free(training.saved.model);
     lace_model_free(training.good.model);

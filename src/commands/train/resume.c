@@ -1,6 +1,6 @@
 /* What of a training run goes into a checkpoint, and taking it out again. The random state and the
  * place in the data and the schedule all follow from the seed and the step. */
-#include "commands/training.h"
+#include "commands/train/training.h"
 
 #include "base/parallel.h"
 

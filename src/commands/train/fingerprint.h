@@ -1,7 +1,7 @@
 /* Numbers that stand for the contents of a run's inputs, wherever those lie and whenever they were
  * written. They catch accidents, not forgeries. */
-#ifndef LACE_COMMANDS_FINGERPRINT_H
-#define LACE_COMMANDS_FINGERPRINT_H
+#ifndef LACE_COMMANDS_TRAIN_FINGERPRINT_H
+#define LACE_COMMANDS_TRAIN_FINGERPRINT_H
 
 #include "data/source.h"
 

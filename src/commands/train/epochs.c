@@ -1,6 +1,6 @@
 /* The steps of a training run. What a step sees depends only on the seed and the step's number,
  * never on threads, timing or where the run was last stopped. */
-#include "commands/training.h"
+#include "commands/train/training.h"
 
 #include "base/order.h"
 #include "base/parallel.h"

@@ -3,7 +3,7 @@
  * The loss is held against that of a network that has learnt nothing, never against its own lowest,
  * from which a healthy run may rise a long way. The first step's loss is a cheap guess at that
  * yardstick; it is measured over all the training samples before any run is failed. */
-#include "commands/training.h"
+#include "commands/train/training.h"
 
 #include <math.h>
 #include <stdio.h>

@@ -1,8 +1,8 @@
 /* What makes a run the same run: its network, the contents of its inputs, and its flags. */
 #include "base/path.h"
 #include "commands/facts.h"
-#include "commands/fingerprint.h"
-#include "commands/training.h"
+#include "commands/train/fingerprint.h"
+#include "commands/train/training.h"
 #include "datasets/hierarchy.h"
 
 #include <string.h>
@@ -88,7 +88,8 @@ static bool contradicts(json_t *asked, json_t *resolved) {
         return json_number_value(asked) != json_number_value(resolved);
     if (json_is_boolean(asked) && json_is_boolean(resolved)) return asked != resolved;
     if (!resolved || !asked || json_typeof(asked) != json_typeof(resolved)) return false;
-    if (json_is_string(asked)) return !json_equal(asked, resolved);
+    if (json_is_string(asked))
+        return strcmp(json_string_value(asked), "auto") != 0 && !json_equal(asked, resolved);
     bool found = json_array_size(asked) != json_array_size(resolved);
     for (size_t i = 0; i < json_array_size(asked); i++)
         found |= contradicts(json_array_get(asked, i), json_array_get(resolved, i));
