@@ -1,6 +1,7 @@
 #include "datasets/open.h"
 
 #include "base/path.h"
+#include "datasets/cloud_samples.h"
 #include "datasets/folder.h"
 
 #include <string.h>
@@ -29,7 +30,8 @@ lace_status lace_source_open(const char *path, const lace_open_options *options,
                              lace_source **source) {
     LACE_NEW(*source, 1);
     const lace_open_options defaults = {0};
-    const lace_status status = fill_source(path, options ? options : &defaults, *source);
+    lace_status status = fill_source(path, options ? options : &defaults, *source);
+    if (status == LACE_OK) status = lace_cloud_samples_split(*source);
     if (status != LACE_OK) {
         lace_source_free(*source);
         *source = NULL;

@@ -6,7 +6,7 @@ enum { NARROWEST = 3, WIDEST = 16, FEWEST_VALUES = 256 };
 
 /* A few may be strays, or a scanner's mark for no return. */
 bool lace_values_are_plausible(const lace_column *column, int64_t rows) {
-    static const double least = 1e-25, most = 1e8;
+    static const double least = 1e-18, most = 1e8;
     int64_t absurd = 0;
     double last = 0;
     for (int64_t i = 0; i < rows; i++) {
@@ -56,7 +56,9 @@ int32_t lace_likely_width(const double *values, int64_t count, int32_t width) {
     int32_t best = width;
     for (int32_t lag = NARROWEST; lag <= WIDEST; lag++) {
         if (lag % best == 0 || lag % width == 0) continue;
-        const double found = unlikeness(values, count, lag);
+        double found = unlikeness(values, count, lag);
+        /* A short lag also pairs values of one row, which may be alike for reasons of their own. */
+        if (lag < width) found = fmax(found, unlikeness(values, count, (width / lag + 1) * lag));
         if (found < least - margin) least = found, best = lag;
     }
     const double between_rows = mismatch(values, count, width, width);
