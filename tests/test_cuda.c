@@ -1,15 +1,16 @@
 /* What only a GPU has: its queue, its transfers, and the three ways in which it finds sites, at
  * sizes that take many blocks. tests/backend holds each kernel against the reference. */
 #include "backend/backend.h"
+#include "base/library.h"
 #include "base/random.h"
 #include "support/testing.h"
 
+#include <stdio.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
 static const lace_compute ON_GPU = {sizeof ON_GPU, LACE_DEVICE_CUDA, LACE_PRECISION_FP32};
 static const lace_compute ON_CPU = {sizeof ON_CPU, LACE_DEVICE_CPU, LACE_PRECISION_FP32};
-
-static void open_or_skip(lace_device *gpu) {
-    if (lace_device_open(&ON_GPU, gpu) != LACE_OK) skip();
-}
 
 static void *take(lace_pool *pool, int64_t count, size_t item_bytes) {
     void *memory = lace_pool_take(pool, count, item_bytes);
@@ -42,7 +43,7 @@ static void a_missing_gpu_gets_one_line(void **state) {
 static void running_out_of_memory_gives_advice_and_does_no_harm(void **state) {
     (void)state;
     lace_device gpu;
-    open_or_skip(&gpu);
+    assert_ok(lace_device_open(&ON_GPU, &gpu));
     lace_matrix matrix;
     assert_fails(lace_matrix_take(&gpu, INT32_MAX, 1 << 16, &matrix), "use a smaller batch");
     assert_ok(lace_matrix_take(&gpu, 1, 1, &matrix));
@@ -55,7 +56,7 @@ static void uploads_of_any_size_reach_a_follower(void **state) {
     (void)state;
     enum { COUNT = 12 << 20 }; /* several times the staging memory */
     lace_device leader, follower;
-    open_or_skip(&leader);
+    assert_ok(lace_device_open(&ON_GPU, &leader));
     assert_ok(lace_device_open_beside(&leader, &follower));
     int32_t *sent = take(&leader.host, COUNT, sizeof *sent);
     int32_t *piece = take(&leader.host, COUNT, sizeof *piece);
@@ -157,7 +158,7 @@ static int32_t *table_at(pyramid *of, int stage) {
 static void geometry_matches_the_cpu(void **state) {
     const scene *kind = *state;
     pyramid gpu, cpu;
-    open_or_skip(&gpu.device);
+    assert_ok(lace_device_open(&ON_GPU, &gpu.device));
     assert_ok(lace_device_open(&ON_CPU, &cpu.device));
     build_pyramid(kind, &gpu);
     build_pyramid(kind, &cpu);
@@ -178,7 +179,140 @@ static void geometry_matches_the_cpu(void **state) {
     lace_device_close(&gpu.device);
 }
 
+/* The driver's calls for contexts, with which a caller can have one of its own on a single GPU. */
+typedef struct driver {
+    int (*get)(void **), (*set)(void *), (*create)(void **, unsigned, int), (*destroy)(void *);
+} driver;
+
+static void *current(const driver *calls) {
+    void *context = NULL;
+    assert_int_equal(calls->get(&context), 0);
+    return context;
+}
+
+static void work_under(const driver *calls, void *callers) {
+    pyramid gpu;
+    assert_int_equal(calls->set(callers), 0);
+    assert_ok(lace_device_open(&ON_GPU, &gpu.device));
+    assert_ptr_equal(current(calls), callers);
+    build_pyramid(&(scene){3, 100000, 4000}, &gpu);
+    assert_int_equal(coords_at(&gpu, 0)[0], 0);
+    assert_ptr_equal(current(calls), callers);
+    void *saved = NULL;
+    assert_ok(gpu.device.backend->enter(&gpu.device, &saved));
+    assert_true(current(calls) && current(calls) != callers);
+    gpu.device.backend->leave(&gpu.device, saved);
+    lace_device_close(&gpu.device);
+    assert_ptr_equal(current(calls), callers);
+}
+
+static void the_caller_s_current_context_stays(void **state) {
+    (void)state;
+    static const lace_symbol symbols[] = {{"cuCtxGetCurrent", offsetof(driver, get)},
+                                          {"cuCtxSetCurrent", offsetof(driver, set)},
+                                          {"cuCtxCreate_v2", offsetof(driver, create)},
+                                          {"cuCtxDestroy_v2", offsetof(driver, destroy)},
+                                          {NULL}};
+    driver calls;
+    void *own = NULL;
+    assert_ok(lace_library_load("libcuda.so.1", symbols, &calls));
+    work_under(&calls, NULL);
+    assert_int_equal(calls.create(&own, 0, 0), 0);
+    work_under(&calls, own);
+    assert_int_equal(calls.destroy(own), 0);
+}
+
+static void a_forked_child_is_refused_the_gpu(void **state) {
+    (void)state;
+    static char sent[1 << 16]; /* enough to pass through pinned memory, which a child lacks */
+    lace_device gpu;
+    assert_ok(lace_device_open(&ON_GPU, &gpu));
+    char *target = take(&gpu.memory, sizeof sent, 1);
+    assert_ok(gpu.backend->upload(&gpu, target, sent, sizeof sent));
+    const pid_t child = fork();
+    if (child == 0) {
+        const bool refused = gpu.backend->upload(&gpu, target, sent, sizeof sent) != LACE_OK &&
+                             strstr(lace_last_error(), "forked");
+        lace_device_close(&gpu);
+        _exit(!refused);
+    }
+    int status = -1;
+    assert_int_equal(waitpid(child, &status, 0), child);
+    assert_int_equal(status, 0);
+    lace_device_close(&gpu);
+}
+
+static void keep_warning(void *context, const char *message) {
+    snprintf(context, LACE_MESSAGE_BYTES, "%s", message);
+}
+
+static void auto_says_why_it_passes_over_a_gpu(void **state) {
+    (void)state;
+    char said[LACE_MESSAGE_BYTES] = "";
+    lace_compute compute = {sizeof compute, LACE_DEVICE_AUTO};
+    lace_device_explain_auto(&compute, &(lace_warnings){keep_warning, said});
+    assert_string_equal(said, "");
+    compute.gpu = 999;
+    lace_device_explain_auto(&compute, &(lace_warnings){keep_warning, said});
+    assert_non_null(strstr(said, "computing on the CPU: there is no GPU 999"));
+}
+
+/* Gives the averages of windows of 2^21 taps, for which a table would not fit on any GPU. */
+static float *pool_widely(lace_device *device, int64_t *count) {
+    enum { SIDE = 128, ROWS = 2000000, REACH = 1 << 14 };
+    const lace_backend *on = device->backend;
+    const lace_field field = {3, true, {REACH, REACH, REACH}};
+    int32_t *host = take(&device->host, ROWS, 4 * sizeof *host);
+    float *values = take(&device->host, ROWS + 1, sizeof *values);
+    lace_random random = {2};
+    for (int64_t i = 0; i < 4 * (int64_t)ROWS; i++)
+        host[i] = (int32_t)lace_random_below(&random, i % 4 ? REACH : SAMPLES);
+    for (int64_t i = 0; i <= ROWS; i++) values[i] = (float)(i % 7);
+    int32_t *coords = take(&device->memory, ROWS, 4 * sizeof *coords);
+    assert_ok(on->upload(device, coords, host, 4 * sizeof *host * ROWS));
+    lace_window window = {3,         {SIDE, SIDE, SIDE}, {SIDE, SIDE, SIDE}, {0},
+                          {1, 1, 1}, .ground = true,     .min_active = 1};
+    lace_sites fine = {field, SAMPLES}, coarse = {{3, true, {SIDE, SIDE, SIDE}}, SAMPLES};
+    lace_merge merge;
+    assert_ok(on->sites_from_coords(device, coords, ROWS, &fine, &merge));
+    assert_ok(on->sites_gather(device, &fine, &window, &coarse));
+    assert_ok(on->sites_settle(device));
+    lace_map map = {&fine, &coarse, window, lace_window_taps(&window), LACE_USE_POOL, 1};
+    lace_pooling pooling = {&map, &fine, LACE_REDUCE_AVG};
+    assert_ok(on->map_build(device, &map));
+    assert_ok(lace_matrix_take(device, fine.count + 1, 1, &pooling.x));
+    assert_ok(lace_matrix_take(device, *count = coarse.count + 1, 1, &pooling.y));
+    values[fine.count] = 0x1p-20F;
+    assert_ok(on->upload(device, pooling.x.data, values, lace_matrix_bytes(device, pooling.x)));
+    assert_ok(on->pool_forward(device, &pooling));
+    assert_ok(on->download(device, values, pooling.y.data, lace_matrix_bytes(device, pooling.y)));
+    return values;
+}
+
+static void a_wide_pool_takes_memory_for_its_sites(void **state) {
+    (void)state;
+    lace_device gpu, cpu;
+    int64_t count = 0, expected_count = 0;
+    assert_ok(lace_device_open(&ON_GPU, &gpu));
+    assert_ok(lace_device_open(&ON_CPU, &cpu));
+    const float *found = pool_widely(&gpu, &count), *expected = pool_widely(&cpu, &expected_count);
+    assert_int_equal(count, expected_count);
+    for (int64_t i = 0; i < count; i++)
+        assert_true(fabsf(found[i] - expected[i]) <= 1e-5F * expected[i]);
+    assert_in_range(gpu.memory.peak, 1, 400 << 20);
+    lace_device_close(&cpu);
+    lace_device_close(&gpu);
+}
+
 int main(void) {
+    enum { NOTHING_RAN = 77 };
+    lace_device gpu;
+    if (lace_device_open(&ON_GPU, &gpu) != LACE_OK) {
+        print_message("skipped: %s\n", lace_last_error());
+        return NOTHING_RAN;
+    }
+    print_message("%s\n", gpu.backend->describe(&gpu));
+    lace_device_close(&gpu);
     scene in_bitmap = {3, 200, 400000};
     scene with_keys = {3, 100000, 400000};
     scene without_keys = {4, INT32_MAX - CLUMP_SIDE, 60000};
@@ -189,6 +323,10 @@ int main(void) {
         {"sites_in_a_bitmap", geometry_matches_the_cpu, .initial_state = &in_bitmap},
         {"sites_by_sorted_keys", geometry_matches_the_cpu, .initial_state = &with_keys},
         {"sites_beyond_64_bits", geometry_matches_the_cpu, .initial_state = &without_keys},
+        cmocka_unit_test(a_wide_pool_takes_memory_for_its_sites),
+        cmocka_unit_test(auto_says_why_it_passes_over_a_gpu),
+        cmocka_unit_test(the_caller_s_current_context_stays),
+        cmocka_unit_test(a_forked_child_is_refused_the_gpu),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

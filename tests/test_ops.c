@@ -1,10 +1,13 @@
 /* The single operations, through the public API. The Python tests hold them to PyTorch's. */
+#include "geometry/grid.h"
 #include "lacenet/lacenet.h"
 #include "support/testing.h"
 
 #include <stdalign.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 /* One sample, with sites 0, 1 and 4 of 5 given out of order. */
 typedef struct line {
@@ -196,6 +199,119 @@ static void wrong_calls_are_refused(void **state) {
     assert_fails(lace_op_forward(on->queue, &op), "axis 0 has kernel 0");
 }
 
+static void a_grid_refuses_rows_outside_its_samples_or_field(void **state) {
+    const line *on = *state;
+    const int32_t coords[] = {0, 2, 2, 1, 0, 7, 0, -1, 3};
+    lace_grid *grid = NULL;
+    lace_grid_source source = {sizeof source, 0, 2, {0}, 3, coords};
+    assert_fails(lace_grid_create(on->queue, &source, &grid), "row 0 belongs to sample 0");
+    source.samples = 1;
+    assert_fails(lace_grid_create(on->queue, &source, &grid), "row 1 belongs to sample 1");
+    source.samples = 2;
+    source.extent[1] = 7;
+    assert_fails(lace_grid_create(on->queue, &source, &grid), "axis 0 has size 0");
+    source.extent[0] = 3;
+    assert_fails(lace_grid_create(on->queue, &source, &grid), "row 1 has coordinate 7 on axis 1");
+    source.extent[1] = 8;
+    assert_fails(lace_grid_create(on->queue, &source, &grid), "row 2 has coordinate -1 on axis 0");
+    assert_null(grid);
+    source.rows = 2;
+    assert_ok(lace_grid_create(on->queue, &source, &grid));
+    assert_int_equal(lace_grid_count(grid), 2);
+    lace_grid_free(grid);
+}
+
+static void values_out_of_range_are_refused(void **state) {
+    const line *on = *state;
+    lace_kernel kernel = {sizeof kernel, {1}, .min_active = -1};
+    alignas(16) float values[16] = {0};
+    float one = 1;
+    lace_op op = {sizeof op, LACE_OP_CONV, &kernel,     on->grid,        on->grid,        2,
+                  2,         -2,           .x = values, .y = values + 4, .weight = values};
+    assert_fails(lace_op_forward(on->queue, &op), "min_active is -1");
+    kernel.min_active = 0;
+    assert_fails(lace_op_forward(on->queue, &op), "in -2 groups");
+    op.groups = 0;
+    assert_fails(lace_op_forward(on->queue, &op), "y and x overlap");
+    op.in_channels = op.out_channels = 1 << 28;
+    assert_fails(lace_op_forward(on->queue, &op), "more than any machine holds");
+    op = (lace_op){sizeof op,
+                   LACE_OP_BATCH_NORM,
+                   &kernel,
+                   on->grid,
+                   NULL,
+                   1,
+                   1,
+                   .x = values,
+                   .y = values,
+                   .weight = &one,
+                   .bias = &one,
+                   .running_mean = &one,
+                   .running_var = &one,
+                   .eps = -2};
+    assert_fails(lace_op_forward(on->queue, &op), "not -2 and 0");
+    op.eps = 3;
+    assert_ok(lace_op_forward(on->queue, &op));
+    assert_floats(values, (float[]){0.5F, 0.5F, 0.5F, 0}, 4);
+}
+
+/* Looking at each tap of these windows would take 2^33 steps and as many entries. */
+static void a_wide_pool_counts_the_background_without_visiting_it(void **state) {
+    enum { SIDE = 128, WINDOWS = 4096, ROWS = 2 * WINDOWS, TAPS = SIDE * SIDE * SIDE };
+    const line *on = *state;
+    static int32_t coords[ROWS][4];
+    alignas(16) static float x[ROWS + 1], dx[ROWS + 1], y[WINDOWS + 1], dy[WINDOWS + 1];
+    alignas(16) static int32_t kept[WINDOWS + 1];
+    for (int32_t row = 0; row < ROWS; row++) {
+        coords[row][1] = row / 2 * SIDE;
+        coords[row][3] = row % 4; /* even windows have their first taps, and odd ones do not */
+        x[row] = row % 2 ? -1.0F : 1.0F;
+        dy[row / 2] = 1;
+    }
+    x[ROWS] = 1;
+    const lace_grid_source source = {sizeof source, 1,        3, {WINDOWS * SIDE, SIDE, SIDE},
+                                     ROWS,          coords[0]};
+    const lace_kernel kernel = {
+        sizeof kernel, {SIDE, SIDE, SIDE}, {SIDE, SIDE, SIDE}, .ground = true};
+    lace_grid *fine = NULL, *coarse = NULL;
+    assert_ok(lace_grid_create(on->queue, &source, &fine));
+    assert_ok(lace_grid_derive(on->queue, fine, &kernel, false, &coarse));
+    lace_op op = {sizeof op,        LACE_OP_MAX_POOL, &kernel, fine,         coarse,   1,       1,
+                  .training = true, .x = x,           .y = y,  .kept = kept, .dy = dy, .dx = dx};
+    assert_ok(lace_op_forward(on->queue, &op));
+    assert_ok(lace_op_backward(on->queue, &op));
+    assert_floats(y, (float[]){1, 1}, 2);
+    assert_floats(dx, (float[]){1, 0, 0, 0, 1}, 5);
+    assert_float_equal(dx[ROWS], WINDOWS * 0.5F, 0);
+    op.kind = LACE_OP_AVG_POOL;
+    assert_ok(lace_op_forward(on->queue, &op));
+    assert_ok(lace_op_backward(on->queue, &op));
+    assert_true(y[WINDOWS - 1] == 1 - 2.0F / TAPS && dx[ROWS - 1] == 1.0F / TAPS);
+    assert_float_equal(dx[ROWS], WINDOWS * (1 - 2.0F / TAPS), 1e-2);
+    lace_grid_free(coarse);
+    lace_grid_free(fine);
+}
+
+/* As if another thread were in a call on them when this one forks. */
+static void a_child_gets_an_error_from_what_was_in_use(void **state) {
+    const line *on = *state;
+    int32_t coords[6];
+    assert_ok(lace_claim_take(&on->queue->claim, "queue"));
+    const pid_t child = fork();
+    if (child == 0) {
+        const lace_compute compute = {sizeof compute, LACE_DEVICE_CPU};
+        lace_queue *fresh = NULL;
+        const bool refused = lace_grid_coords(on->queue, on->grid, coords) != LACE_OK &&
+                             strstr(lace_last_error(), "forked");
+        _exit(!refused || lace_queue_create(&compute, NULL, &fresh) != LACE_OK ||
+              lace_grid_coords(fresh, on->grid, coords) != LACE_OK || coords[5] != 4);
+    }
+    int status = -1;
+    assert_int_equal(waitpid(child, &status, 0), child);
+    assert_int_equal(status, 0);
+    assert_ok(lace_claim_give(&on->queue->claim, LACE_OK));
+}
+
 static void a_model_takes_new_tensors(void **state) {
     (void)state;
     lace_model *model = NULL, *changed = NULL;
@@ -228,6 +344,10 @@ int main(void) {
         cmocka_unit_test(a_batch_norm_carries_the_background_along),
         cmocka_unit_test(nothing_is_read_past_a_callers_array),
         cmocka_unit_test(wrong_calls_are_refused),
+        cmocka_unit_test(a_grid_refuses_rows_outside_its_samples_or_field),
+        cmocka_unit_test(values_out_of_range_are_refused),
+        cmocka_unit_test(a_wide_pool_counts_the_background_without_visiting_it),
+        cmocka_unit_test(a_child_gets_an_error_from_what_was_in_use),
         cmocka_unit_test(a_model_takes_new_tensors),
     };
     return cmocka_run_group_tests(tests, make_line, free_line);

@@ -15,7 +15,8 @@ extern "C" {
 typedef struct lace_gpu_access {
     size_t size;
     void *stream;
-    /* On a 256-byte boundary, or NULL on failure. Without these two, cudaMalloc is used. */
+    /* On a 256-byte boundary, or NULL on failure. Both are called with the queue's GPU current.
+     * Without them, cudaMalloc is used. */
     void *(*allocate)(void *context, size_t bytes);
     void (*release)(void *context, void *memory);
     void *context;
@@ -40,7 +41,7 @@ typedef struct lace_grid_source {
     int32_t samples, dims;
     int32_t extent[4]; /* the field's size, or zeros for all of int32 */
     int64_t rows;
-    const int32_t *coords; /* [rows, 1 + dims]. They must lie in the field: this is not checked */
+    const int32_t *coords; /* [rows, 1 + dims]. A row outside the samples or the field is refused */
     int32_t *site_of_row;  /* optional, [rows]: receives each row's place in the grid */
 } lace_grid_source;
 
@@ -74,7 +75,8 @@ typedef enum lace_op_kind {
     LACE_OP_BATCH_NORM = 5
 } lace_op_kind;
 
-/* Matrices are row after row without gaps, and start on a 16-byte boundary. */
+/* Matrices are row after row without gaps, and start on a 16-byte boundary, as a maximum's `kept`
+ * does on a GPU. No output may overlap an input, but a batch norm may work in place. */
 typedef struct lace_op {
     size_t size;
     lace_op_kind kind;

@@ -1,162 +1,90 @@
-/* The public single operations. */
-#include "api/grid.h"
+/* The functions of lacenet/ops.h. */
 #include "base/required.h"
-#include "layers/layer.h"
+#include "layers/operation.h"
 
-/* A caller's operation, checked and in the back end's terms. */
-typedef struct call {
-    lace_op op;
-    lace_device *device;
-    lace_map map;
-    lace_matrix x, y;
-    lace_gradients gradients; /* `dy.data` is NULL going forward */
-} call;
+/* Gives the status of `call`, made while the queue is claimed. */
+#define ON_QUEUE(queue, call)                                                                      \
+    (lace_claim_take(&(queue)->claim, "queue") == LACE_OK ? lace_claim_give(&(queue)->claim, call) \
+                                                          : LACE_ERROR_ARGUMENT)
 
-static bool is_conv(const lace_op *op) { return op->kind <= LACE_OP_CONV_TRANSPOSE; }
-
-static bool has_weights(const lace_op *op) { return is_conv(op) || op->kind == LACE_OP_BATCH_NORM; }
-
-static lace_status check_op(const lace_op *op, const lace_window *window) {
-    if (op->kind < LACE_OP_CONV || op->kind > LACE_OP_BATCH_NORM ||
-        (op->to ? op->kind >= LACE_OP_SUM_POOL : is_conv(op)))
-        return LACE_FAIL(LACE_ERROR_ARGUMENT, "there is no operation %d %s a grid to go to",
-                         op->kind, op->to ? "with" : "without");
-    if (op->kind == LACE_OP_CONV_TRANSPOSE && window->ground)
-        return LACE_FAIL(LACE_ERROR_UNSUPPORTED,
-                         "a transposed convolution needs a zero background");
-    if (op->in_channels < 1 || op->out_channels < 1 || op->in_channels > LACE_MAX_CHANNELS ||
-        op->out_channels > LACE_MAX_CHANNELS || op->in_channels % op->groups ||
-        op->out_channels % op->groups || (!is_conv(op) && op->in_channels != op->out_channels))
-        return LACE_FAIL(LACE_ERROR_ARGUMENT, "it cannot turn %d channels into %d, in %d groups",
-                         op->in_channels, op->out_channels, op->groups);
-    if (has_weights(op) && !op->weight) return LACE_FAIL(LACE_ERROR_ARGUMENT, "the weight is NULL");
-    return LACE_OK;
+lace_status lace_queue_create(const lace_compute *compute, const lace_gpu_access *access,
+                              lace_queue **queue) {
+    LACE_REQUIRE(queue);
+    LACE_NEW(*queue, 1);
+    const lace_status status = lace_queue_open(*queue, compute, access);
+    if (status != LACE_OK) {
+        lace_queue_free(*queue);
+        *queue = NULL;
+    }
+    return status;
 }
 
-/* An empty matrix may come as NULL, which a kernel would take for one that is left out. */
-static lace_status wrap(lace_device *device, const void *data, const char *name,
-                        lace_matrix *matrix) {
-    if (!matrix->rows) return lace_matrix_take(device, 0, matrix->channels, matrix);
-    matrix->data = (void *)data;
-    if (data && (uintptr_t)data % 16 == 0) return LACE_OK;
-    return LACE_FAIL(LACE_ERROR_ARGUMENT, "%s must point to a 16-byte boundary", name);
+void lace_queue_free(lace_queue *queue) {
+    if (!queue || lace_claim_abandoned(&queue->claim)) return;
+    lace_device_close(&queue->device);
+    lace_free(queue);
 }
 
-static lace_status begin(lace_queue *queue, const lace_op *given, bool backward, call *made) {
-    lace_op *op = &made->op;
-    lace_window window;
-    LACE_TRY(lace_adopt_struct(op, sizeof *op, given, "lace_op"));
-    LACE_REQUIRE(op->from);
-    LACE_REQUIRE(op->kernel);
-    op->groups = LACE_MAX(op->groups, 1);
-    LACE_TRY(lace_grid_check(queue, op->from));
-    LACE_TRY(lace_kernel_window(op->kernel, op->to ? op->from->sites->field.dims : 0, &window));
-    LACE_TRY(check_op(op, &window));
-    made->device = &queue->device;
-    lace_pool_reset(&made->device->memory);
-    lace_pool_reset(&made->device->host);
-    const int64_t outputs = op->to ? op->to->sites->count : op->from->sites->samples;
-    made->x = (lace_matrix){NULL, op->from->sites->count + window.ground, op->in_channels};
-    made->y = (lace_matrix){NULL, outputs + window.ground, op->out_channels};
-    if (op->kind == LACE_OP_BATCH_NORM) made->y = made->x;
-    if (!op->to) return LACE_OK;
-
-    const bool transposed = op->kind == LACE_OP_CONV_TRANSPOSE;
-    const unsigned use = transposed    ? LACE_USE_TRANSPOSE
-                         : is_conv(op) ? LACE_USE_CONV
-                                       : LACE_USE_POOL;
-    return lace_grid_map(queue, transposed ? op->to : op->from, transposed ? op->from : op->to,
-                         &window, use | (op->training || backward ? LACE_USE_BACKWARD : 0),
-                         LACE_MAX(op->in_channels, op->out_channels), &made->map);
+static lace_status keep_if_ok(lace_status status, lace_grid **grid) {
+    if (status == LACE_OK) return LACE_OK;
+    lace_grid_free(*grid);
+    *grid = NULL;
+    return status;
 }
 
-static lace_status convolve(call *made) {
-    const lace_op *op = &made->op;
-    lace_device *device = made->device;
-    lace_filter filter = {.weight = op->weight,
-                          .bias = op->bias,
-                          .taps = made->map.taps,
-                          .groups = op->groups,
-                          .in = lace_all_channels(op->in_channels),
-                          .out = lace_all_channels(op->out_channels),
-                          .gain = 1,
-                          .input_gradient = made->gradients.dx.data != NULL};
-    filter.packed =
-        lace_pool_take(&device->memory, 1, device->backend->filter_bytes(device, &filter));
-    if (!filter.packed) return LACE_ERROR_MEMORY;
-    LACE_TRY(device->backend->filters_pack(device, &filter, 1));
-    const lace_conv conv = {&made->map, op->kind == LACE_OP_CONV_TRANSPOSE, &filter, made->x,
-                            made->y};
-    if (!made->gradients.dy.data) return device->backend->conv_forward(device, &conv);
-    return device->backend->conv_backward(device, &conv, &made->gradients);
+lace_status lace_grid_create(lace_queue *queue, const lace_grid_source *source, lace_grid **grid) {
+    LACE_REQUIRE(grid);
+    *grid = NULL;
+    LACE_REQUIRE(queue);
+    LACE_REQUIRE(source);
+    lace_grid_source adopted;
+    LACE_TRY(lace_adopt_struct(&adopted, sizeof adopted, source, "lace_grid_source"));
+    LACE_NEW(*grid, 1);
+    return keep_if_ok(ON_QUEUE(queue, lace_grid_take_in(queue, &adopted, *grid)), grid);
 }
 
-static lace_status pool(call *made) {
-    static const lace_reduction reductions[] = {[LACE_OP_MAX_POOL] = LACE_REDUCE_MAX,
-                                                [LACE_OP_AVG_POOL] = LACE_REDUCE_AVG,
-                                                [LACE_OP_SUM_POOL] = LACE_REDUCE_SUM};
-    const lace_op *op = &made->op;
-    lace_device *device = made->device;
-    const lace_pooling pooling = {op->to ? &made->map : NULL,
-                                  op->from->sites,
-                                  reductions[op->kind],
-                                  made->x,
-                                  made->y,
-                                  op->kept};
-    if (!made->gradients.dy.data) return device->backend->pool_forward(device, &pooling);
-    if (op->kind == LACE_OP_MAX_POOL && made->y.rows) LACE_REQUIRE(op->kept);
-    return device->backend->pool_backward(device, &pooling, &made->gradients);
+lace_status lace_grid_derive(lace_queue *queue, const lace_grid *from, const lace_kernel *kernel,
+                             bool transposed, lace_grid **grid) {
+    LACE_REQUIRE(grid);
+    *grid = NULL;
+    LACE_REQUIRE(queue);
+    LACE_REQUIRE(from);
+    LACE_REQUIRE(kernel);
+    LACE_NEW(*grid, 1);
+    return keep_if_ok(ON_QUEUE(queue, lace_grid_reach(queue, from, kernel, transposed, *grid)),
+                      grid);
 }
 
-static lace_status normalise(call *made) {
-    const lace_op *op = &made->op;
-    lace_device *device = made->device;
-    LACE_REQUIRE(op->bias);
-    LACE_REQUIRE(op->running_mean);
-    LACE_REQUIRE(op->running_var);
-    if (op->training) LACE_REQUIRE(op->kept);
-    const lace_norm norm = {
-        .x = made->x,
-        .y = made->y,
-        .active = op->from->sites->count,
-        .weights = {op->weight, op->bias, op->running_mean, op->running_var, op->eps},
-        .momentum = op->momentum,
-        .training = op->training,
-        .saved = op->kept};
-    if (!made->gradients.dy.data) return device->backend->norm_forward(device, &norm);
-    return device->backend->norm_backward(device, &norm, &made->gradients);
+void lace_grid_free(lace_grid *grid) {
+    if (grid) lace_grid_release(grid);
+    lace_free(grid);
 }
 
-static lace_status run(call *made) {
-    if (is_conv(&made->op)) return convolve(made);
-    return made->op.kind == LACE_OP_BATCH_NORM ? normalise(made) : pool(made);
+int64_t lace_grid_count(const lace_grid *grid) { return grid ? grid->sites->count : 0; }
+
+int32_t lace_grid_extent(const lace_grid *grid, int32_t axis) {
+    const lace_field *field = grid ? &grid->sites->field : NULL;
+    return field && field->bounded && axis >= 0 && axis < field->dims ? field->size[axis] : 0;
+}
+
+lace_status lace_grid_coords(lace_queue *queue, const lace_grid *grid, int32_t *coords) {
+    LACE_REQUIRE(queue);
+    LACE_REQUIRE(grid);
+    if (!grid->sites->count) return LACE_OK;
+    LACE_REQUIRE(coords);
+    LACE_TRY(lace_grid_check(queue, grid));
+    lace_device *device = &queue->device;
+    return ON_QUEUE(queue, device->backend->sites_coords(device, grid->sites, coords));
 }
 
 lace_status lace_op_forward(lace_queue *queue, const lace_op *op) {
     LACE_REQUIRE(queue);
     LACE_REQUIRE(op);
-    call made = {0};
-    LACE_TRY(begin(queue, op, false, &made));
-    LACE_TRY(wrap(made.device, made.op.x, "x", &made.x));
-    LACE_TRY(wrap(made.device, made.op.y, "y", &made.y));
-    return run(&made);
+    return ON_QUEUE(queue, lace_operation_forward(queue, op));
 }
 
 lace_status lace_op_backward(lace_queue *queue, const lace_op *op) {
     LACE_REQUIRE(queue);
     LACE_REQUIRE(op);
-    call made = {0};
-    LACE_TRY(begin(queue, op, true, &made));
-    op = &made.op;
-    made.gradients = (lace_gradients){.dy = made.y,
-                                      .dx = made.x,
-                                      .weight = op->weight_gradient,
-                                      .bias = op->bias ? op->bias_gradient : NULL};
-    LACE_TRY(wrap(made.device, op->dy, "dy", &made.gradients.dy));
-    if (op->dx || !has_weights(op)) LACE_TRY(wrap(made.device, op->dx, "dx", &made.gradients.dx));
-    if (!has_weights(op)) return run(&made);
-    LACE_REQUIRE(op->weight_gradient);
-    if (op->bias) LACE_REQUIRE(op->bias_gradient);
-    LACE_TRY(wrap(made.device, op->x, "x", &made.x));
-    return run(&made);
+    return ON_QUEUE(queue, lace_operation_backward(queue, op));
 }

@@ -1,66 +1,60 @@
-/* The public queues and grids. */
-#include "api/grid.h"
+#include "geometry/grid.h"
 
-#include "base/required.h"
 #include "geometry/window.h"
 
-#include <pthread.h>
 #include <stdatomic.h>
 
 /* The grids that derive from one set of coordinates, with their maps and the memory of both. */
 typedef struct lace_lineage {
     atomic_int grids;
-    pthread_mutex_t lock;
+    lace_claim claim;
     const lace_backend *backend;
     int32_t gpu;
     lace_pool memory, host;
     lace_geometry geometry;
 } lineage;
 
+/* The caller's allocator is called with the queue's GPU current. */
 static void *allocate(void *context, size_t bytes) {
-    const lace_gpu_access *access = context;
-    void *memory = access->allocate(access->context, bytes);
-    if (!memory)
+    const lace_queue *queue = context;
+    void *callers = NULL;
+    if (queue->device.backend->enter(&queue->device, &callers) != LACE_OK) return NULL;
+    void *memory = queue->access.allocate(queue->access.context, bytes);
+    const bool misaligned = (uintptr_t)memory % 256 != 0;
+    if (misaligned) queue->access.release(queue->access.context, memory);
+    queue->device.backend->leave(&queue->device, callers);
+    if (misaligned)
+        lace_error_set("the caller's allocator gave GPU memory that is off a 256-byte boundary");
+    else if (!memory)
         lace_error_set("out of GPU memory: the caller's allocator refused %zu bytes", bytes);
-    return memory;
+    return misaligned ? NULL : memory;
 }
 
 static void release(void *context, void *memory) {
-    const lace_gpu_access *access = context;
-    access->release(access->context, memory);
+    const lace_queue *queue = context;
+    void *callers = NULL;
+    if (queue->device.backend->enter(&queue->device, &callers) != LACE_OK) return;
+    queue->access.release(queue->access.context, memory);
+    queue->device.backend->leave(&queue->device, callers);
 }
 
-static lace_status open_queue(lace_queue *queue, const lace_compute *given,
-                              const lace_gpu_access *given_access) {
+lace_status lace_queue_open(lace_queue *queue, const lace_compute *compute,
+                            const lace_gpu_access *access) {
     lace_device *device = &queue->device;
-    lace_gpu_access *access = &queue->access;
-    lace_compute compute;
-    LACE_TRY(lace_adopt_struct(&compute, sizeof compute, given, "lace_compute"));
-    LACE_TRY(lace_adopt_struct(access, sizeof *access, given_access, "lace_gpu_access"));
-    if (!access->allocate != !access->release)
+    lace_compute chosen;
+    LACE_TRY(lace_adopt_struct(&chosen, sizeof chosen, compute, "lace_compute"));
+    LACE_TRY(lace_adopt_struct(&queue->access, sizeof queue->access, access, "lace_gpu_access"));
+    if (!queue->access.allocate != !queue->access.release)
         return LACE_FAIL(LACE_ERROR_ARGUMENT, "give both allocate and release, or neither");
-    if (compute.precision == LACE_PRECISION_DEFAULT) compute.precision = LACE_PRECISION_FP32;
-    LACE_TRY(lace_device_open(&compute, device));
+    if (chosen.precision == LACE_PRECISION_DEFAULT) chosen.precision = LACE_PRECISION_FP32;
+    /* Memory and a stream of a GPU's would be read as the host's, were it passed over. */
+    if (chosen.device == LACE_DEVICE_AUTO && (queue->access.allocate || queue->access.stream))
+        chosen.device = LACE_DEVICE_CUDA;
+    LACE_TRY(lace_device_open(&chosen, device));
     if (device->backend->on_host) return LACE_OK;
-    if (access->allocate) device->memory.allocator = (lace_allocator){allocate, release, access};
-    return device->backend->borrow_stream(device, access->stream);
-}
-
-lace_status lace_queue_create(const lace_compute *compute, const lace_gpu_access *access,
-                              lace_queue **queue) {
-    LACE_REQUIRE(queue);
-    LACE_NEW(*queue, 1);
-    const lace_status status = open_queue(*queue, compute, access);
-    if (status != LACE_OK) {
-        lace_queue_free(*queue);
-        *queue = NULL;
-    }
-    return status;
-}
-
-void lace_queue_free(lace_queue *queue) {
-    if (queue) lace_device_close(&queue->device);
-    lace_free(queue);
+    if (queue->access.allocate)
+        device->memory.allocator = (lace_allocator){allocate, release, queue};
+    return device->backend->borrow_stream(device, queue->access.stream);
 }
 
 static void swap_pools(lace_pool *a, lace_pool *b) {
@@ -70,11 +64,12 @@ static void swap_pools(lace_pool *a, lace_pool *b) {
 }
 
 /* Between these two the queue builds in the lineage's memory instead of its own scratch. */
-static void enter(lace_queue *queue, lineage *all) {
-    pthread_mutex_lock(&all->lock);
+static lace_status enter(lace_queue *queue, lineage *all) {
+    LACE_TRY(lace_claim_await(&all->claim, "grid"));
     all->geometry.device = &queue->device;
     swap_pools(&queue->device.memory, &all->memory);
     swap_pools(&queue->device.host, &all->host);
+    return LACE_OK;
 }
 
 static lace_status leave(lace_queue *queue, lineage *all, lace_status status) {
@@ -84,8 +79,7 @@ static lace_status leave(lace_queue *queue, lineage *all, lace_status status) {
         (void)queue->device.backend->sites_settle(&queue->device);
     swap_pools(&queue->device.memory, &all->memory);
     swap_pools(&queue->device.host, &all->host);
-    pthread_mutex_unlock(&all->lock);
-    return status;
+    return lace_claim_give(&all->claim, status);
 }
 
 lace_status lace_grid_check(const lace_queue *queue, const lace_grid *grid) {
@@ -97,11 +91,16 @@ lace_status lace_grid_check(const lace_queue *queue, const lace_grid *grid) {
 static lace_status read_field(const lace_grid_source *source, lace_field *field) {
     if (source->dims < 1 || source->dims > LACE_MAX_DIMS)
         return LACE_FAIL(LACE_ERROR_ARGUMENT, "sites have 1 to 4 dimensions, not %d", source->dims);
-    if (source->samples < 0 || source->rows < 0 || source->rows >= INT32_MAX ||
-        (source->rows && !source->coords))
-        return LACE_FAIL(LACE_ERROR_ARGUMENT, "no coordinates for %lld rows of %d samples",
-                         (long long)source->rows, source->samples);
-    *field = (lace_field){source->dims, source->extent[0] != 0};
+    if (source->samples < 0 || source->samples == INT32_MAX || source->rows < 0 ||
+        source->rows >= INT32_MAX)
+        return LACE_FAIL(LACE_ERROR_ARGUMENT,
+                         "a grid cannot have %d samples and %lld rows; the limit is 2^31 - 2",
+                         source->samples, (long long)source->rows);
+    if (source->rows && !source->coords)
+        return LACE_FAIL(LACE_ERROR_ARGUMENT, "no coordinates for %lld rows",
+                         (long long)source->rows);
+    *field = (lace_field){source->dims};
+    for (int axis = 0; axis < field->dims; axis++) field->bounded |= source->extent[axis] != 0;
     for (int axis = 0; field->bounded && axis < field->dims; axis++) {
         field->size[axis] = source->extent[axis];
         if (field->size[axis] < 1)
@@ -110,7 +109,7 @@ static lace_status read_field(const lace_grid_source *source, lace_field *field)
     return LACE_OK;
 }
 
-static lace_status take_in(lace_queue *queue, const lace_grid_source *source, lace_grid *grid) {
+lace_status lace_grid_take_in(lace_queue *queue, const lace_grid_source *source, lace_grid *grid) {
     lace_device *device = &queue->device;
     lace_field field;
     lace_merge merge = {0};
@@ -118,12 +117,12 @@ static lace_status take_in(lace_queue *queue, const lace_grid_source *source, la
     LACE_NEW(grid->lineage, 1);
     lineage *all = grid->lineage;
     *all = (lineage){1,
-                     PTHREAD_MUTEX_INITIALIZER,
+                     {0},
                      device->backend,
                      device->gpu,
                      .memory = {device->memory.allocator},
                      .geometry = {.samples = source->samples}};
-    enter(queue, all);
+    LACE_TRY(enter(queue, all));
     LACE_TRY(leave(queue, all,
                    lace_geometry_intake(&all->geometry, &field, source->coords, source->rows,
                                         &grid->sites, &merge)));
@@ -132,27 +131,11 @@ static lace_status take_in(lace_queue *queue, const lace_grid_source *source, la
                                  (size_t)source->rows * sizeof(int32_t));
 }
 
-static lace_status keep_if_ok(lace_status status, lace_grid **grid) {
-    if (status == LACE_OK) return LACE_OK;
-    lace_grid_free(*grid);
-    *grid = NULL;
-    return status;
-}
-
-lace_status lace_grid_create(lace_queue *queue, const lace_grid_source *source, lace_grid **grid) {
-    LACE_REQUIRE(grid);
-    *grid = NULL;
-    LACE_REQUIRE(queue);
-    LACE_REQUIRE(source);
-    lace_grid_source adopted;
-    LACE_TRY(lace_adopt_struct(&adopted, sizeof adopted, source, "lace_grid_source"));
-    LACE_NEW(*grid, 1);
-    return keep_if_ok(take_in(queue, &adopted, *grid), grid);
-}
-
 lace_status lace_kernel_window(const lace_kernel *kernel, int32_t dims, lace_window *window) {
     lace_kernel given;
     LACE_TRY(lace_adopt_struct(&given, sizeof given, kernel, "lace_kernel"));
+    if (given.min_active < 0)
+        return LACE_FAIL(LACE_ERROR_ARGUMENT, "min_active is %d", given.min_active);
     *window = lace_window_single(dims, given.ground);
     window->simplex = given.simplex;
     window->submanifold = given.submanifold;
@@ -172,8 +155,8 @@ lace_status lace_kernel_window(const lace_kernel *kernel, int32_t dims, lace_win
     return lace_window_settle(window);
 }
 
-static lace_status derive(lace_queue *queue, const lace_grid *from, const lace_kernel *kernel,
-                          bool transposed, lace_grid *grid) {
+lace_status lace_grid_reach(lace_queue *queue, const lace_grid *from, const lace_kernel *kernel,
+                            bool transposed, lace_grid *grid) {
     const lace_sites *sites = from->sites;
     lace_window window;
     lace_field field;
@@ -184,7 +167,7 @@ static lace_status derive(lace_queue *queue, const lace_grid *from, const lace_k
     *grid = *from;
     grid->lineage->grids++;
     if (window.submanifold) return LACE_OK;
-    enter(queue, grid->lineage);
+    LACE_TRY(enter(queue, grid->lineage));
     lace_geometry *geometry = &grid->lineage->geometry;
     struct lace_cached_sites *known = geometry->site_sets;
     const lace_status status = (transposed ? lace_geometry_spread : lace_geometry_gather)(
@@ -192,17 +175,6 @@ static lace_status derive(lace_queue *queue, const lace_grid *from, const lace_k
     /* A second try, perhaps with more memory, must not find the half-made set. */
     if (status != LACE_OK) geometry->site_sets = known;
     return leave(queue, grid->lineage, status);
-}
-
-lace_status lace_grid_derive(lace_queue *queue, const lace_grid *from, const lace_kernel *kernel,
-                             bool transposed, lace_grid **grid) {
-    LACE_REQUIRE(grid);
-    *grid = NULL;
-    LACE_REQUIRE(queue);
-    LACE_REQUIRE(from);
-    LACE_REQUIRE(kernel);
-    LACE_NEW(*grid, 1);
-    return keep_if_ok(derive(queue, from, kernel, transposed, *grid), grid);
 }
 
 lace_status lace_grid_map(lace_queue *queue, const lace_grid *fine, const lace_grid *coarse,
@@ -216,7 +188,7 @@ lace_status lace_grid_map(lace_queue *queue, const lace_grid *fine, const lace_g
         return LACE_FAIL(LACE_ERROR_ARGUMENT, "this kernel does not lead from the one set of sites "
                                               "to the other");
     const lace_map *cached = NULL;
-    enter(queue, all);
+    LACE_TRY(enter(queue, all));
     lace_status status = lace_geometry_map(&all->geometry, fine->sites, coarse->sites, window, uses,
                                            channels, &cached);
     if (status == LACE_OK) status = lace_geometry_build(&all->geometry);
@@ -225,28 +197,10 @@ lace_status lace_grid_map(lace_queue *queue, const lace_grid *fine, const lace_g
     return leave(queue, all, status);
 }
 
-void lace_grid_free(lace_grid *grid) {
-    lineage *all = grid ? grid->lineage : NULL;
-    if (all && --all->grids == 0) {
-        lace_pool_free(&all->memory);
-        lace_pool_free(&all->host);
-        lace_free(all);
-    }
-    lace_free(grid);
-}
-
-int64_t lace_grid_count(const lace_grid *grid) { return grid ? grid->sites->count : 0; }
-
-int32_t lace_grid_extent(const lace_grid *grid, int32_t axis) {
-    const lace_field *field = grid ? &grid->sites->field : NULL;
-    return field && field->bounded && axis >= 0 && axis < field->dims ? field->size[axis] : 0;
-}
-
-lace_status lace_grid_coords(lace_queue *queue, const lace_grid *grid, int32_t *coords) {
-    LACE_REQUIRE(queue);
-    LACE_REQUIRE(grid);
-    if (!grid->sites->count) return LACE_OK;
-    LACE_REQUIRE(coords);
-    LACE_TRY(lace_grid_check(queue, grid));
-    return queue->device.backend->sites_coords(&queue->device, grid->sites, coords);
+void lace_grid_release(lace_grid *grid) {
+    lineage *all = grid->lineage;
+    if (!all || --all->grids > 0 || lace_claim_abandoned(&all->claim)) return;
+    lace_pool_free(&all->memory);
+    lace_pool_free(&all->host);
+    lace_free(all);
 }
