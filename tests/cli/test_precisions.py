@@ -23,4 +23,4 @@ def test_the_loss_of_resunet42_follows_fp32(lacenet, shared, device, tmp_path):
     for precision in ("bf16", "fp16"):
         found = losses(lacenet, shared, tmp_path, precision)
         print(precision, "differs by at most", max(abs(a / b - 1) for a, b in zip(found, exact)))
-        assert found == pytest.approx(exact, rel=0.05)
+        assert found == pytest.approx(exact, rel=0.002)  # as docs/performance.md says
