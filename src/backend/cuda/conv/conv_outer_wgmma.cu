@@ -2,6 +2,9 @@
 #include "backend/cuda/conv/conv_outer_kernel.cuh"
 #include "backend/cuda/conv/conv_wgmma.cuh"
 
+/* For any target but sm_90a the kernels only trap, and leave members of their tiles unused. */
+#pragma nv_diag_suppress declared_but_not_referenced
+
 namespace lace_cuda {
 namespace {
 
@@ -12,9 +15,9 @@ struct wgmma_tile : outer_shape<T, ROWS, COLUMNS> {
     static constexpr bool COMPILED = HAS_WGMMA;
     static constexpr int SUMS_PER_CYCLE = WGMMA_SUMS_PER_CYCLE;
     static constexpr int FRAGMENTS = 1;
-    [[maybe_unused]] static constexpr int WARP_COLUMNS = COLUMNS;
-    [[maybe_unused]] static constexpr int TILE_WARPS = ROWS / MMA_ROWS;
-    [[maybe_unused]] static constexpr int SPLITS = OUTER_WARPS / TILE_WARPS;
+    static constexpr int WARP_COLUMNS = COLUMNS;
+    static constexpr int TILE_WARPS = ROWS / MMA_ROWS;
+    static constexpr int SPLITS = OUTER_WARPS / TILE_WARPS;
     using warp_sums = float[FRAGMENTS][COLUMNS / MMA_COLUMNS * MMA_SUMS];
 
     __device__ static int split(int warp) { return warp / TILE_WARPS; }

@@ -2,6 +2,9 @@
 #include "backend/cuda/conv/conv_product_kernel.cuh"
 #include "backend/cuda/conv/conv_wgmma.cuh"
 
+/* For any target but sm_90a the kernels only trap, and leave members of their tiles unused. */
+#pragma nv_diag_suppress declared_but_not_referenced
+
 namespace lace_cuda {
 namespace {
 
@@ -15,7 +18,7 @@ struct wgmma_tile {
     static constexpr int BLOCKS = ROWS == SHORT_TILE && COLUMNS <= 64 ? 2 : 1;
     static constexpr int SUMS_PER_CYCLE = WGMMA_SUMS_PER_CYCLE;
     static constexpr int FRAGMENTS = ROWS / MMA_ROWS / MULTIPLYING_WARPS;
-    [[maybe_unused]] static constexpr int WARP_COLUMNS = COLUMNS;
+    static constexpr int WARP_COLUMNS = COLUMNS;
 
     __device__ static int group_row(int warp, int fragment) {
         return (warp / GROUP_WARPS * FRAGMENTS + fragment) * GROUP_ROWS;
