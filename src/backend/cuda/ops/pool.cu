@@ -9,13 +9,16 @@
 namespace lace_cuda {
 namespace {
 
+bool has_lists(const lace_pooling &pooling) {
+    return pooling.map && storage_of(pooling.map).lists.first;
+}
+
 /* Calls visit(entry, taps) for what a window reads, in order. In a list, the first ABSENT tap
  * stands for them all. */
-template <typename Visit>
+template <bool LISTED, typename Visit>
 __device__ __forceinline__ void for_each_read(const map_storage &map, int32_t row, Visit visit) {
+    if (!LISTED) return for_each_entry<TO_FINE>(map, row, [&](int32_t entry) { visit(entry, 1); });
     const window_lists &lists = map.lists;
-    if (!lists.first)
-        return for_each_entry<TO_FINE>(map, row, [&](int32_t entry) { visit(entry, 1); });
     const absence absent = lists.absences ? lists.absences[row] : absence{};
     const int32_t end = lists.first[row + 1];
 #pragma unroll 1
@@ -25,7 +28,7 @@ __device__ __forceinline__ void for_each_read(const map_storage &map, int32_t ro
     }
 }
 
-template <typename Pack>
+template <typename Pack, bool LISTED>
 __global__ void __launch_bounds__(BLOCK)
     pool_windows_kernel(lace_pooling pooling, map_storage map, int32_t background) {
     await_previous_kernel();
@@ -43,7 +46,7 @@ __global__ void __launch_bounds__(BLOCK)
             pool.take(pooling.reduction, values, read);
             pool.count += taps - 1;
         };
-        if (row < map.reads.rows) for_each_read(map, row, take);
+        if (row < map.reads.rows) for_each_read<LISTED>(map, row, take);
         if (pool.count == 0) take(LACE_TAP_ABSENT, 1);
         if (pooling.reduction == LACE_REDUCE_AVG && pool.count > 1)
             pool.result *= 1.0F / static_cast<float>(pool.count);
@@ -58,6 +61,7 @@ struct shares {
     float site, background;
 };
 
+template <bool LISTED>
 lace_status share_windows(lace_device *device, const lace_pooling &pooling, shares *out) {
     const map_storage map = storage_of(pooling.map);
     const bool grounded = background_of(pooling.x, pooling.map->fine) != NO_ROW;
@@ -65,7 +69,7 @@ lace_status share_windows(lace_device *device, const lace_pooling &pooling, shar
         float sites = 0.0F;
         float absent = 0.0F;
         if (row < map.reads.rows)
-            for_each_read(map, static_cast<int32_t>(row), [&](int32_t entry, int32_t taps) {
+            for_each_read<LISTED>(map, static_cast<int32_t>(row), [&](int32_t entry, int32_t taps) {
                 sites += entry >= 0;
                 absent += grounded && entry == LACE_TAP_ABSENT ? taps : 0;
             });
@@ -172,7 +176,10 @@ lace_status pool_forward(lace_device *device, const lace_pooling *pooling) {
     if (!pooling->map) return pool_samples(device, *pooling);
     const lace_matrix y = pooling->y;
     return with_pack(device->dtype, y.channels, [&](auto kind) {
-        return launch(device, pool_windows_kernel<decltype(kind)>,
+        using Pack = decltype(kind);
+        return launch(device,
+                      has_lists(*pooling) ? pool_windows_kernel<Pack, true>
+                                          : pool_windows_kernel<Pack, false>,
                       spread_over(device, y.rows * y.channels / kind.width), *pooling,
                       storage_of(pooling->map), background_of(pooling->x, pooling->map->fine));
     });
@@ -184,7 +191,8 @@ lace_status pool_backward(lace_device *device, const lace_pooling *pooling,
     shares *share = nullptr;
     if (pooling->reduction != LACE_REDUCE_MAX) {
         LACE_TAKE(&device->memory, share, pooling->y.rows);
-        LACE_TRY((pooling->map ? share_windows : share_samples)(device, *pooling, share));
+        const auto by_window = has_lists(*pooling) ? share_windows<true> : share_windows<false>;
+        LACE_TRY((pooling->map ? by_window : share_samples)(device, *pooling, share));
     }
     const lace_sites *sites = pooling->map ? pooling->map->fine : pooling->sites;
     const pool_gradient job = {*gradients, pooling->choice, share,
