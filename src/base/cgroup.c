@@ -15,7 +15,7 @@ static int64_t read_number(const char *folder, const char *name, int index) {
     (void)snprintf(path, sizeof path, "%s/%s", folder, name);
     FILE *file = fopen(path, "re");
     if (!file) return 0;
-    lace_span rest = {text, text + fread(text, 1, sizeof text - 1, file)}, word;
+    lace_span rest = {text, text + fread(text, 1, sizeof text - 1, file)}, word = {0};
     (void)fclose(file);
     int64_t number = 0;
     for (; index >= 0; index--)
