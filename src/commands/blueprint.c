@@ -130,9 +130,21 @@ lace_status lace_blueprint_open(lace_job *job, const char *name, lace_blueprint 
     return LACE_OK;
 }
 
+static lace_status take_booked_seed(lace_job *job, const lace_blueprint *blueprint) {
+    const uint64_t seed = lace_tmva_booking_seed(lace_buffer_span(&blueprint->booking));
+    if (!seed || blueprint->seed_settled) return LACE_OK;
+    if (job->compute.seed && job->compute.seed != seed)
+        return LACE_FAIL(LACE_ERROR_ARGUMENT, "%s has RandomSeed=%llu, but the --seed is %llu",
+                         blueprint->name, (unsigned long long)seed,
+                         (unsigned long long)job->compute.seed);
+    job->compute.seed = seed;
+    return LACE_OK;
+}
+
 lace_status lace_blueprint_book(lace_job *job, lace_blueprint *blueprint,
                                 const lace_source *training) {
     if (blueprint->network) return LACE_OK;
+    LACE_TRY(take_booked_seed(job, blueprint));
     LACE_TRY_IN(lace_tmva_book(lace_buffer_span(&blueprint->booking), training, job->compute.seed,
                                &job->warnings, &blueprint->model),
                 "%s", blueprint->name);

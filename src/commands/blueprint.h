@@ -11,6 +11,7 @@ typedef struct lace_blueprint {
     json_t *network;   /* with the job's overrides; NULL for a booking string until it is booked */
     lace_model *model; /* of that network, if weights came with it */
     lace_buffer booking; /* TMVA's booking string, if it is one */
+    bool seed_settled;   /* by a checkpoint, whatever that string says */
 } lace_blueprint;
 
 /* Whether the name stands for a built-in recipe. */

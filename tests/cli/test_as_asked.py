@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from toys import BODY, HEAD, write_lines, write_network, write_pictures
+from toys import BODY, HEAD, weights_of, write_lines, write_network, write_pictures
 
 FORMAT_1 = Path(__file__).parents[1] / "data" / "format1"
 
@@ -160,3 +160,15 @@ def test_training_keeps_data_that_are_named_as_its_results(lacenet):
     os.remove("model.safetensors")
     os.rename("lines", "metrics.csv")
     assert_kept(lacenet, "metrics.csv", "train", "net.json", "--train", "metrics.csv", "--out", ".")
+
+
+def test_a_booking_strings_seed_is_the_runs(lacenet):
+    Path("events.csv").write_text("x,label\n" + "1,0\n2,1\n" * 20)
+    booking = "Layout=DENSE|4|TANH,DENSE|1|LINEAR:TrainingStrategy=MaxEpochs=1,BatchSize=4"
+    flags = ["--train", "events.csv", "--resume", "--out"]
+    for _ in range(2):
+        lacenet("train", f"{booking}:RandomSeed=7", *flags, "booked")
+    lacenet("train", booking, *flags, "flagged", "--seed", 7)
+    np.testing.assert_equal(weights_of(Path("booked")), weights_of(Path("flagged")))
+    both = ["train", f"{booking}:RandomSeed=7", *flags, "both", "--seed", 8]
+    assert "RandomSeed=7" in lacenet.error(*both, status=2)

@@ -161,6 +161,9 @@ static lace_status start(lace_training *training, lace_checkpoint *checkpoint) {
     const lace_train_options *options = &training->options;
     LACE_TRY(lace_blueprint_open(training->job, options->network, &training->blueprint));
     if (options->resume) LACE_TRY(find_checkpoint(training, checkpoint));
+    training->blueprint.seed_settled =
+        checkpoint->model && json_integer_value(json_object_get(checkpoint->record, "seed")) ==
+                                 (json_int_t)training->job->compute.seed;
     LACE_TRY(open_data(training, checkpoint->model));
     LACE_TRY(lace_training_split(training));
     if (!options->resume) LACE_TRY(claim_folder(training));
