@@ -71,12 +71,12 @@ static const char *difference(json_t *first, json_t *second, const char *ignored
 }
 
 /* Only the number of epochs may change, so that a run of one phase can be made longer. */
-static const char *network_difference(json_t *before, json_t *now) {
-    json_t *train = json_object_get(before, "train");
+static const char *network_difference(json_t *before, json_t *now, const json_t *stored) {
+    const bool phased = json_object_get(json_object_get(stored, "train"), "phases");
     const char *key = difference(before, now, "train");
     return key ? key
-               : difference(train, json_object_get(now, "train"),
-                            json_object_get(train, "phases") ? "" : "epochs");
+               : difference(json_object_get(before, "train"), json_object_get(now, "train"),
+                            phased ? "" : "epochs");
 }
 
 /* Whether they give two values for one thing. Resolving adds keys, and turns a number or "auto"
@@ -96,6 +96,17 @@ static bool contradicts(json_t *asked, json_t *resolved) {
     json_object_foreach(asked, key, value) found |=
         contradicts(value, json_object_get(resolved, key));
     return found;
+}
+
+static lace_status compare_input_overrides(const lace_job *job, json_t *stored, const char **key) {
+    json_t *changed = json_deep_copy(stored);
+    lace_status status = lace_json_made(changed);
+    for (const char *const *change = job->run.overrides; change && *change; change++)
+        if (status == LACE_OK && !strncmp(*change, "input.", strlen("input.")))
+            status = lace_network_override(changed, *change);
+    if (contradicts(changed, stored)) *key = "input";
+    json_decref(changed);
+    return status;
 }
 
 /* A checkpoint from the first release holds only the resolved network. What a recipe's name or a
@@ -124,7 +135,7 @@ static lace_status compare_resolved(const lace_training *training, json_t *store
             contradicts(value, json_object_get(stored, name)))
             *key = name;
     }
-    return LACE_OK;
+    return built_in ? compare_input_overrides(training->job, stored, key) : LACE_OK;
 }
 
 static const char *flag_difference(const lace_training *training, const json_t *record) {
@@ -156,8 +167,8 @@ lace_status lace_training_check_same(lace_training *training, const lace_checkpo
     const char *key = NULL;
     if (!before) LACE_TRY(compare_resolved(training, stored, &key));
     /* The run's own model may stand for the network that it was made from. */
-    if (before && network_difference(stored, training->asked))
-        key = network_difference(before, training->asked);
+    if (before && network_difference(stored, training->asked, stored))
+        key = network_difference(before, training->asked, stored);
     if (key) return refuse(key, "\"");
 
     json_t *identity = json_object_get(checkpoint->record, "identity");
