@@ -16,15 +16,13 @@ void lace_reader_close(lace_reader *reader);
 /* Reads all of a file, or up to `limit` bytes from its start, into an empty buffer. */
 lace_status lace_file_read(const char *path, lace_buffer *contents);
 lace_status lace_file_read_start(const char *path, int64_t limit, lace_buffer *contents);
-/* Reads all of a text file, turning UTF-16 into UTF-8. */
-lace_status lace_file_read_text(const char *path, lace_buffer *contents);
 
 /* Fails for a pipe, whose bytes the first reading would take from the second. */
 lace_status lace_file_check_rereadable(const char *path);
 
 enum { LACE_RECOGNITION_BYTES = 4096 };
 
-/* Reads that much of a file's start, to tell its format by, also turning UTF-16 into UTF-8. */
+/* Reads that much of a file's start, to tell its format by. */
 lace_status lace_file_peek(const char *path, lace_buffer *start);
 
 /* Writes beside `path`, then syncs and renames. A failed write is reported by the commit. */

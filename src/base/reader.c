@@ -1,5 +1,4 @@
 /* Reading a file through whichever decompressor its first bytes ask for. */
-#include "base/encoding.h"
 #include "base/file.h"
 
 #include <errno.h>
@@ -193,17 +192,6 @@ lace_status lace_file_read(const char *path, lace_buffer *contents) {
     return lace_file_read_start(path, INT64_MAX, contents);
 }
 
-static lace_status read_decoded(const char *path, int64_t limit, lace_buffer *contents) {
-    LACE_TRY(lace_file_read_start(path, limit, contents));
-    const lace_status status = lace_decode_utf16(contents);
-    if (status != LACE_OK) lace_buffer_free(contents);
-    return status;
-}
-
-lace_status lace_file_read_text(const char *path, lace_buffer *contents) {
-    return read_decoded(path, INT64_MAX, contents);
-}
-
 lace_status lace_file_check_rereadable(const char *path) {
     struct stat info;
     if (stat(path, &info) != 0 || !S_ISFIFO(info.st_mode)) return LACE_OK;
@@ -213,8 +201,5 @@ lace_status lace_file_check_rereadable(const char *path) {
 
 lace_status lace_file_peek(const char *path, lace_buffer *start) {
     LACE_TRY(lace_file_check_rereadable(path));
-    LACE_TRY(read_decoded(path, 2 * LACE_RECOGNITION_BYTES, start));
-    start->size = LACE_MIN(start->size, LACE_RECOGNITION_BYTES);
-    start->data[start->size] = '\0';
-    return LACE_OK;
+    return lace_file_read_start(path, LACE_RECOGNITION_BYTES, start);
 }
