@@ -67,6 +67,7 @@ static void untidy_tables_give_the_same_events(void **state) {
         "pt [GeV],hit[0] (cm),hit[1]\n1.5,-0.25,3\n40,0.5,6.125\n",
         "# pt [GeV] hit[0] [cm] hit[1]\n1.5 -0.25 3\n40 0.5 6.125\n",
         "hit,hit,pt\ncm,1,GeV/c\n-0.25,3,1.5\nhit,hit,pt\ncm,1,GeV/c\n0.5,6.125,40\n",
+        "pt,hit[0],hit[1]\n-,[-],\n1.5,-0.25,3\n40,0.5,6.125\n",
         "pt,hit[0],hit[1]\nfurlongs,,knots\n1.5,-0.25,3\n40,0.5,6.125\n",
         "pt,hit[0],hit[1]\n#9,9,9\n1.5,-0.25,3\n# 9,9,9\n40,0.5,6.125\n",
         "tag,pt,hit[0],hit[1]\n#1,1.5,-0.25,3\n# a note, of, four, cells\n#ff,40,0.5,6.125\n",

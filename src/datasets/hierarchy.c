@@ -41,10 +41,10 @@ static lace_status node_named(loose_tree *loose, lace_span name, int32_t *node) 
     return *node == loose->count ? add_node(loose, *node, NO_PARENT) : LACE_OK;
 }
 
-static lace_status add_pair(loose_tree *loose, const lace_span *pair) {
+static lace_status add_pair(loose_tree *loose, lace_span parent_name, lace_span child_name) {
     int32_t parent = 0, child = 0;
-    LACE_TRY(node_named(loose, pair[0], &parent));
-    LACE_TRY(node_named(loose, pair[1], &child));
+    LACE_TRY(node_named(loose, parent_name, &parent));
+    LACE_TRY(node_named(loose, child_name, &child));
     const int32_t earlier = loose->nodes[child].parent;
     if (earlier == NO_PARENT) loose->nodes[child].parent = parent;
     if (earlier == NO_PARENT || earlier == parent || loose->keep_first_parent) return LACE_OK;
@@ -81,21 +81,26 @@ static bool split_pair(lace_span line, lace_span *pair) {
 }
 
 static lace_status read_lines(const char *path, const lace_buffer *contents, loose_tree *loose) {
-    bool darknet = lace_path_has_suffix(path, ".tree");
+    bool darknet = lace_path_has_suffix(path, ".tree"), child_first = false;
     lace_lines lines = lace_lines_of(contents->data, contents->size);
     for (lace_span line, word, pair[2]; lace_lines_next(&lines, &line);) {
         lace_span rest = line;
         if (!lace_span_word(&rest, ",;", &word) || *word.begin == '#') continue;
+        if (lines.number == 1 && lace_span_starts_with(line, "sep=")) continue;
         if (!split_pair(line, pair))
             return LACE_FAIL(LACE_ERROR_DATA, "line %lld: expected two names, found \"%.*s\"",
                              (long long)lines.number, LACE_SPAN_ARGS(line));
         if (loose->count == 0) {
             if (lace_span_is(pair[0], "parent") && lace_span_is(pair[1], "child")) continue;
+            const bool reversed = lace_span_is(pair[0], "child") && lace_span_is(pair[1], "parent");
+            child_first |= reversed;
+            if (reversed) continue;
             int64_t number = 0;
             darknet = lace_span_integer(pair[1], &number) && (darknet || number == NO_PARENT);
         }
-        LACE_TRY_IN(darknet ? add_darknet_line(loose, pair) : add_pair(loose, pair), "line %lld",
-                    (long long)lines.number);
+        LACE_TRY_IN(darknet ? add_darknet_line(loose, pair)
+                            : add_pair(loose, pair[child_first], pair[!child_first]),
+                    "line %lld", (long long)lines.number);
     }
     return loose->count > 0 ? LACE_OK : LACE_FAIL(LACE_ERROR_DATA, "it holds no nodes");
 }

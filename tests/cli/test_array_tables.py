@@ -48,3 +48,14 @@ def test_the_arrays_of_an_archive_are_columns(lacenet, tmp_path, weights, column
 def test_arrays_of_different_lengths_are_refused(lacenet, tmp_path, weights):
     np.savez(tmp_path / "events.npz", X=EVENTS, y=[0, 1])
     assert "y has 2 rows, but X has 7" in lacenet.error("eval", weights, tmp_path / "events.npz")
+
+
+def test_images_with_their_channels_last_are_refused(lacenet, tmp_path):
+    path = WeightsFile((2, 3, 4)).reshape().dense(1).write(tmp_path / "images.xml")
+    np.save(tmp_path / "first.npy", np.zeros((5, 2, 3, 4)))
+    assert (
+        lacenet.json("predict", path, tmp_path / "first.npy", "--out", tmp_path / "a.csv")["rows"]
+        == 5
+    )
+    np.save(tmp_path / "last.npy", np.zeros((5, 3, 4, 2)))
+    assert "2 channels last" in lacenet.error("predict", path, tmp_path / "last.npy")

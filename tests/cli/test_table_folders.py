@@ -65,6 +65,7 @@ def test_labels_mean_what_they_did_in_training(lacenet, tmp_path):
         ("a,b,c,label\n1,2,3,0\n", 'no column "c"'),
         ("a,label\n1,0\n", 'no column for the variable "b"'),
         ("a,b\n1,2\n", "not labelled"),
+        ("1,2\n", "has 2 columns, but the file before it has 3"),
     ],
 )
 def test_files_that_disagree_are_refused(lacenet, tmp_path, second, words):
@@ -123,7 +124,9 @@ def test_a_weight_in_kilograms_is_a_variable(lacenet, tmp_path):
 
 def test_rows_of_several_sparse_batch_files_keep_their_order(lacenet, tmp_path):
     layers = [{"type": "conv", "kernel": 1, "channels": 2, "activation": "softmax"}]
-    network = json.dumps({"dims": 1, "layers": layers, "train": {"epochs": 1}})
+    network = json.dumps(
+        {"dims": 1, "background": "zero", "layers": layers, "train": {"epochs": 1}}
+    )
     (tmp_path / "data").mkdir()
     paths = [tmp_path / f"data/{i}.safetensors" for i in range(2)]
     for i, path in enumerate(paths):

@@ -72,6 +72,22 @@ def test_another_code_page_is_never_guessed(lacenet, tmp_path, name, line):
     assert f"{name}: line {line}:" in message and "--encoding" in message
 
 
+def test_a_letter_may_lie_across_two_pieces_of_a_file(lacenet, tmp_path):
+    text = "a,label\n" + "1,€€€€€€€\n" * 5000
+    (tmp_path / "a.csv").write_text(text, encoding="utf-8")
+    assert lacenet.json("info", tmp_path / "a.csv")["classes"] == ["€" * 7]
+    (tmp_path / "a.csv").write_bytes(text.encode()[:-2])
+    assert "line 5001: the text is not UTF-8" in lacenet.error("info", tmp_path / "a.csv")
+
+
+def test_a_hierarchy_follows_its_header(lacenet, tmp_path):
+    (tmp_path / "a.txt").write_text(
+        "sep=;\nChild;Parent\nbig cat;animal # wild\n#x;y\ndog;animal\n"
+    )
+    info = lacenet.json("info", tmp_path / "a.txt", "--format", "hierarchy")
+    assert (info["nodes"], info["leaves"]) == (3, 2)
+
+
 def test_names_are_those_of_the_code_page(lacenet, tmp_path):
     (tmp_path / "a.csv").write_bytes("a,label\n1,кот\n2,пёс\n".encode("cp1251"))
     info = lacenet.json("info", tmp_path / "a.csv", "--encoding", "cp1251")
@@ -113,7 +129,7 @@ def test_a_cloud_from_a_spreadsheet(lacenet, tmp_path, text):
 @pytest.mark.parametrize(
     ("name", "text", "words"),
     [
-        ("a.csv", "x,y,z\n1,2,3\n#DIV/0!,5,6\n", 'line 3: column 1: expected a number, found "#D'),
+        ("a.csv", "x,y,z\n1,2,3\n#DIV/0!,5,6\n", 'line 3: column 1: "#DIV/0!" is not a'),
         ("a.ply", TEXTS["a.ply"].replace("end_", "element face 1\nend_"), '"face" no property'),
         ("a.obj", "", "the file is empty"),
         ("net.json", "// ours\n" + TEXTS["net.json"], "line 1, column 1: not valid JSON"),
@@ -138,7 +154,7 @@ def test_a_long_path_does_not_crowd_out_the_cause(lacenet, tmp_path):
     (folder / "a.xyz").write_text(POINTS + "1 2 three\n")
     message = lacenet.error("info", folder / "a.xyz")
     assert str(tmp_path) in message
-    assert message.endswith('a.xyz: line 4: column 3: expected a number, found "three"')
+    assert message.endswith('a.xyz: line 4: column 3: "three" is not a plain number')
 
 
 def test_a_scan_that_begins_like_gzip(lacenet, tmp_path):

@@ -9,13 +9,17 @@ typedef struct csv_table {
     lace_csv csv;
     lace_csv_layout layout;
     lace_csv_marks marks;
+    bool found_word; /* in a column of text, where a number was wanted */
     char *word;
     int64_t word_capacity;
 } csv_table;
 
 static lace_status read_number(void *context, int32_t column, double *value) {
     csv_table *t = context;
-    return lace_csv_read_number(&t->marks, t->csv.cells[column], t->csv.line, column, value);
+    const lace_span cell = t->csv.cells[column];
+    const lace_status status = lace_csv_read_number(&t->marks, cell, t->csv.line, column, value);
+    if (status != LACE_OK) t->found_word = !lace_csv_column_is_numeric(&t->layout.sample, column);
+    return status;
 }
 
 /* Spreadsheets and pandas write a column of truth values as words. */
@@ -39,6 +43,16 @@ static lace_status read_row(csv_table *t, lace_source *source) {
     return lace_table_add(source, &(lace_table_row){read_number, read_word, t});
 }
 
+/* A fault in the very first row may be one in how the table is read. */
+static void advise(const csv_table *t, const lace_open_options *options) {
+    if (!t->layout.header.names && !options->run.header)
+        lace_error_set("%s; if the line is a header, give --header yes", lace_last_error());
+    if (!json_object_get(options->input, "variables") && t->found_word)
+        lace_error_set("%s; --label names the labels, and an empty name in --columns leaves a "
+                       "column out",
+                       lace_last_error());
+}
+
 static lace_status read_events(lace_span text, const lace_open_options *options, csv_table *t,
                                lace_source *source) {
     lace_csv *csv = &t->csv;
@@ -53,10 +67,8 @@ static lace_status read_events(lace_span text, const lace_open_options *options,
     for (bool first = true;; first = false) {
         LACE_TRY(lace_csv_next_event(csv, &t->layout));
         if (csv->count == 0) return lace_csv_check_marks(&t->marks);
-        const bool doubtful = first && !t->layout.header.names && !options->run.header;
         const lace_status status = read_row(t, source);
-        if (status == LACE_ERROR_DATA && doubtful)
-            lace_error_set("%s; if the line is a header, give --header yes", lace_last_error());
+        if (status == LACE_ERROR_DATA && first) advise(t, options);
         LACE_TRY_IN(status, "line %lld", (long long)csv->line);
     }
 }

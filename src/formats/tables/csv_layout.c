@@ -89,15 +89,17 @@ static int32_t column_with_role(const search *s) {
 static bool holds_units(const search *s) {
     const lace_csv *csv = s->csv;
     bool known = true, words = !csv->comment && csv->separator != ' ', above_numbers = false;
+    bool dashes = true; /* no column has a unit */
     for (int32_t i = 0; i < csv->filled; i++) {
         const lace_span cell = csv->cells[i];
         if (lace_table_unit_is_none(cell) && !lace_span_is(cell, "1")) continue;
+        dashes = false;
         words &= !lace_csv_is_number(cell) && !lace_csv_is_missing(cell);
         if (lace_span_is(cell, "1")) continue;
         known &= is_unit(cell);
         above_numbers |= lace_csv_column_is_numeric(&s->layout->sample, i);
     }
-    if (!above_numbers) return false;
+    if (!above_numbers) return dashes;
     if (known) return s->naming || csv->comment || !s->in_comment;
     return words && s->naming && !s->in_comment && !names_a_variable(s) && column_with_role(s) < 0;
 }

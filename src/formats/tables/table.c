@@ -81,6 +81,9 @@ static lace_status begin_later(lace_source *source, const lace_table_header *hea
     table *t = source->own;
     /* Where a file was split, only its first part has the header. */
     if (!header->names && header->count == t->reading->count) return LACE_OK;
+    if (!header->names && !options->run.columns && !t->listed)
+        return LACE_FAIL(LACE_ERROR_DATA, "it has %d columns, but the file before it has %d",
+                         header->count, t->reading->count);
     if (!t->input) {
         t->input =
             json_is_object(options->input) ? json_copy((json_t *)options->input) : json_object();

@@ -62,15 +62,21 @@ static lace_status read_arrays(lace_span contents, array_table *t) {
     return LACE_OK;
 }
 
-static void warn_of_channels_last(const array_table *t, const named_array *at) {
-    enum { IMAGE_RANK = 4, FEW_CHANNELS = 4 };
+/* Pictures are mostly stored with their channels last, and TMVA's have them first. */
+static lace_status check_channels_first(const array_table *t, const named_array *at) {
+    enum { IMAGE_RANK = 4 };
     const int64_t *shape = at->array.shape;
-    if (at->array.rank == IMAGE_RANK && shape[3] > 1 && shape[3] < FEW_CHANNELS &&
-        shape[1] > FEW_CHANNELS)
-        lace_warn(&t->options.warnings,
-                  "%.*s is read as [events, channels, height, width], with %lld channels; "
-                  "transpose it if its channels come last",
-                  LACE_SPAN_ARGS(at->name), (long long)shape[1]);
+    const json_t *size = json_object_get(t->options.network, "size");
+    const bool listed = json_is_array(size);
+    const int64_t height = json_integer_value(listed ? json_array_get(size, 0) : size);
+    const int64_t width = json_integer_value(listed ? json_array_get(size, 1) : size);
+    if (at->array.rank != IMAGE_RANK || shape[1] != height || shape[2] != width || shape[3] == 1 ||
+        (height == 1 && width == 1) || (shape[2] == height && shape[3] == width))
+        return LACE_OK;
+    return LACE_FAIL(LACE_ERROR_DATA,
+                     "%.*s has its %lld channels last; transpose it to [events, channels, height, "
+                     "width]",
+                     LACE_SPAN_ARGS(at->name), (long long)shape[3]);
 }
 
 /* The largest array says how many events there are. Single numbers beside it are left out. */
@@ -87,7 +93,7 @@ static lace_status gather_columns(array_table *t) {
         return LACE_FAIL(LACE_ERROR_DATA, "an event has %lld values, not from 1 to %d",
                          (long long)columns, LACE_NPY_MAX_COLUMNS);
     t->rows = largest->array.rows;
-    warn_of_channels_last(t, largest);
+    LACE_TRY(check_channels_first(t, largest));
     LACE_TAKE(&t->pool, t->columns, columns);
     LACE_TAKE(&t->pool, t->header, columns);
     for (const named_array *at = t->arrays; at < t->arrays + t->array_count; at++) {

@@ -129,17 +129,26 @@ lace_status lace_tmva_describe_table(bool no_negative_weights, json_t *input) {
                                : LACE_OK;
 }
 
+static lace_status outline(const lace_tmva_options *options, json_t *network) {
+    if (!network) return LACE_FAIL(LACE_ERROR_MEMORY, "out of memory for a network");
+    lace_span sizes = options->values[LACE_TMVA_INPUT_LAYOUT];
+    int64_t height = 0, width = 0;
+    (void)lace_tmva_cut(&sizes, '|');
+    if (lace_span_integer(lace_tmva_cut(&sizes, '|'), &height) &&
+        lace_span_integer(lace_tmva_cut(&sizes, '|'), &width))
+        LACE_TRY(lace_json_set(network, "size",
+                               json_pack("[II]", (json_int_t)height, (json_int_t)width)));
+    return lace_tmva_describe_table(options->no_negative_weights,
+                                    json_object_get(network, "input"));
+}
+
 /* A fault in the options is reported when the network is booked. */
 lace_status lace_tmva_booking_network(lace_span text, json_t **network) {
     lace_tmva_options options = {0};
     lace_status status = lace_tmva_read_options(text, &options);
-    lace_buffer_free(&options.line);
-    *network = NULL;
-    if (status == LACE_ERROR_MEMORY) return status;
     *network = json_pack("{s{}}", "input");
-    if (!*network) return LACE_FAIL(LACE_ERROR_MEMORY, "out of memory for a network");
-    status =
-        lace_tmva_describe_table(options.no_negative_weights, json_object_get(*network, "input"));
+    if (status != LACE_ERROR_MEMORY) status = outline(&options, *network);
+    lace_buffer_free(&options.line);
     if (status == LACE_OK) return LACE_OK;
     json_decref(*network);
     *network = NULL;

@@ -17,6 +17,7 @@ static const setting settings[] = {
     {"BatchSize", "batch_size", NULL, 30, 1, INT32_MAX, true},
     {"MaxEpochs", "epochs", NULL, 2000, 1, INT32_MAX, true},
     {"ConvergenceSteps", "patience", NULL, 100, 0, INT32_MAX, true},
+    {"TestRepetitions", "validate_every", NULL, 1, 1, INT32_MAX, true},
     {"Momentum", "momentum", "sgd", 0.3, 0, 1},
     {"Momentum", "momentum", "rmsprop", 0.3, 0, 1},
     {"ADAM_beta1", "beta1", "adam", 0.9, 0, 1},
@@ -36,9 +37,9 @@ static const lace_tmva_choice optimizers[] = {{"ADAM", "adam"},
                                               {"ADADELTA", "adadelta"}};
 
 /* Keys read apart from the table, then those that change nothing here. */
-static const char *const other_words[] = {"Optimizer",       "Regularization",  "WeightDecay",
-                                          "DropConfig",      "TestRepetitions", "Repetitions",
-                                          "DropRepetitions", "Multithreading"};
+static const char *const other_words[] = {"Optimizer",     "Regularization", "WeightDecay",
+                                          "DropConfig",    "Repetitions",    "DropRepetitions",
+                                          "Multithreading"};
 
 static const char default_strategy[] = "LearningRate=1e-3,Momentum=0", default_validation[] = "20%";
 
@@ -151,6 +152,8 @@ static lace_status read_dropout(lace_span phase, int later, const lace_warnings 
 
 static lace_status read_phase(lace_span phase, json_t *train) {
     LACE_TRY(read_optimizer(phase, train));
+    if (json_integer_value(json_object_get(train, "validate_every")) == 1)
+        json_object_del(train, "validate_every");
     return read_penalty(phase, train);
 }
 
@@ -159,14 +162,15 @@ static lace_status read_later_phase(lace_span phase, json_t *first) {
     static const struct {
         const char *key;
         int fallback;
-    } optional[] = {{"l1", 0}, {"l2", 0}};
+    } optional[] = {{"l1", 0}, {"l2", 0}, {"validate_every", 1}};
     if (!json_object_get(first, "phases")) LACE_TRY(lace_json_set(first, "phases", json_array()));
     json_t *train = json_object();
     LACE_TRY(lace_json_append(json_object_get(first, "phases"), train));
+    LACE_TRY(read_phase(phase, train));
     for (int i = 0; i < LACE_COUNT_OF(optional); i++)
-        if (json_object_get(first, optional[i].key))
+        if (json_object_get(first, optional[i].key) && !json_object_get(train, optional[i].key))
             LACE_TRY(lace_json_set(train, optional[i].key, json_integer(optional[i].fallback)));
-    return read_phase(phase, train);
+    return LACE_OK;
 }
 
 static lace_status read_phases(lace_span option, const lace_warnings *warnings,
@@ -194,6 +198,7 @@ lace_status lace_tmva_read_strategy(lace_span option, const lace_warnings *warni
 /* Without validation there is nothing to wait for. */
 static void drop_patience(json_t *train) {
     json_object_del(train, "patience");
+    json_object_del(train, "validate_every");
     const json_t *phases = json_object_get(train, "phases");
     for (size_t i = 0; i < json_array_size(phases); i++) drop_patience(json_array_get(phases, i));
 }
