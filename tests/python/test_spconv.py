@@ -182,7 +182,7 @@ def test_no_sites(device):
     indices = torch.zeros(0, 4, dtype=torch.int32, device=device)
     x = ours.SparseConvTensor(torch.zeros(0, 4, device=device), indices, SHAPE, 1)
     assert unet(ours).to(device)(x).features.shape == (0, 5)
-    assert ours.SparseSequential(torch.nn.Linear(9, 9))(x) is x
+    assert ours.SparseSequential(torch.nn.Softmax(5))(x) is x
 
 
 def test_mistakes_are_named(device):

@@ -5,22 +5,50 @@ import re
 import subprocess
 from pathlib import Path
 
-from lacenet import _c
+import pytest
+
+from lacenet import _c, _flags
 
 INCLUDE = Path(__file__).resolve().parents[2] / "include"
 
 
-def test_sizes_and_offsets_are_the_headers():
-    claims = ["#include <lacenet/lacenet.h>"]
-    for struct in (
-        *(s for s in _c.Sized.__subclasses__() if s.__module__ == _c.__name__),
-        _c.Array,
-    ):
-        name = "lace" + re.sub("([A-Z])", r"_\1", struct.__name__).lower()
+def assert_as_in_the_headers(structs):
+    claims = ["#include <lacenet/lacenet.h>", "#include <lacenet/ops.h>"]
+    for name, struct in structs.items():
         claims.append(f'_Static_assert(sizeof({name}) == {ctypes.sizeof(struct)}, "{name}");')
         for member, _ in struct._fields_:
-            offset = getattr(struct, member).offset
-            claims.append(f'_Static_assert(offsetof({name}, {member}) == {offset}, "{member}");')
+            field = getattr(struct, member)
+            place = f"offsetof({name}, {member}) == {field.offset}"
+            size = f"sizeof((({name} *)0)->{member}) == {field.size}"
+            claims.append(f'_Static_assert({place} && {size}, "{name}.{member}");')
     command = ["cc", "-fsyntax-only", f"-I{INCLUDE}", "-xc", "-"]
     done = subprocess.run(command, input="\n".join(claims), capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
+
+
+def test_sizes_and_offsets_are_the_headers():
+    modules = (_c.__name__, _flags.__name__)
+    sized = [struct for struct in _c.Sized.__subclasses__() if struct.__module__ in modules]
+    assert_as_in_the_headers(
+        {
+            "lace" + re.sub("([A-Z])", r"_\1", struct.__name__).lower(): struct
+            for struct in (*sized, _c.Array, _flags.Flag)
+        }
+    )
+
+
+def test_so_are_those_of_the_pytorch_layers():
+    pytest.importorskip("torch")
+    from lacenet.torch import _autograd, _grid, _kernel, _queue
+
+    structs = {
+        "lace_op": _autograd._Op,
+        "lace_grid_source": _grid._Source,
+        "lace_kernel": _kernel._CKernel,
+        "lace_gpu_access": _queue._GpuAccess,
+    }
+    assert_as_in_the_headers(structs)
+    assert _autograd._PACKED.size == ctypes.sizeof(_autograd._Op)
+    copies = ctypes.Structure.__subclasses__()
+    ours = {s for s in copies if s.__module__.startswith(("lacenet.torch", "lacenet.spconv"))}
+    assert ours == set(structs.values())

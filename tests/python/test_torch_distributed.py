@@ -17,7 +17,7 @@ def train(device, ranks, wrap=lambda network: network):
     torch.manual_seed(0)
     layers = [lace.Conv(2, 2, 8, 3, submanifold=True), nn.Tanh(), lace.Conv(2, 8, 8, 2, 2)]
     if device == "cuda":  # PyTorch shares statistics only between GPUs.
-        layers.insert(2, lace.PerSite(nn.SyncBatchNorm(8)))
+        layers.insert(2, nn.SyncBatchNorm(8))
     network = nn.Sequential(*layers, lace.GlobalPool(), nn.Linear(8, 3)).to(device)
     wrapped = wrap(network)
     for step in range(10):

@@ -124,12 +124,24 @@ def test_networks_written_for_spconv(device, tmp_path, build):
 
 
 def test_what_cannot_be_exported_is_named():
-    def through_a_view(_, x):
-        y = torch.tanh(x)
-        y.features[:, 0].zero_()
-        return y
+    def writing(write):
+        def forward(_, x):
+            y = torch.tanh(x)
+            write(y.features)
+            return torch.abs(y)
 
+        return Function(forward)
+
+    def branching(_, x):
+        return torch.tanh(x) if torch.equal(x.features, example) else torch.sigmoid(x)
+
+    def moving(_, x):
+        return lace.SparseTensor(x.features.tanh(), x.coords + torch.tensor([0, 1, 0]))
+
+    broken = nn.Linear(2, 2)
+    nn.init.constant_(broken.bias, torch.nan)
     x = lace.SparseTensor(*draw("cpu", (8, 8), 2, 0))
+    example = x.features
     for words, module in {
         'gelu, used in "1"': nn.Sequential(nn.ReLU(), nn.GELU(), nn.ReLU()),
         "add of a constant": Function(lambda _, x: x + 1),
@@ -137,11 +149,62 @@ def test_what_cannot_be_exported_is_named():
         "softmax along dimension 0": nn.Softmax(dim=0),
         "without running figures": nn.BatchNorm1d(2, track_running_stats=False),
         "square and simplex": nn.Sequential(lace.MaxPool(2, 2), lace.MaxPool(2, 2, simplex=True)),
-        "and the module differ": Function(through_a_view),
+        "write through a view": writing(lambda features: features[:, 0].mul_(1.0001)),
+        "a write through": writing(lambda features: features[:, 0].clamp_(max=5)),
+        "through a view": writing(lambda features: features.data.mul_(1.0001)),
+        "and the module differ": Function(branching),
+        "the module differ": Function(moving),
+        "not finite": broken,
         "it gave a tuple": Function(lambda _, x: (x, x)),
     }.items():
         with pytest.raises(lacenet.Error, match=words):
             lace.export(module, x)
+
+
+def test_the_check_sees_past_nan_and_random_layers(device):
+    class Lying(nn.Linear):
+        """Computes with other weights than it is left with."""
+
+        def forward(self, x):
+            y = super().forward(x)
+            self.weight.data *= 1.01
+            return y
+
+    features, coords = draw(device, (12, 12), 2, 0)
+    features[0] = torch.nan
+    x, pool = lace.SparseTensor(features, coords, size=12), lace.FractionalMaxPool(1.5)
+    honest = nn.Sequential(nn.Linear(2, 2), pool, nn.Linear(2, 2), pool, lace.GlobalPool())
+    assert len(lace.export(honest.to(device), x).network["layers"]) == 5
+    for layers in ([Lying(2, 2), lace.GlobalPool()], [Lying(2, 2), pool], [pool, Lying(2, 2)]):
+        with pytest.raises(lacenet.UnsupportedError, match="differ"):
+            lace.export(nn.Sequential(*layers).to(device), x)
+
+
+def test_a_model_has_a_size_only_if_the_result_depends_on_it(device):
+    def block(*shape):
+        return spconv.SparseConvTensor.from_dense(torch.randn(1, *shape, 4, device=device))
+
+    def size(module, example, **keys):
+        return lace.export(module.to(device), example, **keys).network.get("size")
+
+    module = unet(spconv, (4, 5, 6)).to(device).eval()
+    example = block(4, 4, 4)
+    example.spatial_shape = [9, 9, 9]
+    model, scan = lace.export(module, example), block(20, 2, 6)
+    scan.spatial_shape = [64, 64, 64]
+    batch = lacenet.Batch(scan.features.cpu().numpy(), scan.indices.cpu().numpy())
+    found = lacenet.Session(model, device="cpu", threads=1).predict(batch)
+    assert_near(torch.from_numpy(found), module(scan).features)
+    assert size(module, example, size=[32] * 3) == [32] * 3
+
+    halving, growing = spconv.SparseConv2d(4, 1, 2, 2), spconv.SparseConv2d(4, 1, 3, padding=1)
+    assert (size(halving, block(4, 4)), size(halving, block(4, 5))) == (None, [4, 5])
+    inner = block(1, 1)
+    inner.indices, inner.spatial_shape = inner.indices + inner.indices.new_tensor([0, 4, 4]), [9, 9]
+    assert size(growing, inner) == [9, 9]
+    cloud, growing = {"encoder": "cloud"}, spconv.SparseConv3d(4, 1, 3, padding=1)
+    assert size(growing, example, input={**cloud, "voxel": 1}) is None
+    assert size(growing, example, input=cloud) == [9, 9, 9]
 
 
 def test_from_pytorch_to_a_short_c_program(device, tmp_path):

@@ -40,9 +40,8 @@ class Scene:
         self.mask[:, 0][coords.long().unbind(1)] = 1
 
 
-def dense_filter(layer, kernel):
-    weight = layer.weight.cpu().double().movedim((2, 1), (0, 1))
-    return weight.unflatten(2, kernel), layer.bias.cpu().double()
+def dense_filter(layer):
+    return layer.weight.cpu().double(), layer.bias.cpu().double()
 
 
 def assert_sites(y, mask):
@@ -64,7 +63,7 @@ def test_convolution(device, background, size, channels, kernel, options):
     scene = Scene(device, background, size, channels[0])
     layer = lace.Conv(len(size), *channels, kernel, **options).to(device)
     conv = getattr(F, f"conv{len(size)}d")
-    y, expected = layer(scene.x), conv(scene.dense, *dense_filter(layer, kernel), **options)
+    y, expected = layer(scene.x), conv(scene.dense, *dense_filter(layer), **options)
     if not scene.ground:
         mask = conv(scene.mask, torch.ones(1, 1, *kernel), **{**options, "groups": 1}) > 0
         assert_sites(y, mask)
@@ -76,9 +75,9 @@ def test_submanifold_convolution_in_four_dimensions(device):
     scene = Scene(device, "zero", (4, 5, 5, 6), 3)
     layer = lace.Conv(4, 3, 7, 3, submanifold=True).to(device)
     padded, expected = F.pad(scene.dense, (1,) * 8), layer.bias.cpu().double()
-    for tap, offset in enumerate(itertools.product(range(3), repeat=4)):
+    for offset in itertools.product(range(3), repeat=4):
         read = at_sites(padded, scene.x.coords.cpu() + torch.tensor((0, *offset)))
-        expected = expected + read @ layer.weight[tap].cpu().double()
+        expected = expected + read @ layer.weight[(..., *offset)].T.cpu().double()
     assert_same_with_gradients(layer(scene.x).features, expected, [*scene.leaves, layer.weight])
 
 
@@ -86,7 +85,7 @@ def test_simplex_windows_and_min_active(device):
     scene = Scene(device, "zero", (9, 9), 2, share=0.4)
     layer = lace.Conv(2, 2, 3, 2, simplex=True, min_active=2).to(device)
     corner = torch.tensor([[[[1.0, 1], [1, 0]]]])
-    weight = F.pad(layer.weight.cpu().double().permute(2, 1, 0), (0, 1)).unflatten(2, (2, 2))
+    weight = F.pad(layer.weight.cpu().double(), (0, 1)).unflatten(2, (2, 2))
     y = layer(scene.x)
     assert_sites(y, F.conv2d(scene.mask, corner) >= 2)
     assert_near(
@@ -95,17 +94,18 @@ def test_simplex_windows_and_min_active(device):
 
 
 @both_backgrounds
-@pytest.mark.parametrize("back_to_first", [False, True])
-def test_transposed_convolution(device, background, back_to_first):
+@pytest.mark.parametrize(("back_to_first", "groups"), [(False, 1), (True, 1), (True, 3)])
+def test_transposed_convolution(device, background, back_to_first, groups):
     scene = Scene(device, background, (9, 11), 4, share=0.05)
-    down, up = lace.Conv(2, 4, 6, 3, 2).to(device), lace.ConvTranspose(2, 6, 5, 3, 2).to(device)
+    down = lace.Conv(2, 4, 6, 3, 2).to(device)
+    up = lace.ConvTranspose(2, 6, 9, 3, 2, groups=groups).to(device)
     coarse = down(scene.x)
     y = up(coarse, to=scene.x if back_to_first else None)
     window = torch.ones(1, 1, 3, 3)
     reached = F.conv_transpose2d(F.conv2d(scene.mask, window, stride=2), window, stride=2)
     assert_sites(y, scene.mask if back_to_first else reached)
-    weight, bias = dense_filter(up, (3, 3))
-    expected = F.conv_transpose2d(coarse.dense().cpu().double(), weight.transpose(0, 1), bias, 2)
+    weight, bias = dense_filter(up)
+    expected = F.conv_transpose2d(coarse.dense().cpu().double(), weight, bias, 2, 0, 0, groups)
     # The two share the first layer's part of the graph.
     found, expected = y.features[: len(y.coords)], at_sites(expected, y.coords)
     assert_same_with_gradients(found, expected, [coarse.features, *up.parameters()])
@@ -173,8 +173,8 @@ def test_a_ground_network_is_the_dense_network(device):
     first, second = lace.Conv(2, 1, 8, 3), lace.Conv(2, 8, 4, 2)
     layers = [first, nn.Tanh(), lace.AvgPool(2, 3, 2), second, nn.Sigmoid(), lace.Flatten()]
     network = nn.Sequential(*layers).to(device)
-    hidden = F.avg_pool2d(F.conv2d(scene.dense, *dense_filter(first, (3, 3))).tanh(), 3, 2)
-    expected = F.conv2d(hidden, *dense_filter(second, (2, 2))).sigmoid().flatten(1)
+    hidden = F.avg_pool2d(F.conv2d(scene.dense, *dense_filter(first)).tanh(), 3, 2)
+    expected = F.conv2d(hidden, *dense_filter(second)).sigmoid().flatten(1)
     assert_same_with_gradients(network(scene.x), expected, [*scene.leaves, *network.parameters()])
 
 

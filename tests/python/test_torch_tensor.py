@@ -184,13 +184,13 @@ def test_mistakes_are_named(device):
         "min_active must be from 1 to 3": lambda: lace.Conv(1, 1, 1, 3, min_active=0),
         "must be integers": lambda: lace.SparseTensor(ones, coords.float()),
         "needs a size": lambda: lace.SparseTensor(ones, coords, background="ground"),
-        "not torch.float64": lambda: base_layer(device)(x.to(torch.float64)),
+        "not torch.int32": lambda: base_layer(device)(x.to(torch.int32)),
         "takes 2 channels, not 1": lambda: lace.Conv(1, 2, 2, 3).to(device)(x),
         "2-D layer": lambda: lace.Conv(2, 1, 1, 3).to(device)(x),
         "7 wide, but its input is only 6": lambda: lace.MaxPool(1, 7)(x),
         "batch norm of 2 channels": lambda: nn.BatchNorm1d(2).to(device)(x),
-        "not on the same sites": lambda: x + other,
-        "does not lead": lambda: lace.ConvTranspose(1, 1, 1, 2, 2).to(device)(coarse, to=other),
+        "not on the same sites": lambda: x * other,
+        "does not lead": lambda: lace.ConvTranspose(1, 1, 1, 3, 3).to(device)(coarse, to=other),
         "the stride must be": lambda: lace.Conv(2, 1, 1, 3, stride=(1, 0)),
     }.items():
         with pytest.raises(lacenet.Error, match=words):

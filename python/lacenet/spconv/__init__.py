@@ -24,12 +24,16 @@ from lacenet.spconv.conv import (
 from lacenet.spconv.core import ConvAlgo, SparseConvTensor
 from lacenet.spconv.modules import (
     Identity,
+    RemoveGrid,
     SparseBatchNorm,
+    SparseGroupNorm,
     SparseIdentity,
+    SparseInstanceNorm,
     SparseModule,
     SparseReLU,
     SparseSequential,
     ToDense,
+    assign_name_for_sparse_modules,
 )
 from lacenet.spconv.pool import (
     SparseAvgPool1d,
@@ -54,6 +58,7 @@ __all__ = [
     "ConvAlgo",
     "Identity",
     "JoinTable",
+    "RemoveGrid",
     "SparseAvgPool1d",
     "SparseAvgPool2d",
     "SparseAvgPool3d",
@@ -69,7 +74,9 @@ __all__ = [
     "SparseConvTranspose4d",
     "SparseGlobalAvgPool",
     "SparseGlobalMaxPool",
+    "SparseGroupNorm",
     "SparseIdentity",
+    "SparseInstanceNorm",
     "SparseInverseConv1d",
     "SparseInverseConv2d",
     "SparseInverseConv3d",
@@ -86,6 +93,7 @@ __all__ = [
     "SubMConv3d",
     "SubMConv4d",
     "ToDense",
+    "assign_name_for_sparse_modules",
     "constants",
     "conv",
     "convert_state_dict",

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from lacenet._errors import ArgumentError, DataError
 from lacenet.spconv.conv import SparseConvolution
 from lacenet.torch._layers import _Filtered
+from lacenet.torch._stored import MARK
 
 Source = Literal["spconv1", "spconv2", "torchsparse", "minkowski"]
 _WEIGHT_NAMES = {
@@ -22,14 +23,17 @@ _WEIGHT_NAMES = {
 
 
 def _is_per_site(layer: SparseConvolution | _Filtered) -> bool:
-    return max(layer._window.kernel + layer._window.stride) == 1
+    """Whether spconv would read this layer's weight as [in, out]."""
+    window = layer._current_plan().window
+    return max(window.kernel + window.stride) == layer.groups == 1
 
 
 def _by_tap(
     name: str, saved: Tensor, layer: SparseConvolution | _Filtered, source: Source
 ) -> Tensor:
     """The weight as [taps, in, out], with the last axis's taps adjacent."""
-    kernel, channels = layer._window.kernel, (layer.in_channels, layer.out_channels)
+    kernel = layer._current_plan().window.kernel
+    channels = (layer.in_channels // layer.groups, layer.out_channels)
     taps = math.prod(kernel)
     shapes = {"spconv1": (*kernel, *channels), "spconv2": (channels[1], *kernel, channels[0])}
     shape = shapes.get(source, (taps, *channels))
@@ -70,9 +74,13 @@ def convert_state_dict(
         if name not in converted:
             continue
         weight = _by_tap(name, converted.pop(name), layer, source)
-        if isinstance(layer, SparseConvolution) and not _is_per_site(layer):
-            weight = weight.movedim(-1, 0)
-        converted[prefix + "weight"] = weight.reshape(layer.weight.shape)
+        if isinstance(layer, _Filtered):
+            converted[prefix + "weight"] = layer._from_by_tap(weight)
+            if hasattr(layer, MARK):
+                converted[prefix + MARK] = getattr(layer, MARK).clone()
+        else:
+            weight = weight if _is_per_site(layer) else weight.movedim(-1, 0)
+            converted[prefix + "weight"] = weight.reshape(layer.weight_shape)
         if prefix + "bias" in converted:
             converted[prefix + "bias"] = converted[prefix + "bias"].flatten()
     return converted

@@ -2,15 +2,48 @@
 
 from __future__ import annotations
 
+import contextlib
+import weakref
 from collections.abc import Sequence
-from typing import Optional, cast
+from typing import Any
 
 import torch
 from torch import Tensor
-from torch.utils.weak import WeakIdKeyDictionary
 
 from lacenet.torch._grid import Grid
 from lacenet.torch._traceable import uncompiled
+
+_is_copy_on_write = torch._C._is_cow_tensor
+
+
+class Seal:
+    """Tells that a tensor cannot have been written to, without looking at its values.
+
+    The version counter misses writes through `.data`, DLPack or a kernel of the program's own, and
+    all writes in inference mode. But each of those asks the storage for a pointer to write through,
+    which ends its being copy-on-write. It has no other owner, so nothing is copied or moves.
+    """
+
+    def __init__(self, tensor: Tensor) -> None:
+        storage: Any = tensor.untyped_storage()
+        if not (_is_copy_on_write(tensor) and hasattr(storage, "_lacenet_seal")):
+            storage._lacenet_seal = object()  # Views of the same storage learn of the break too.
+            with contextlib.suppress(RuntimeError):  # Another library's memory stays unsealed.
+                tensor._lazy_clone()
+        self._state = self._state_of(tensor)
+
+    @staticmethod
+    def _state_of(tensor: Tensor) -> tuple[Any, ...]:
+        seal = getattr(tensor.untyped_storage(), "_lacenet_seal", None)
+        return seal, tensor.storage_offset(), tensor.shape, tensor.stride()
+
+    def holds(self, tensor: Tensor) -> bool:
+        return bool(_is_copy_on_write(tensor)) and self._state_of(tensor) == self._state
+
+
+def _is_sealed(indices: Tensor) -> bool:
+    """On a GPU, comparing makes the host wait. On the CPU, NumPy may have a pointer from before."""
+    return indices.is_cuda
 
 
 class _Known:
@@ -18,36 +51,45 @@ class _Known:
 
     def __init__(self, indices: Tensor, grid: Grid) -> None:
         self.grid = grid
-        # PyTorch counts writes, but not NumPy's nor in inference mode. Comparing waits for a GPU.
-        counted = indices.is_cuda and not indices.is_inference()
-        self._copy = None if counted else indices.clone()
-        self._version = indices._version if counted else None
+        self._seal = Seal(indices) if _is_sealed(indices) else None
+        self._copy: Tensor | None = None
+        key, known = id(indices), _known  # A module's names may be gone before its objects are.
+        self._forget = weakref.ref(indices, lambda _: known.pop(key, None))
+        known[key] = self
 
     def holds_for(self, indices: Tensor) -> bool:
+        if self._seal and self._seal.holds(indices):
+            return True
         if self._copy is None:
-            return indices._version == self._version
-        return torch.equal(indices, self._copy)
+            self._copy = self.grid.row_coords().to(indices.dtype)
+        if indices.device != self.grid.device or not torch.equal(indices, self._copy):
+            return False
+        if self._seal:
+            self._seal = Seal(indices)
+        return True
 
 
-_known = WeakIdKeyDictionary()
+_known: dict[int, _Known] = {}
 
 
 @uncompiled
 def grid_of(indices: Tensor, shape: Sequence[int], samples: int) -> Grid:
-    known = cast(Optional[_Known], _known.get(indices))
+    """Refuses indices that are not whole, or lie outside the field or the batch."""
+    known = _known.get(id(indices))
     if (
         known is None
         or (known.grid.size, known.grid.samples) != (tuple(shape), samples)
         or not known.holds_for(indices)
     ):
-        known = _known[indices] = _Known(indices, Grid.create(indices, int(samples), shape))
+        known = _Known(indices, Grid.create(indices, int(samples), shape))
     return known.grid
 
 
 @uncompiled
 def indices_of(grid: Grid) -> Tensor:
-    """New indices for a derived grid, which lead back to it while they stay as they are."""
+    """New indices for a grid's sites, which lead back to it while they stay as they are."""
+    assert grid.rows is None
     with torch.inference_mode(False):
         indices = grid.coords()
-    _known[indices] = _Known(indices, grid)
+    _Known(indices, grid)
     return indices

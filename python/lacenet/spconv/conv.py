@@ -3,22 +3,40 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+import operator
+from typing import Any, Callable
 
 import torch
 from torch import Tensor, nn
 
 from lacenet._errors import ArgumentError
+from lacenet.spconv._layer import WINDOW, Layer
+from lacenet.spconv._sites import grid_of
 from lacenet.spconv.core import ConvAlgo, SparseConvTensor
-from lacenet.spconv.modules import SparseModule
-from lacenet.torch._autograd import CONV, CONV_TRANSPOSE, Step
+from lacenet.spconv.tensorview import gemm
+from lacenet.torch._grid import Grid
 from lacenet.torch._kernel import Axes, Kernel, per_axis
 from lacenet.torch._operations import convolve
 from lacenet.torch._rows import to_rows
+from lacenet.torch._step import CONV, CONV_TRANSPOSE, Filter, Step
+from lacenet.torch._traceable import uncompiled
+from lacenet.torch._windowed import Plan, check_groups
+
+# By name, so that the real cumm's serve too.
+_ACTIVATIONS: dict[str, Callable[[Tensor, float], Tensor]] = {
+    "None_": lambda x, _: x,
+    "ReLU": lambda x, _: x.relu(),
+    "Sigmoid": lambda x, _: x.sigmoid(),
+    "LeakyReLU": nn.functional.leaky_relu,
+}
+_NO_ACTIVATION = gemm.Activation.None_
 
 
-class SparseConvolution(SparseModule):
-    """The weight is [out, *kernel_size, in]. `algo`, `fp32_accum` and the like do nothing."""
+class SparseConvolution(Layer):
+    """The weight is [out, *kernel_size, in / groups]. `algo` and `fp32_accum` choose nothing."""
+
+    _settings = operator.attrgetter(*WINDOW, "in_channels", "out_channels", "groups")
+    act_type: Any = _NO_ACTIVATION
 
     def __init__(
         self,
@@ -39,114 +57,173 @@ class SparseConvolution(SparseModule):
         algo: ConvAlgo | None = None,
         fp32_accum: bool | None = None,
         record_voxel_count: bool = False,
-        *,
+        act_type: Any = _NO_ACTIVATION,
+        act_alpha: float = 0,
+        act_beta: float = 0,
         large_kernel_fast_algo: bool = False,
         name: str | None = None,
         device: torch.device | str | None = None,
         dtype: torch.dtype | None = None,
     ) -> None:
-        super().__init__(name)
-        if groups != 1 or record_voxel_count:
-            raise ArgumentError("groups must be 1, and record_voxel_count false")
         window = Kernel.of(ndim, kernel_size, stride, padding, dilation)
-        self.kernel_size, self.stride = list(window.kernel), list(window.stride)
-        self.padding, self.dilation = list(window.padding), list(window.dilation)
+        super().__init__(window, subm, indice_key, algo, name)
         self.output_padding = list(per_axis("output_padding", output_padding, ndim, least=0))
-        self.ndim, self.in_channels, self.out_channels = ndim, in_channels, out_channels
-        self.subm, self.transposed, self.inverse = subm, transposed, inverse
-        self.groups, self.indice_key, self.algo, self.fp32_accum = (
-            groups,
-            indice_key,
-            algo,
-            fp32_accum,
-        )
-        if subm:
-            window = Kernel.of(ndim, kernel_size, dilation=dilation)._replace(submanifold=True)
-        self._window = window
-        self.conv1x1 = max(window.kernel + window.stride) == 1
-        if self.conv1x1 and any(window.padding):
-            raise ArgumentError("a layer of size 1 and stride 1 takes no padding")
-
-        shape = (out_channels, *window.kernel, in_channels)
-        self.weight = nn.Parameter(torch.empty(shape, device=device, dtype=dtype))
+        self.in_channels, self.out_channels, self.groups = in_channels, out_channels, groups
+        self.transposed, self.inverse, self.fp32_accum = transposed, inverse, fp32_accum
+        self.act_type, self.act_alpha, self.act_beta = act_type, act_alpha, act_beta
+        if record_voxel_count and not (subm or inverse):
+            self._count_voxels(device)
+        self.weight = nn.Parameter(torch.empty(self.weight_shape, device=device, dtype=dtype))
         self.bias: nn.Parameter | None
         self.register_parameter(
             "bias", nn.Parameter(self.weight.new_empty(out_channels)) if bias else None
         )
         self.reset_parameters()
 
+    def _make_plan(self) -> Plan:
+        window = self._make_window()
+        inputs, outputs, groups = self.in_channels, self.out_channels, self.groups
+        check_groups(inputs, outputs, groups)
+        if _is_per_site(window) and any(window.padding):
+            raise ArgumentError("a layer of size 1 and stride 1 takes no padding")
+        order = (*range(1, self.ndim + 2), 0)
+        shape = (outputs, *window.kernel, inputs // groups)
+        return Plan(window, Filter(inputs, outputs, groups, order), shape)
+
+    @property
+    def weight_shape(self) -> list[int]:
+        return list(self._current_plan().weight_shape)
+
+    @property
+    def conv1x1(self) -> bool:
+        return _is_per_site(self._current_plan().window)
+
+    def is_inverseable(self) -> bool:
+        return self.indice_key is not None and not self.subm
+
     def reset_parameters(self) -> None:
-        bound = 1 / math.sqrt(self.in_channels * self._window.taps)
+        bound = 1 / math.sqrt(math.prod(self.weight_shape[1:]))
         nn.init.uniform_(self.weight, -bound, bound)
         if self.bias is not None:
             nn.init.uniform_(self.bias, -bound, bound)
 
     def extra_repr(self) -> str:
-        names = ("kernel_size", "stride", "padding", "dilation", "indice_key")
+        names = ("kernel_size", "stride", "padding", "dilation", "groups", "indice_key")
         settings = ", ".join(f"{name}={getattr(self, name)!r}" for name in names)
         return f"{self.in_channels}, {self.out_channels}, {settings}, bias={self.bias is not None}"
 
-    def forward(self, input: SparseConvTensor) -> SparseConvTensor:
-        if self.conv1x1:
-            # spconv reads this [out, in] memory as [in, out], and checkpoints were trained so.
-            weight = self.weight.reshape(self.in_channels, self.out_channels).T
-            return input.replace_feature(_linear(input.features, weight, self.bias))
-        if self.inverse:
-            return self._undo(input)
-        if self.subm and self._window.taps % 2 == 0:
+    @uncompiled
+    def forward(
+        self, input: SparseConvTensor, add_input: SparseConvTensor | None = None
+    ) -> SparseConvTensor:
+        """`add_input` is added to the result, before `act_type` applies."""
+        plan = self._current_plan()
+        window = plan.window
+        operands = self._operands(plan, input.features)
+        if _is_per_site(window):
+            y = input.replace_feature(_mix(input.features, self.groups, *operands))
+        elif self.inverse:
+            y = self._undo(input, plan, operands)
+        elif self.transposed and (any(self._extra_room()) or max(window.dilation) > 1):
+            y = self._spread_and_crop(input, plan, operands)
+        elif self.subm and math.prod(window.kernel) % 2 == 0:
             raise ArgumentError(f"a submanifold kernel must be odd, not {self.kernel_size}")
-        if self.transposed and (any(self.output_padding) or max(self.dilation) > 1):
-            return self._spread_and_crop(input)
-        return self._slide(input, self.indice_key)
-
-    def _convolve(self, by_site: Tensor, step: Step) -> Tensor:
-        weight = self.weight.reshape(self.out_channels, -1, self.in_channels).permute(1, 2, 0)
-        return convolve(by_site, step, weight, self.bias)
-
-    def _slide(self, x: SparseConvTensor, key: Any) -> SparseConvTensor:
-        grid, by_site = x._by_site()
-        target = grid.derive(self._window, self.transposed)
-        step = Step(CONV_TRANSPOSE if self.transposed else CONV, self._window, grid, target)
-        return x._after(step, self._convolve(by_site, step), key)
-
-    def _spread_and_crop(self, x: SparseConvTensor) -> SparseConvTensor:
-        """spconv sizes a transposed layer's field as if there were no dilation."""
-        axes = zip(x.spatial_shape, *self._window[:3], self.output_padding)
-        shape = [(n - 1) * stride - 2 * pad + k + extra for n, k, stride, pad, extra in axes]
-        roomy = x.shadow_copy()
-        roomy.spatial_shape = [n + extra for n, extra in zip(x.spatial_shape, self.output_padding)]
-        y = self._slide(roomy, None)
-        inside = (y.indices[:, 1:] < y.indices.new_tensor(shape)).all(dim=1)
-        y.features, y.indices, y.spatial_shape = y.features[inside], y.indices[inside], shape
+        else:
+            y = self._slide(input, plan, operands, self.indice_key)
+        if self.record_voxel_count:
+            self._counted(y)
+        if add_input is not None:
+            y = y + add_input
+        if self.act_type is not _NO_ACTIVATION:
+            y = y.replace_feature(self._activate(y.features))
         return y
 
-    def _undo(self, x: SparseConvTensor) -> SparseConvTensor:
+    def _activate(self, features: Tensor) -> Tensor:
+        activation = _ACTIVATIONS.get(getattr(self.act_type, "name", ""))
+        if activation is None:
+            raise ArgumentError(
+                f"act_type is one of {', '.join(_ACTIVATIONS)}, not {self.act_type}"
+            )
+        return activation(features, self.act_alpha)
+
+    def _extra_room(self) -> tuple[int, ...]:
+        return per_axis("output_padding", self.output_padding, self.ndim, least=0)
+
+    def _slide(self, x: SparseConvTensor, plan: Plan, operands: Any, key: Any) -> SparseConvTensor:
+        grid, by_site = x._by_site()
+        kind = CONV_TRANSPOSE if self.transposed else CONV
+        step = Step(kind, plan.window, grid, grid.derive(plan.window, self.transposed), plan.filter)
+        return x._after(step, convolve(by_site, step, *operands), key)
+
+    def _spread_and_crop(self, x: SparseConvTensor, plan: Plan, operands: Any) -> SparseConvTensor:
+        """spconv sizes a transposed layer's field as if there were no dilation."""
+        grid_of(x.indices, x.spatial_shape, x.batch_size)  # The wider field would let more pass.
+        axes = zip(x.spatial_shape, *plan.window[:3], self._extra_room())
+        shape = [(n - 1) * stride - 2 * pad + k + extra for n, k, stride, pad, extra in axes]
+        roomy = x.shadow_copy()
+        if any(self._extra_room()):
+            roomy.indices = x.indices.clone()
+            roomy.spatial_shape = [*map(operator.add, x.spatial_shape, self._extra_room())]
+        y = self._slide(roomy, plan, operands, None)
+        y = y.select_by_index((y.indices[:, 1:] < y.indices.new_tensor(shape)).all(dim=1))
+        y.spatial_shape = shape
+        if self.indice_key is not None:
+            y._record(self.indice_key, x, plan.window, transposed=True)
+        return y
+
+    def _undo(self, x: SparseConvTensor, plan: Plan, operands: Any) -> SparseConvTensor:
         earlier = x.find_indice_pair(self.indice_key)
-        if earlier is None:
+        if earlier is None or earlier.is_subm:
+            keys = [key for key, record in x.indice_dict.items() if not record.is_subm]
             raise ArgumentError(
                 f"an inverse layer needs an earlier layer, not submanifold, with its indice_key "
-                f"{self.indice_key!r}; there are {list(x.indice_dict)}"
+                f"{self.indice_key!r}; there are {keys}"
             )
-        kind, window, fine, coarse, _ = earlier.step
-        assert coarse
-        if (window.kernel, earlier.out_spatial_shape) != (self._window.kernel, x.spatial_shape):
+        window, kernel = earlier._window, plan.window.kernel
+        if (window.kernel, earlier.out_spatial_shape) != (kernel, list(x.spatial_shape)):
             raise ArgumentError(
                 f"the layer with the indice_key {self.indice_key!r} had the kernel {window.kernel} "
                 f"and gave the shape {earlier.out_spatial_shape}; its inverse has "
-                f"{self._window.kernel} and is given {x.spatial_shape}"
+                f"{kernel} and is given {x.spatial_shape}"
             )
-        step = Step(CONV if kind == CONV_TRANSPOSE else CONV_TRANSPOSE, window, coarse, fine)
-        y = x.replace_feature(to_rows(self._convolve(x.features, step), fine.rows))
-        y.indices, y.spatial_shape = earlier.indices, earlier.spatial_shape
+        source, by_site = x._by_site()
+        indices = earlier.indices.to(source.device)
+        target = grid_of(indices, earlier.spatial_shape, x.batch_size)
+        if earlier.transposed and source.lineage is not target.lineage:
+            # With output padding, its windows reach beyond the field that its input would give.
+            target = Grid.create(indices, x.batch_size, None)
+        kind = CONV if earlier.transposed else CONV_TRANSPOSE
+        by_site = convolve(by_site, Step(kind, window, source, target, plan.filter), *operands)
+        y = x._holding(to_rows(by_site, target.rows), indices)
+        y.spatial_shape = list(earlier.spatial_shape)
         return y
 
 
-def _linear(features: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    """Like the other layers, it takes half-precision features with float32 weights."""
+def _is_per_site(window: Kernel) -> bool:
+    return max(window.kernel + window.stride) == 1
+
+
+def _mix(features: Tensor, groups: int, weight: Tensor, bias: Tensor | None) -> Tensor:
+    """A layer of size 1. Like the others, it takes half-precision features with float32 weights."""
     dtype = features.dtype
+    if groups == 1:
+        # spconv reads this [out, in] memory as [in, out], and checkpoints were trained so.
+        matrix = weight.reshape(weight.shape[-1], -1).T
+    else:
+        matrix = torch.block_diag(*weight.flatten(1).chunk(groups))
     return nn.functional.linear(
-        features, weight.to(dtype), None if bias is None else bias.to(dtype)
+        features, matrix.to(dtype), None if bias is None else bias.to(dtype)
     )
+
+
+# The last parameters of spconv's layers. Only those that make new sites have the first.
+_LATER = ("record_voxel_count", "large_kernel_fast_algo", "name")
+
+
+def _named(names: tuple[str, ...], values: tuple[Any, ...]) -> dict[str, Any]:
+    if len(values) > len(names):
+        raise TypeError(f"the layer takes no argument after {names[-1]}")
+    return dict(zip(names, values))
 
 
 class _Sliding(SparseConvolution):
@@ -165,8 +242,11 @@ class _Sliding(SparseConvolution):
         bias: bool = True,
         indice_key: Any = None,
         algo: ConvAlgo | None = None,
+        fp32_accum: bool | None = None,
+        *later: Any,
         **options: Any,
     ) -> None:
+        options.update(_named(_LATER[self._subm :], later), fp32_accum=fp32_accum)
         sizes = (in_channels, out_channels, kernel_size, stride, padding, dilation, groups)
         options.update(subm=self._subm, transposed=self._transposed)
         super().__init__(self._dims, *sizes, bias, indice_key=indice_key, algo=algo, **options)
@@ -183,8 +263,11 @@ class _Inverse(SparseConvolution):
         indice_key: Any,
         bias: bool = True,
         algo: ConvAlgo | None = None,
+        fp32_accum: bool | None = None,
+        *later: Any,
         **options: Any,
     ) -> None:
+        options.update(_named(_LATER[1:], later), fp32_accum=fp32_accum)
         options.update(bias=bias, inverse=True, indice_key=indice_key, algo=algo)
         super().__init__(self._dims, in_channels, out_channels, kernel_size, **options)
 

@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from torch import Tensor, nn
+from torch import Tensor, fx, nn
 
 from lacenet.spconv.core import SparseConvTensor
+from lacenet.torch._norms import on_rows
+from lacenet.torch._traceable import Leaf
 
 
 class SparseModule(nn.Module):
@@ -16,23 +18,40 @@ class SparseModule(nn.Module):
     mmdetection3d replaces this class's `_load_from_state_dict`, so no subclass may have its own.
     """
 
+    _sparse_unique_name = ""
+
     def __init__(self, name: str | None = None) -> None:
         super().__init__()
         self.name = name
 
 
 def _on_features(function: Any, x: Any) -> Any:
-    return (
-        x.replace_feature(function(x.features)) if isinstance(x, SparseConvTensor) else function(x)
-    )
+    if isinstance(x, SparseConvTensor):
+        return x.replace_feature(on_rows(function, x.features))
+    return function(x)
 
 
-class SparseBatchNorm(nn.BatchNorm1d):
+class SparseBatchNorm(Leaf, nn.BatchNorm1d):
     def forward(self, input: Any) -> Any:
         return _on_features(super().forward, input)
 
 
-class SparseReLU(nn.ReLU):
+class SparseSyncBatchNorm(Leaf, nn.SyncBatchNorm):
+    """PyTorch's own takes sparse tensors here."""
+
+
+class SparseGroupNorm(Leaf, nn.GroupNorm):
+    """Normalises each sample over its sites. spconv has no such layer."""
+
+    def forward(self, input: Any) -> Any:
+        return input._on_sites(super().forward)
+
+
+class SparseInstanceNorm(Leaf, nn.InstanceNorm1d):
+    """Normalises each channel of each sample over its sites. spconv has no such layer."""
+
+
+class SparseReLU(Leaf, nn.ReLU):
     def forward(self, input: Any) -> Any:
         return _on_features(super().forward, input)
 
@@ -50,12 +69,46 @@ class ToDense(SparseModule):
         return x.dense()
 
 
+class RemoveGrid(SparseModule, Leaf):
+    def forward(self, x: SparseConvTensor) -> SparseConvTensor:
+        x.grid = None
+        return x
+
+
+_TAKE_SPARSE = (SparseModule, SparseBatchNorm, SparseReLU, SparseGroupNorm, SparseInstanceNorm)
+
+
 def is_spconv_module(module: nn.Module) -> bool:
-    return isinstance(module, (SparseModule, SparseBatchNorm, SparseReLU))
+    return isinstance(module, _TAKE_SPARSE)
+
+
+def is_sparse_conv(module: nn.Module) -> bool:
+    return isinstance(module, SparseModule) and hasattr(module, "conv1x1")
+
+
+def assign_name_for_sparse_modules(module: nn.Module) -> None:
+    for path, part in module.named_modules():
+        if isinstance(part, SparseModule):
+            part._sparse_unique_name = path
+
+
+def _features_of(x: Any) -> Any:
+    return x.features if isinstance(x, SparseConvTensor) else x
+
+
+def _with_features(x: Any, features: Any) -> Any:
+    return x.replace_feature(features) if isinstance(x, SparseConvTensor) else features
+
+
+def _record_on_features(module: nn.Module, x: fx.Proxy) -> fx.Proxy:
+    """Whether `x` is sparse shows only when the traced graph runs."""
+    features = x.tracer.create_proxy("call_function", _features_of, (x,), {})
+    return x.tracer.create_proxy("call_function", _with_features, (x, module(features)), {})
 
 
 class SparseSequential(SparseModule):
-    """Gives ordinary modules the features, and leaves them out where there are no sites."""
+    """Gives ordinary modules the features. Where there are no sites it leaves out those without
+    parameters or buffers; the others may change the channels, or be awaited by other ranks."""
 
     def __init__(self, *modules: Any, **named: nn.Module) -> None:
         super().__init__()
@@ -83,6 +136,12 @@ class SparseSequential(SparseModule):
             assert module is not None
             if is_spconv_module(module):
                 input = module(input)
-            elif not isinstance(input, SparseConvTensor) or input.indices.shape[0]:
+            elif isinstance(input, fx.Proxy):
+                input = _record_on_features(module, input)
+            elif (
+                not isinstance(input, SparseConvTensor)
+                or input.indices.shape[0]
+                or [*module.parameters(), *module.buffers()]
+            ):
                 input = _on_features(module, input)
         return input

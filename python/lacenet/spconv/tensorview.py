@@ -1,10 +1,22 @@
-"""As much of `cumm.tensorview` as spconv's voxelisers need."""
+"""As much of `cumm.tensorview` as spconv's voxelisers and layers need."""
 
 from __future__ import annotations
 
+import enum
+from types import SimpleNamespace
 from typing import Any
 
 from numpy.typing import NDArray
+
+
+class Activation(enum.Enum):
+    None_ = 0
+    ReLU = 1
+    Sigmoid = 2
+    LeakyReLU = 3
+
+
+gemm = SimpleNamespace(Activation=Activation)
 
 
 class Tensor:

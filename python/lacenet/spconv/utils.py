@@ -68,8 +68,8 @@ class PointToVoxel:
                 f"points must be floats in the shape [points, {self.num_point_features}], not "
                 f"{pc.dtype} in the shape {list(pc.shape)}"
             )
-        pc = pc.detach() if pc.dtype == torch.float64 else pc.detach().float()
-        rows, keys = self._keys(pc)
+        pc = pc if pc.dtype == torch.float64 else pc.float()
+        rows, keys = self._keys(pc.detach())
         keys, by_cell = keys.sort(stable=True)
         rows, most = rows.take(by_cell), self.max_num_points_per_voxel
         keys, run, counts = keys.unique_consecutive(return_inverse=True, return_counts=True)

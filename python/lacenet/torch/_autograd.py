@@ -1,23 +1,29 @@
-"""Runs one `lace_op` on PyTorch's memory, forward and backward."""
+"""Runs one `lace_op` on PyTorch's memory, forward and backward.
+
+Every layer of every step comes through here, and each call into PyTorch costs the host up to a
+microsecond, so the common path makes as few as it can.
+"""
 
 from __future__ import annotations
 
 import ctypes
-from ctypes import c_bool, c_float, c_int, c_int32, c_size_t, c_void_p
-from typing import Any, NamedTuple
+import struct
+from ctypes import c_bool, c_char_p, c_float, c_int, c_int32, c_size_t, c_void_p
+from typing import Any
 
 import torch
 from torch import Tensor
-from torch.autograd.function import once_differentiable
+from torch.autograd import forward_ad
+from torch.utils._python_dispatch import _get_current_dispatch_mode_stack
 
 from lacenet._errors import ArgumentError
 from lacenet._library import declare
-from lacenet.torch._grid import Grid
-from lacenet.torch._kernel import Kernel, c_kernel
-from lacenet.torch._traceable import uncompiled
+from lacenet.torch import _reference
+from lacenet.torch._kernel import c_kernel
+from lacenet.torch._step import MAX_POOL, Step
+from lacenet.torch._traceable import direct_apply, uncompiled
 
-CONV, CONV_TRANSPOSE, MAX_POOL, AVG_POOL, SUM_POOL, BATCH_NORM = range(6)
-_TYPES = (torch.float32, torch.float16, torch.bfloat16)
+_TYPES = frozenset((torch.float32, torch.float16, torch.bfloat16))
 _ALIGNMENT = 16
 
 
@@ -25,7 +31,7 @@ class _Op(ctypes.Structure):
     _fields_ = [
         ("size", c_size_t),
         ("kind", c_int),
-        *((name, c_void_p) for name in ("kernel", "source", "target")),
+        *((name, c_void_p) for name in ("kernel", "from", "to")),
         *((name, c_int32) for name in ("in_channels", "out_channels", "groups")),
         ("training", c_bool),
         *((name, c_void_p) for name in ("x", "y", "weight", "bias", "kept", "dy", "dx")),
@@ -35,60 +41,72 @@ class _Op(ctypes.Structure):
     ]
 
 
-_OP_SIZE = ctypes.sizeof(_Op)
-_forward = declare("lace_op_forward", c_int, c_void_p, ctypes.POINTER(_Op))
-_backward = declare("lace_op_backward", c_int, c_void_p, ctypes.POINTER(_Op))
+# Packing bytes is several times as fast as filling in a Structure.
+_PACKED = struct.Struct("".join(vars(field[1])["_type_"] for field in _Op._fields_))
+_forward = declare("lace_op_forward", c_int, c_void_p, c_char_p)
+_backward = declare("lace_op_backward", c_int, c_void_p, c_char_p)
 
 
-class Step(NamedTuple):
-    """All of an operation but its tensors. Without a target, a pool takes whole samples."""
-
-    kind: int
-    kernel: Kernel
-    source: Grid
-    target: Grid | None = None
-    groups: int = 1
-
-
-class Statistics(NamedTuple):
-    """A batch norm's float32 running figures, and what it does with them."""
-
-    mean: Tensor
-    variance: Tensor
-    from_batch: bool
-    eps: float
-    momentum: float
+def _describe(step: Step, channels: int, training: bool, *addresses: int) -> bytes:
+    """`addresses` are the members from `x` to `bias_gradient`."""
+    kind, kernel, source, target, filter, statistics = step
+    running: tuple[float, ...] = (0, 0, 0, 0)
+    if statistics:
+        mean, variance, training, eps, momentum = statistics
+        running = (mean.data_ptr(), variance.data_ptr(), eps, momentum)
+    return _PACKED.pack(
+        _PACKED.size,
+        kind,
+        c_kernel(kernel),
+        source.handle,
+        target.handle if target else 0,
+        channels,
+        filter.out_channels if filter else channels,
+        filter.groups if filter else 1,
+        training,
+        *addresses,
+        *running,
+    )
 
 
 def _laid_out(tensor: Tensor, dtype: torch.dtype) -> Tensor:
     """The tensor itself if the library can read it where it is, or else a copy."""
-    if tensor.dtype == dtype and tensor.is_contiguous() and not tensor.data_ptr() % _ALIGNMENT:
+    if tensor.dtype is dtype and tensor.is_contiguous() and not tensor.data_ptr() % _ALIGNMENT:
         return tensor
     return tensor.to(dtype, copy=True, memory_format=torch.contiguous_format)
 
 
-def _address(tensor: Tensor | None) -> int | None:
-    return None if tensor is None else tensor.data_ptr()
+def _address(tensor: Tensor | None) -> int:
+    return 0 if tensor is None else tensor.data_ptr()
 
 
-def _describe(
-    step: Step, x: Tensor, channels: int, training: bool, figures: Statistics | None
-) -> _Op:
-    op = _Op(
-        _OP_SIZE,
-        step.kind,
-        ctypes.addressof(c_kernel(step.kernel)),
-        step.source.handle,
-        step.target.handle if step.target else None,
-        x.shape[1],
-        channels,
-        step.groups,
-        training,
+def _launch(
+    step: Step, precision: torch.dtype, x: Tensor, weight: Any, bias: Any, training: bool
+) -> tuple[Tensor, Tensor | None, Tensor | None, Tensor | None]:
+    """Gives y, the weight and bias as the library read them, and what it keeps for backward."""
+    kind, kernel, source, target, filter, statistics = step
+    rows, channels = x.shape
+    if bias is not None:
+        bias = _laid_out(bias, torch.float32)
+    if not statistics:
+        rows = (target.count if target else source.samples) + kernel.ground
+    y, kept = x.new_empty(rows, filter.out_channels if filter else channels), None
+    if filter and weight.dtype is torch.float32:
+        weight = torch.permute_copy(weight, filter.order)
+    elif filter:
+        weight = _laid_out(weight.permute(filter.order), torch.float32)
+    elif statistics:
+        weight = _laid_out(weight, torch.float32)
+        if training or statistics.from_batch:
+            kept = weight.new_empty(4 * (channels + 1))
+    elif training and kind == MAX_POOL:
+        kept = torch.empty_like(y, dtype=torch.int32)
+    op = _describe(
+        *(step, channels, training, x.data_ptr(), y.data_ptr()),
+        *(_address(weight), _address(bias), _address(kept), 0, 0, 0, 0),
     )
-    if figures:
-        op.running_mean, op.running_var = figures.mean.data_ptr(), figures.variance.data_ptr()
-        op.training, op.eps, op.momentum = figures[2:]
-    return op
+    source.queue(precision).call(_forward, op)
+    return y, weight, bias, kept
 
 
 class _Operation(torch.autograd.Function):
@@ -98,86 +116,100 @@ class _Operation(torch.autograd.Function):
         x: Tensor,
         weight: Tensor | None,
         bias: Tensor | None,
-        setting: tuple[Step, torch.dtype, bool, Statistics | None],
+        step: Step,
+        precision: torch.dtype,
     ) -> Tensor:
-        step, precision, training, figures = setting
-        channels = x.shape[1] if weight is None else weight.shape[-1]
-        outputs = step.target.count if step.target else step.source.samples
-        y = x.new_empty(x.shape if figures else (outputs + step.kernel.ground, channels))
-        kept = None
-        if figures:
-            kept = x.new_empty(4 * (channels + 1), dtype=torch.float32)
-        elif training and step.kind == MAX_POOL:
-            kept = torch.empty_like(y, dtype=torch.int32)
-        op = _describe(step, x, channels, training, figures)
-        op.x, op.y, op.kept = x.data_ptr(), y.data_ptr(), _address(kept)
-        op.weight, op.bias = _address(weight), _address(bias)
-        step.source.queue(precision).call(_forward, op)
-        if training:
-            ctx.op, ctx.setting, ctx.input_shape = op, setting, x.shape
-            ctx.save_for_backward(None if weight is None else x, weight, bias, kept)
+        y, *read = _launch(step, precision, x, weight, bias, True)
+        ctx.setting = step, precision, x.shape
+        linear = weight is None and step.kind != MAX_POOL
+        ctx.save_for_backward(None if linear else x, weight, bias, *read)
         return y
 
     @staticmethod
-    @once_differentiable
     def backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
-        op, (step, precision, _, _) = ctx.op, ctx.setting
-        x, weight, bias, kept = ctx.saved_tensors
+        step, precision, shape = ctx.setting
+        x, *given, weight, bias, kept = ctx.saved_tensors
+        if torch.is_grad_enabled():
+            x = dy.new_zeros(shape).requires_grad_() if x is None else x
+            return *_differentiably(step, dy, [x, *given], ctx.needs_input_grad), None, None
         dy = _laid_out(dy, dy.dtype)
-        dx = dy.new_empty(ctx.input_shape) if ctx.needs_input_grad[0] else None
+        dx = dy.new_empty(*shape) if ctx.needs_input_grad[0] else None
         weight_gradient = None if weight is None else torch.empty_like(weight)
         bias_gradient = None if bias is None else torch.empty_like(bias)
-        # Checkpointing and offloading bring saved tensors back at other addresses.
-        op.x, op.weight, op.bias, op.kept = map(_address, (x, weight, bias, kept))
-        op.dy, op.dx = dy.data_ptr(), _address(dx)
-        op.weight_gradient, op.bias_gradient = _address(weight_gradient), _address(bias_gradient)
+        operands = (x, None, weight, bias, kept, dy, dx, weight_gradient, bias_gradient)
+        op = _describe(step, shape[1], True, *map(_address, operands))
         step.source.queue(precision).call(_backward, op)
-        return dx, weight_gradient, bias_gradient, None
+        if step.filter and weight_gradient is not None:
+            order = step.filter.order
+            weight_gradient = torch.permute_copy(
+                weight_gradient, [*map(order.index, sorted(order))]
+            )
+        return dx, weight_gradient, bias_gradient, None, None
 
 
-def _parameter(tensor: Tensor | None, x: Tensor) -> Tensor | None:
-    if tensor is None:
-        return None
-    if tensor.device != x.device:
-        raise ArgumentError(f"the features are on {x.device}, but the weights on {tensor.device}")
-    return _laid_out(tensor, torch.float32)
+_apply = direct_apply(_Operation)
 
 
-def _autocast_type(device: str) -> torch.dtype | None:
-    if hasattr(torch, "get_autocast_dtype"):
-        return torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else None
-    if device == "cpu":  # Before PyTorch 2.4.
-        return torch.get_autocast_cpu_dtype() if torch.is_autocast_cpu_enabled() else None
-    return torch.get_autocast_gpu_dtype() if torch.is_autocast_enabled() else None
+def _differentiably(
+    step: Step, dy: Tensor, operands: list[Any], needed: tuple[bool, ...]
+) -> list[Tensor | None]:
+    """The gradients as part of the graph, for `create_graph=True`."""
+    if step.statistics:
+        step = step._replace(statistics=step.statistics._replace(momentum=0))
+    # Views, or the gradient of a shared weight would take in the paths through x.
+    operands = [None if each is None else each.view_as(each) for each in operands]
+    y = _reference.compute(step, *operands)
+    wanted = [each for each, need in zip(operands, needed) if need]
+    found = iter(torch.autograd.grad(y, wanted, dy.to(y.dtype), create_graph=True))
+    return [next(found) if need else None for need in needed[:3]]
+
+
+def _counting() -> bool:
+    modes = _get_current_dispatch_mode_stack()
+    return any(type(mode).__module__ == "torch.utils.flop_counter" for mode in modes)
 
 
 @uncompiled
-def run(
-    step: Step,
-    x: Tensor,
-    weight: Tensor | None = None,
-    bias: Tensor | None = None,
-    figures: Statistics | None = None,
-) -> Tensor:
+def run(step: Step, x: Tensor, weight: Tensor | None = None, bias: Tensor | None = None) -> Tensor:
     """The caller has checked the shapes of the weights. Autocast applies to convolutions."""
     grid, dtype = step.source, x.dtype
-    if dtype not in _TYPES:
-        raise ArgumentError(f"features must be float32, float16 or bfloat16, not {dtype}")
-    if x.device != grid.device:
-        raise ArgumentError(f"the features are on {x.device}, but their sites on {grid.device}")
+    device = grid.device
+    if x.device != device:
+        raise ArgumentError(f"the features are on {x.device}, but their sites on {device}")
     check_rows(x, grid.count + step.kernel.ground)
-    if step.kind <= CONV_TRANSPOSE:
-        dtype = _autocast_type(grid.device.type) or dtype
-    stored = dtype if x.is_cuda else torch.float32
-    operands = (_laid_out(x, stored), _parameter(weight, x), _parameter(bias, x))
-    training = torch.is_grad_enabled() and any(t is not None and t.requires_grad for t in operands)
-    y: Tensor = _Operation.apply(*operands, (step, dtype, training, figures))
-    return y if stored == dtype else y.to(dtype)
+    training = x.requires_grad
+    for operand in (weight, bias):
+        if operand is not None:
+            if operand.device != device:
+                raise ArgumentError(
+                    f"the features are on {device}, but the weights on {operand.device}"
+                )
+            training = training or operand.requires_grad
+    if dtype not in _TYPES:
+        if dtype is not torch.float64:
+            raise ArgumentError(
+                f"features must be float64, float32, float16 or bfloat16, not {dtype}"
+            )
+        return _reference.compute(step, x, weight, bias)
+    if step.filter and torch.is_autocast_enabled(grid.device_type):
+        dtype = torch.get_autocast_dtype(grid.device_type)
+    if forward_ad._current_level >= 0 or (
+        torch._C._len_torch_dispatch_stack() and step.filter and _counting()
+    ):
+        return _reference.compute(step, x, weight, bias).to(dtype)
+    stored = torch.float32 if grid.device_type == "cpu" else dtype
+    x = _laid_out(x, stored)
+    if training and torch.is_grad_enabled():
+        y = _apply(x, weight, bias, step, dtype)
+    else:
+        y = _launch(step, dtype, x, weight, bias, False)[0]
+    return y if stored is dtype else y.to(dtype)
 
 
 def check_rows(features: Tensor, rows: int) -> None:
-    if features.ndim != 2 or features.shape[0] != rows:
+    shape = features.shape
+    if len(shape) != 2 or shape[0] != rows:
         raise ArgumentError(
             f"features must have the shape [{rows}, channels] to fit their coordinates, "
-            f"not {list(features.shape)}"
+            f"not {list(shape)}"
         )

@@ -9,27 +9,27 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor, nn
+from torch import nn
 
 import lacenet
 from lacenet._errors import ArgumentError, UnsupportedError
+from lacenet.torch._agreement import Comparison, as_array, remake
+from lacenet.torch._step import CONV_TRANSPOSE
 from lacenet.torch._tensor import SparseTensor
 from lacenet.torch._trace import Node, Trace
 
-# Of the largest output. It is there to catch a different network, and allows for half precision.
-_TOLERANCE = 0.02
-
-
-def _array(tensor: Tensor) -> NDArray[np.float32]:
-    return tensor.detach().float().cpu().numpy()
-
 
 @contextlib.contextmanager
-def _evaluating(root: nn.Module) -> Iterator[None]:
+def _evaluating(root: nn.Module, device: torch.device) -> Iterator[None]:
     modes = {module: module.training for module in root.modules()}
     try:
         root.eval()
-        with torch.no_grad():
+        # Inference mode counts no writes.
+        with (
+            torch.inference_mode(False),
+            torch.no_grad(),
+            torch.autocast(device.type, enabled=False),
+        ):
             yield
     finally:
         for module, training in modes.items():
@@ -61,7 +61,7 @@ def _write_out(chain: list[Node]) -> tuple[list[dict[str, Any]], dict[str, NDArr
         layers.append(entry)
         for name, tensor in node.layer.tensors.items():
             if tensor is not None:
-                tensors[f"{node.name}.{name}"] = _array(tensor)
+                tensors[f"{node.name}.{name}"] = as_array(tensor)
     return layers, tensors
 
 
@@ -73,55 +73,77 @@ def _lattice(chain: list[Node]) -> str:
     return kinds.pop() if kinds else "square"
 
 
-def _check(model: lacenet.Model, batch: lacenet.Batch, output: Tensor, ground: bool) -> None:
-    """A trace cannot see everything, such as a write through a view."""
-    session = lacenet.Session(model, device="cpu", threads=torch.get_num_threads())
-    found = session.features(batch, model.network["layers"][-1]["name"]).features
-    expected = _array(output[:-1] if ground and len(output) == len(found) + 1 else output)
-    allowed = _TOLERANCE * np.abs(expected).max(initial=0)
-    if found.shape != expected.shape or (np.abs(found - expected) > allowed).any():
-        raise UnsupportedError(
-            "on the example, the exported network and the module differ. The module does "
-            "something that a trace cannot follow, such as changing coordinates or part of a tensor"
-        )
+def _starts_outside(node: Node) -> bool:
+    """Whether a layer would make sites before the field's start, were there none."""
+    step = node.layer.step if node.layer else None
+    if step is None or node.to or step.kernel.submanifold:
+        return False
+    if step.kind == CONV_TRANSPOSE:
+        return any(step.kernel.padding)
+    return any(d * (k - 1) - padding >= stride for k, stride, padding, d in zip(*step.kernel[:4]))
 
 
-def export(module: nn.Module, example: Any, **keys: Any) -> lacenet.Model:
-    """Makes a model of what `module(example)` computes in evaluation, and checks it on the example.
+def _may_lack_size(network: dict[str, Any]) -> bool:
+    """Some layers need a size, and encoders draw into it, but a cloud with a voxel has its own."""
+    encoding = network.get("input")
+    return (
+        network["background"] == "zero"
+        and not {"flatten", "fractional_max_pool"} & {layer["type"] for layer in network["layers"]}
+        and (not encoding or (encoding.get("encoder", "cloud") == "cloud" and "voxel" in encoding))
+    )
 
-    The example is a `SparseTensor`, or a `SparseConvTensor` of `lacenet.spconv`. `keys` go into the
-    network file, as `classes=[...]` or `input={...}`; `size=None` leaves the example's size out.
-    """
-    x = example.to_lacenet() if hasattr(example, "to_lacenet") else example
-    if not isinstance(x, SparseTensor):
-        raise ArgumentError(f"the example must be a sparse tensor, not a {type(example).__name__}")
-    # A copy whose rows are its sites, so that the output's rows are in the library's order too.
-    features, coords = x.features[: x._grid.count].detach(), x.coords
-    batch = lacenet.Batch(_array(features), coords.cpu().numpy(), samples=x.samples)
-    if example is x:
-        example = SparseTensor(
-            features.clone(), coords, samples=x.samples, size=x.size, background=x.background
-        )
-    else:
-        example = type(example)(features.clone(), coords, x.size, x.samples)
 
+def _trace(module: nn.Module, example: Any) -> tuple[Trace, list[Node]]:
     trace = Trace(example.features)
-    with _evaluating(module), trace.naming_after(module), trace:
+    with trace.naming_after(module), trace:
         result = module(example)
-    output = getattr(result, "features", result)
+    output: Any = getattr(result, "features", result)
+    trace.notice_writes(output)
     last = trace.node_of(output)
     if last is None or last is trace.nodes[0]:
         raise ArgumentError(
             "the module must give one tensor, sparse or not, that is computed from the example's "
             f"features; it gave a {type(result).__name__}"
         )
-    chain = _needed_for(last, trace.nodes)
-    layers, tensors = _write_out(chain)
-    network = {"format": 1, "dims": x._grid.dims, "channels": x.features.shape[1], "size": x.size}
-    network.update(background=x.background, lattice=_lattice(chain), layers=layers)
-    network = {key: value for key, value in {**network, **keys}.items() if value is not None}
-    model = lacenet.Model(network, tensors=tensors)
-    # The library draws regions of its own.
-    if not any(layer["type"] == "fractional_max_pool" for layer in layers):
-        _check(model, batch, output, x._ground)
-    return model
+    return trace, _needed_for(last, trace.nodes)
+
+
+def export(module: nn.Module, example: Any, **keys: Any) -> lacenet.Model:
+    """Makes a model of what `module(example)` computes in evaluation, and checks it on the example.
+
+    The example is a `SparseTensor`, or a `SparseConvTensor` of `lacenet.spconv`. `keys` go into the
+    network file, as `classes=[...]`, `input={...}` or `size=[...]`. Without `size`, the model has
+    the example's only if the result depends on it.
+    """
+    x = example.to_lacenet() if hasattr(example, "to_lacenet") else example
+    if not isinstance(x, SparseTensor):
+        raise ArgumentError(f"the example must be a sparse tensor, not a {type(example).__name__}")
+    with _evaluating(module, x.features.device):
+        # A NaN would spread, and hide any difference.
+        features = x.features[: x._grid.count].nan_to_num(0, 0, 0)
+        trace, chain = _trace(module, remake(example, x, features))
+        layers, tensors = _write_out(chain)
+        network: dict[str, Any] = {"format": 1, "dims": x._grid.dims, "channels": features.shape[1]}
+        network.update(size=x.size, background=x.background, lattice=_lattice(chain), layers=layers)
+
+        def build(**keys: Any) -> lacenet.Model:
+            kept = {key: value for key, value in {**network, **keys}.items() if value is not None}
+            return lacenet.Model(kept, tensors=tensors)
+
+        comparison = Comparison(module, example, x, trace, chain)
+        if not comparison.agrees(build(), features):
+            raise UnsupportedError(
+                "on the example's sites, the exported network and the module differ. The module "
+                "does something that a trace cannot follow, such as changing coordinates or "
+                "branching on the features"
+            )
+        # An encoder would centre a cloud in the field, away from the edges that the module had.
+        if (x.size and "size" not in keys and _may_lack_size({**network, **keys})) and (
+            keys.get("input")
+            or (
+                not any(map(_starts_outside, chain))
+                and comparison.agrees(build(size=None), features)
+            )
+        ):
+            network["size"] = None
+    return build(**keys)

@@ -6,16 +6,17 @@ import math
 from typing import Any, Literal, NamedTuple
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional
 
 from lacenet._errors import ArgumentError
-from lacenet.torch._autograd import MAX_POOL, Step, run
+from lacenet.torch._autograd import run
 from lacenet.torch._grid import Grid
 from lacenet.torch._kernel import Kernel
 from lacenet.torch._layers import require_sparse
+from lacenet.torch._step import MAX_POOL, Step
 from lacenet.torch._tensor import SparseTensor
-from lacenet.torch._traceable import traceable, uncompiled
+from lacenet.torch._traceable import Leaf, traceable, uncompiled
 
 
 class Plan(NamedTuple):
@@ -49,7 +50,7 @@ def _divide(length: int, steps: int, shuffled: bool) -> Tensor:
     return (torch.arange(steps + 1) * length + phase) // steps - phase // steps
 
 
-class FractionalMaxPool(nn.Module):
+class FractionalMaxPool(Leaf):
     """Shrinks a field that has a size by `ratio`, over regions drawn afresh in every call."""
 
     def __init__(

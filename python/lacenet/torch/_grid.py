@@ -66,7 +66,7 @@ class _Lineage:
 
     def __init__(self, device: torch.device, samples: int, dims: int) -> None:
         self.device, self.samples, self.dims = device, samples, dims
-        self.first_queue = current_queue(device, torch.float32)
+        self.first_queue = current_queue(device, device.type, torch.float32)
         self.stream = self.first_queue.stream
         self.changed_streams = False
         self.free = _free
@@ -76,10 +76,11 @@ class Grid:
     """A `lace_grid`. It never changes. `rows` is None where the rows are the sites, in order."""
 
     def __init__(self, handle: c_void_p, lineage: _Lineage) -> None:
-        self.handle = handle
-        self._lineage = lineage
+        self.handle: int = handle.value or 0
+        self.lineage = lineage
         self._derived: dict[tuple[Kernel, bool], Grid] = {}
         self.device, self.samples, self.dims = lineage.device, lineage.samples, lineage.dims
+        self.device_type = self.device.type  # PyTorch makes a new string each time.
         self.count: int = _count(handle)
         extents = tuple(_extent(handle, axis) for axis in range(self.dims))
         self.size: tuple[int, ...] | None = extents if extents[0] else None
@@ -104,20 +105,21 @@ class Grid:
         handle = c_void_p()
         lineage.first_queue.call(_create, byref(source), byref(handle))
         grid = cls(handle, lineage)
-        grid.rows = Rows.unless_in_order(site_of_row, grid.count)
+        # The grid may be met again in training, which can save no tensor made for inference.
+        with torch.inference_mode(False):
+            grid.rows = Rows.unless_in_order(site_of_row, grid.count)
         return grid
 
     def queue(self, dtype: torch.dtype = torch.float32) -> Queue:
         """The queue for work on this grid now."""
-        queue = current_queue(self.device, dtype)
-        lineage = self._lineage
+        queue = current_queue(self.device, self.device_type, dtype)
+        lineage = self.lineage
         if queue.stream != lineage.stream:
             # Maps are built at first use, so the caller cannot know what to wait for.
             torch.cuda.synchronize(self.device)
             lineage.stream, lineage.changed_streams = queue.stream, True
         return queue
 
-    @uncompiled
     def derive(self, kernel: Kernel, transposed: bool = False) -> Grid:
         """The sites that a layer makes active."""
         if len(kernel.kernel) != self.dims:
@@ -126,12 +128,13 @@ class Grid:
             )
         if kernel.submanifold:
             return self
-        grid = self._derived.get((kernel, transposed))
-        if grid is None:
-            handle = c_void_p()
-            window = byref(c_kernel(kernel))
-            self.queue().call(_derive, self.handle, window, transposed, byref(handle))
-            grid = self._derived[kernel, transposed] = Grid(handle, self._lineage)
+        return self._derived.get((kernel, transposed)) or self._derive(kernel, transposed)
+
+    @uncompiled
+    def _derive(self, kernel: Kernel, transposed: bool) -> Grid:
+        handle = c_void_p()
+        self.queue().call(_derive, self.handle, c_kernel(kernel), transposed, byref(handle))
+        grid = self._derived[kernel, transposed] = Grid(handle, self.lineage)
         return grid
 
     def derived(self, kernel: Kernel, transposed: bool) -> Grid | None:
@@ -145,13 +148,38 @@ class Grid:
         self.queue().call(_coords, self.handle, coords.data_ptr())
         return coords
 
-    def _row_coords(self) -> Tensor:
+    def row_coords(self) -> Tensor:
         return self.rows.spread(self.coords()) if self.rows else self.coords()
+
+    def find(self, coords: Tensor) -> Tensor:
+        """The site at each row of `coords`, or `count` where none is active."""
+        both = Grid.create(torch.cat([self.coords(), coords.int()]), None, None)
+        rising = torch.arange(self.count + len(coords), device=self.device)
+        places = both.rows.site_of_row if both.rows else rising
+        sites = places.new_full((both.count,), self.count)
+        return sites.scatter_(0, places[: self.count], rising[: self.count])[places[self.count :]]
+
+    @staticmethod
+    def union(grids: Sequence[Grid]) -> Grid:
+        """All their sites: the first of them that has all, if any does."""
+        first = grids[0]
+        if all(grid is first for grid in grids):
+            return first
+        for grid in grids:
+            if (grid.dims, grid.size, grid.device) != (first.dims, first.size, first.device):
+                raise ArgumentError(
+                    f"sites in {first.dims} dimensions, of size {first.size}, on {first.device} "
+                    f"cannot join those in {grid.dims}, of size {grid.size}, on {grid.device}"
+                )
+        samples = max(grid.samples for grid in grids)
+        made = Grid.create(torch.cat([grid.coords() for grid in grids]), samples, first.size)
+        made.rows = None
+        return next((g for g in grids if (g.count, g.samples) == (made.count, samples)), made)
 
     def to(self, device: torch.device) -> Grid:
         if device == self.device:
             return self
-        return Grid.create(self._row_coords().to(device), self.samples, self.size)
+        return Grid.create(self.row_coords().to(device), self.samples, self.size)
 
     def has_sites_of(self, other: Grid) -> bool:
         return self is other or (
@@ -160,13 +188,13 @@ class Grid:
         )
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Grid.create, (self._row_coords(), self.samples, self.size)
+        return Grid.create, (self.row_coords(), self.samples, self.size)
 
     def __deepcopy__(self, _memo: Any) -> Grid:
         return self
 
     def __del__(self) -> None:
         # PyTorch hands memory out again with regard only to the stream that asked for it.
-        if self._lineage.changed_streams:
+        if self.lineage.changed_streams:
             torch.cuda.synchronize(self.device)
-        self._lineage.free(self.handle)
+        self.lineage.free(self.handle)

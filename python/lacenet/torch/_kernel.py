@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ctypes
-import functools
 import itertools
 import math
 import operator
@@ -55,14 +54,18 @@ class Kernel(NamedTuple):
             per_axis("the dilation", dilation, dims),
         )
 
+    def positions(self) -> list[tuple[int, ...]]:
+        """Each tap's place in the window, the last axis running fastest."""
+        box = itertools.product(*map(range, self.kernel))
+        return [place for place in box if not self.simplex or sum(place) < self.kernel[0]]
+
     @property
     def taps(self) -> int:
-        return _simplex_taps(self.kernel) if self.simplex else math.prod(self.kernel)
+        return len(self.positions()) if self.simplex else math.prod(self.kernel)
 
 
-@functools.cache
-def _simplex_taps(kernel: tuple[int, ...]) -> int:
-    return sum(sum(position) < kernel[0] for position in itertools.product(*map(range, kernel)))
+# For operations without a window, by whether there is a ground background.
+WHOLE = {ground: Kernel(ground=ground) for ground in (False, True)}
 
 
 class _CKernel(ctypes.Structure):
@@ -78,6 +81,7 @@ class _CKernel(ctypes.Structure):
 _made: dict[Kernel, _CKernel] = {}
 
 
-def c_kernel(kernel: Kernel) -> ctypes.Structure:
-    """The `lace_kernel`. It stays where it is for ever, so its address may be kept."""
-    return _made.get(kernel) or _made.setdefault(kernel, _CKernel(ctypes.sizeof(_CKernel), *kernel))
+def c_kernel(kernel: Kernel) -> int:
+    """The address of the `lace_kernel`, which stays there for ever."""
+    made = _made.get(kernel) or _made.setdefault(kernel, _CKernel(ctypes.sizeof(_CKernel), *kernel))
+    return ctypes.addressof(made)

@@ -3,19 +3,25 @@
 from __future__ import annotations
 
 import math
+import operator
 from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
 
 from lacenet._errors import ArgumentError
-from lacenet.torch._autograd import AVG_POOL, CONV, CONV_TRANSPOSE, MAX_POOL, SUM_POOL, Step
 from lacenet.torch._grid import Grid
-from lacenet.torch._kernel import Axes, Kernel
-from lacenet.torch._operations import WHOLE, convolve, flatten_field, pool
+from lacenet.torch._kernel import WHOLE, Axes, Kernel
+from lacenet.torch._norms import on_rows
+from lacenet.torch._operations import convolve, flatten_field, pool
+from lacenet.torch._step import AVG_POOL, CONV, CONV_TRANSPOSE, MAX_POOL, SUM_POOL, Filter, Step
+from lacenet.torch._stored import MARK, upgrade_weights
 from lacenet.torch._tensor import SparseTensor
+from lacenet.torch._traceable import Leaf, uncompiled
+from lacenet.torch._windowed import Plan, Windowed, check_groups
 
 POOL_MODES = {"avg": AVG_POOL, "max": MAX_POOL, "sum": SUM_POOL}
+_WINDOW = ("kernel", "stride", "padding", "dilation", "min_active", "submanifold", "simplex")
 
 
 def require_sparse(layer: nn.Module, x: object) -> None:
@@ -23,48 +29,110 @@ def require_sparse(layer: nn.Module, x: object) -> None:
         raise TypeError(f"{type(layer).__name__} takes a SparseTensor, not a {type(x).__name__}")
 
 
-class _Windowed(nn.Module):
+def _window_for(x: SparseTensor, plan: Plan) -> Kernel:
+    return plan.window._replace(ground=True) if x._ground else plan.window
+
+
+class _Windowed(Windowed):
+    _settings = operator.attrgetter("dims", *_WINDOW)
+
     def __init__(self, window: Kernel) -> None:
         super().__init__()
-        self._window = window
+        self._take(window)
 
-    def _window_for(self, x: SparseTensor) -> Kernel:
-        require_sparse(self, x)
-        return self._window._replace(ground=True) if x._ground else self._window
+    def _take(self, window: Kernel) -> None:
+        self.dims = len(window.kernel)
+        self.kernel, self.stride, self.padding, self.dilation = window[:4]
+        self.min_active, self.submanifold, self.simplex = window[4:7]
+
+    def _make_plan(self) -> Plan:
+        window = Kernel.of(self.dims, self.kernel, self.stride, self.padding, self.dilation)
+        window = window._replace(submanifold=self.submanifold, simplex=self.simplex)
+        if not 1 <= self.min_active <= window.taps:
+            raise ArgumentError(
+                f"min_active must be from 1 to {window.taps}, not {self.min_active}"
+            )
+        return Plan(window._replace(min_active=self.min_active))
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A layer that was pickled whole may have a window in the place of its attributes."""
+        window = state.pop("_window", None)
+        super().__setstate__(state)  # type: ignore[no-untyped-call]
+        if window:
+            self._take(window)
 
     def extra_repr(self) -> str:
-        usual = Kernel.of(len(self._window.kernel), 1)._replace(kernel=())
-        settings = zip(Kernel._fields, self._window, usual)
+        usual = Kernel.of(self.dims, 1)._replace(kernel=())
+        settings = zip(Kernel._fields, self._current_plan().window, usual)
         return ", ".join(f"{name}={value}" for name, value, other in settings if value != other)
 
 
 class _Filtered(_Windowed):
+    _settings = operator.attrgetter("dims", *_WINDOW, "in_channels", "out_channels", "groups")
+    _kind: int
+
     def __init__(
         self, window: Kernel, in_channels: int, out_channels: int, groups: int, bias: bool
     ) -> None:
         super().__init__(window)
-        if (
-            min(in_channels, out_channels, groups) < 1
-            or math.gcd(in_channels, out_channels) % groups
-        ):
-            raise ArgumentError(
-                f"{in_channels} channels cannot become {out_channels} in {groups} groups"
-            )
         self.in_channels, self.out_channels, self.groups = in_channels, out_channels, groups
-        self.weight = nn.Parameter(torch.empty(window.taps, in_channels // groups, out_channels))
+        self.weight = nn.Parameter(torch.empty(self._current_plan().weight_shape))
         self.bias: nn.Parameter | None
         self.register_parameter("bias", nn.Parameter(torch.empty(out_channels)) if bias else None)
+        self._mark_if_ambiguous()
         self.reset_parameters()
+
+    def _make_plan(self) -> Plan:
+        window = super()._make_plan().window
+        inputs, outputs, groups = self.in_channels, self.out_channels, self.groups
+        check_groups(inputs, outputs, groups)
+        taps = (window.taps,) if window.simplex else window.kernel
+        axes = range(2, 2 + len(taps))
+        if self._kind == CONV:
+            shape, order = (outputs, inputs // groups, *taps), (*axes, 1, 0)
+        else:  # `_convolve` gives the groups an axis of their own.
+            shape = (inputs, outputs // groups, *taps)
+            order = (*axes, 0, 1) if groups == 1 else (*(axis + 1 for axis in axes), 1, 0, 2)
+        return Plan(window, Filter(inputs, outputs, groups, order), shape)
 
     def reset_parameters(self) -> None:
         """Draws from the range that PyTorch's dense convolutions use."""
-        bound = 1 / math.sqrt(self.weight.shape[0] * self.weight.shape[1])
+        bound = 1 / math.sqrt(self._current_plan().window.taps * self.in_channels // self.groups)
         for parameter in self.parameters(recurse=False):
             nn.init.uniform_(parameter, -bound, bound)
 
-    def _convolve(self, kind: int, window: Kernel, x: SparseTensor, target: Grid) -> SparseTensor:
-        step = Step(kind, window, x._grid, target, self.groups)
-        return x._on(target, convolve(x._features, step, self.weight, self.bias), x._ground)
+    def _convolve(self, plan: Plan, x: SparseTensor, target: Grid) -> SparseTensor:
+        weight, bias = self._operands(plan, x._features)
+        if self._kind == CONV_TRANSPOSE and self.groups > 1:
+            weight = weight.unflatten(0, (self.groups, -1))
+        step = Step(self._kind, _window_for(x, plan), x._grid, target, plan.filter)
+        return x._on(target, convolve(x._features, step, weight, bias), x._ground)
+
+    def _by_tap_shape(self) -> tuple[int, int, int]:
+        return self._current_plan().window.taps, self.in_channels // self.groups, self.out_channels
+
+    def _from_by_tap(self, by_tap: Tensor) -> Tensor:
+        """This layer's weight from one that is [taps, in / groups, out], as in a model file."""
+        if self._kind == CONV:
+            weight = by_tap.permute(2, 1, 0)
+        else:
+            weight = by_tap.unflatten(2, (self.groups, -1)).permute(2, 1, 3, 0)
+        return weight.reshape(self._current_plan().weight_shape).contiguous()
+
+    def _mark_if_ambiguous(self) -> None:
+        if self._current_plan().weight_shape == self._by_tap_shape():
+            self.register_buffer(MARK, torch.tensor(2))
+
+    def _load_from_state_dict(self, state_dict: Any, prefix: str, *others: Any) -> None:
+        upgrade_weights(self, state_dict, prefix)
+        super()._load_from_state_dict(state_dict, prefix, *others)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        by_tap = "_window" in state
+        super().__setstate__(state)
+        if by_tap:
+            self.weight.data = self._from_by_tap(self.weight.data)
+            self._mark_if_ambiguous()
 
     def extra_repr(self) -> str:
         groups = f", groups={self.groups}" if self.groups > 1 else ""
@@ -73,7 +141,9 @@ class _Filtered(_Windowed):
 
 
 class Conv(_Filtered):
-    """A convolution. Its weight is [taps, in / groups, out], with the last axis's taps adjacent."""
+    """A convolution. Its weight is [out, in / groups, *kernel], as in PyTorch."""
+
+    _kind = CONV
 
     def __init__(
         self,
@@ -92,18 +162,20 @@ class Conv(_Filtered):
         simplex: bool = False,
     ) -> None:
         window = Kernel.of(dims, kernel, stride, padding, dilation)
-        if not 1 <= min_active <= window.taps:
-            raise ArgumentError(f"min_active must be from 1 to {window.taps}, not {min_active}")
         window = window._replace(min_active=min_active, submanifold=submanifold, simplex=simplex)
         super().__init__(window, in_channels, out_channels, groups, bias)
 
+    @uncompiled
     def forward(self, x: SparseTensor) -> SparseTensor:
-        window = self._window_for(x)
-        return self._convolve(CONV, window, x, x._grid.derive(window))
+        require_sparse(self, x)
+        plan = self._current_plan()
+        return self._convolve(plan, x, x._grid.derive(_window_for(x, plan)))
 
 
 class ConvTranspose(_Filtered):
-    """Spreads each site over its window. The weight is laid out as `Conv`'s."""
+    """Spreads each site over its window. Its weight is [in, out / groups, *kernel]."""
+
+    _kind = CONV_TRANSPOSE
 
     def __init__(
         self,
@@ -122,11 +194,22 @@ class ConvTranspose(_Filtered):
         window = Kernel.of(dims, kernel, stride, padding, dilation)._replace(simplex=simplex)
         super().__init__(window, in_channels, out_channels, groups, bias)
 
+    @uncompiled
     def forward(self, x: SparseTensor, to: SparseTensor | None = None) -> SparseTensor:
-        """The result is on the sites of `to`, an earlier tensor, or else on all that it reaches."""
-        window = self._window_for(x)
-        target = x._grid.derive(self._window, transposed=True) if to is None else to._grid
-        return self._convolve(CONV_TRANSPOSE, window, x, target)
+        """The result is on the sites of `to`, or else on all that it reaches."""
+        require_sparse(self, x)
+        plan = self._current_plan()
+        if to is None:
+            return self._convolve(plan, x, x._grid.derive(plan.window, transposed=True))
+        if x._grid.lineage is not to._grid.lineage:
+            coarse = to._grid.derive(plan.window)
+            if (
+                (x._grid.dims, x._grid.device) != (coarse.dims, coarse.device)
+                or x.samples > coarse.samples
+                or (x.size and coarse.size and x.size != coarse.size)
+            ):
+                raise ArgumentError(f"this kernel does not lead from {x} to {to}")
+        return self._convolve(plan, x, to._grid)
 
 
 class _Pool(_Windowed):
@@ -145,8 +228,10 @@ class _Pool(_Windowed):
         window = Kernel.of(dims, kernel, kernel if stride is None else stride, padding, dilation)
         super().__init__(window._replace(simplex=simplex))
 
+    @uncompiled
     def forward(self, x: SparseTensor) -> SparseTensor:
-        window = self._window_for(x)
+        require_sparse(self, x)
+        window = _window_for(x, self._current_plan())
         if window.ground and any(window.padding):
             raise ArgumentError("a pool takes padding only with a zero background")
         target = x._grid.derive(window)
@@ -167,7 +252,7 @@ class AvgPool(_Pool):
     _kind = AVG_POOL
 
 
-class GlobalPool(nn.Module):
+class GlobalPool(Leaf):
     """Reduces each sample's active sites to a row of an ordinary tensor."""
 
     def __init__(self, mode: Literal["avg", "max", "sum"] = "avg") -> None:
@@ -184,7 +269,7 @@ class GlobalPool(nn.Module):
         return self.mode
 
 
-class Flatten(nn.Module):
+class Flatten(Leaf):
     """Each sample's whole field as a row of an ordinary tensor, channel first."""
 
     def forward(self, x: SparseTensor) -> Tensor:
@@ -192,7 +277,7 @@ class Flatten(nn.Module):
         return flatten_field(x._features, x._grid, x._ground)
 
 
-class PerSite(nn.Module):
+class PerSite(Leaf):
     """Applies any module of [rows, channels] to the features."""
 
     def __init__(self, module: nn.Module) -> None:
@@ -201,4 +286,4 @@ class PerSite(nn.Module):
 
     def forward(self, x: SparseTensor, *arguments: Any) -> SparseTensor:
         require_sparse(self, x)
-        return x.replace(self.module(x._features, *arguments))
+        return x.replace(on_rows(lambda rows: self.module(rows, *arguments), x._features))

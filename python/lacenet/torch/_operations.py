@@ -9,32 +9,42 @@ from torch import Tensor
 from torch.nn import functional
 
 from lacenet._errors import ArgumentError
-from lacenet.torch._autograd import AVG_POOL, BATCH_NORM, CONV, Statistics, Step, run
+from lacenet.torch._autograd import run
 from lacenet.torch._grid import Grid
 from lacenet.torch._kernel import Kernel
-from lacenet.torch._traceable import traceable
+from lacenet.torch._step import AVG_POOL, CONV, Step
+from lacenet.torch._traceable import traceable, uncompiled
 
-WHOLE = {ground: Kernel(ground=ground) for ground in (False, True)}
+
+@uncompiled
+def onto(features: Tensor, source: Grid, target: Grid, ground: bool = False) -> Tensor:
+    """The same field on other sites. Those that `source` lacks get the background."""
+    if source.has_sites_of(target):
+        return features
+    sites = source.find(target.coords())
+    # Only the row of zeros is taken twice, so no gradient depends on the order of a sum.
+    taken = functional.pad(features[: source.count], (0, 0, 0, 1)).index_select(0, sites)
+    if not ground:
+        return taken
+    return torch.cat([taken.where(sites[:, None] < source.count, features[-1:]), features[-1:]])
 
 
 @traceable
 def convolve(features: Tensor, step: Step, weight: Tensor, bias: Tensor | None) -> Tensor:
-    """The weight is [taps, in / groups, out]."""
-    if weight.ndim != 3 or weight.shape[0] != step.kernel.taps:
-        raise ArgumentError(f"{list(weight.shape)} is no weight for {step.kernel.taps} taps")
-    if bias is not None and bias.shape != weight.shape[2:]:
-        raise ArgumentError(f"{list(bias.shape)} is no bias for {weight.shape[2]} channels")
-    if features.shape[-1] != weight.shape[1] * step.groups:
-        raise ArgumentError(
-            f"the layer takes {weight.shape[1] * step.groups} channels, not {features.shape[-1]}"
-        )
-    if step.kind == CONV or not step.kernel.ground:
+    """The target may be any sites. The caller has checked the shapes of the operands."""
+    kind, kernel, source, target, _, _ = step
+    assert target
+    if source.lineage is not target.lineage:
+        # The library has maps only between relatives.
+        relative = target.derive(kernel._replace(ground=False), transposed=kind == CONV)
+        features = onto(features, source, relative, kernel.ground)
+        step = step._replace(source=relative)
+    if kind == CONV or not kernel.ground:
         return run(step, features, weight, bias)
 
     # Inactive inputs spread the background, so it is written out wherever it reaches an output.
-    assert step.target
-    kernel = step.kernel._replace(ground=False)
-    reaching = step.target.derive(kernel)
+    kernel = kernel._replace(ground=False)
+    reaching = target.derive(kernel)
     move = Step(AVG_POOL, Kernel.of(reaching.dims, 1)._replace(ground=True), step.source, reaching)
     spread = run(
         step._replace(kernel=kernel, source=reaching), run(move, features)[:-1], weight, bias
@@ -47,40 +57,6 @@ def pool(features: Tensor, step: Step) -> Tensor:
     """A pool of whole samples gives a row for each, and no background."""
     pooled = run(step, features)
     return pooled[:-1] if step.kernel.ground and not step.target else pooled
-
-
-def batch_norm(
-    grid: Grid,
-    ground: bool,
-    features: Tensor,
-    running_mean: Tensor | None,
-    running_var: Tensor | None,
-    weight: Tensor | None = None,
-    bias: Tensor | None = None,
-    training: bool = False,
-    momentum: float = 0.1,
-    eps: float = 1e-5,
-) -> Tensor:
-    """From `features` on, the parameters are those of `torch.nn.functional.batch_norm`."""
-    channels = features.shape[1]
-
-    def vector(given: Tensor | None, default: float) -> Tensor:
-        if given is None:
-            return features.new_full((channels,), default, dtype=torch.float32)
-        if given.shape != (channels,) or given.device != grid.device:
-            raise ArgumentError(
-                f"a batch norm of {given.numel()} channels on {given.device} cannot take "
-                f"{channels} on {grid.device}"
-            )
-        return given.float().contiguous()
-
-    figures = Statistics(vector(running_mean, 0), vector(running_var, 1), training, eps, momentum)
-    step = Step(BATCH_NORM, WHOLE[ground], grid)
-    normalised = run(step, features, vector(weight, 1), vector(bias, 0), figures)
-    for given, updated in ((running_mean, figures.mean), (running_var, figures.variance)):
-        if training and given is not None and given is not updated:
-            given.copy_(updated)
-    return normalised
 
 
 def scatter(

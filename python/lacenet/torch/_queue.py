@@ -82,7 +82,10 @@ class Queue:
 
     def call(self, function: Callable[..., int], *arguments: Any) -> None:
         """Calls a C function whose first parameter is the queue, and raises its failure."""
-        status = self._on_device(function, self._handle, *arguments)
+        if self._among_gpus:
+            status = self._on_device(function, self._handle, *arguments)
+        else:
+            status = function(self._handle, *arguments)
         if status:
             if _thread.failure:
                 try:
@@ -104,7 +107,7 @@ class _PerThread(threading.local):
 _thread = _PerThread()
 
 
-def _allows_tf32() -> bool:
+def allows_tf32() -> bool:
     matmul = torch.backends.cuda.matmul
     try:
         return bool(matmul.fp32_precision == "tf32")
@@ -112,15 +115,15 @@ def _allows_tf32() -> bool:
         return bool(matmul.allow_tf32)
 
 
-def current_queue(device: torch.device, dtype: torch.dtype) -> Queue:
+def current_queue(device: torch.device, device_type: str, dtype: torch.dtype) -> Queue:
     """The queue for products of this type, on PyTorch's current stream or number of threads."""
     precision = _PRECISIONS[dtype]
-    if device.type == "cuda":
-        if precision == "fp32" and _allows_tf32():
+    if device_type == "cuda":
+        if dtype is torch.float32 and allows_tf32():
             precision = "tf32"
         # The public way to ask takes as long as a kernel launch.
         key = (device, precision, torch._C._cuda_getCurrentRawStream(device.index), 1)
-    elif device.type == "cpu":
+    elif device_type == "cpu":
         key = (device, precision, 0, torch.get_num_threads())
     else:
         raise DeviceError(f"lacenet computes on the CPU and CUDA, not on {device}")

@@ -6,19 +6,20 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 
-from lacenet.torch._traceable import traceable
+from lacenet.torch._traceable import direct_apply, traceable, uncompiled
 
 
 class Rows:
     """Which site each row is on. Nothing here adds with atomics, so results repeat exactly."""
 
     def __init__(self, site_of_row: Tensor, sites: int) -> None:
-        self._site_of_row = site_of_row.long()
+        self.site_of_row = site_of_row.long()
         self.rows_per_site: Tensor | None = None
         if sites == len(site_of_row):
             rising = torch.arange(sites, device=site_of_row.device)
-            self._by_site = torch.empty_like(rising).scatter_(0, self._site_of_row, rising)
+            self._by_site = torch.empty_like(rising).scatter_(0, self.site_of_row, rising)
         else:
             self._by_site = torch.argsort(site_of_row, stable=True)
             self.rows_per_site = torch.bincount(site_of_row, minlength=sites)
@@ -28,15 +29,21 @@ class Rows:
         rising = torch.arange(sites, dtype=site_of_row.dtype, device=site_of_row.device)
         return None if torch.equal(site_of_row, rising) else cls(site_of_row, sites)
 
+    def first_rows(self) -> Tensor:
+        """The first row on each site."""
+        counts = self.rows_per_site
+        return self._by_site if counts is None else self._by_site[counts.cumsum(0) - counts]
+
     def spread(self, by_site: Tensor) -> Tensor:
-        return by_site.index_select(0, self._site_of_row)
+        return by_site.index_select(0, self.site_of_row)
 
     def collect(self, by_row: Tensor) -> Tensor:
-        """Sums the rows of each site: the adjoint of `spread`."""
+        """Sums the rows of each site: the adjoint of `spread`. Halves are summed in float32."""
         grouped = by_row.index_select(0, self._by_site)
         if self.rows_per_site is None:
             return grouped
-        return torch.segment_reduce(grouped.float(), "sum", lengths=self.rows_per_site, unsafe=True)
+        grouped = grouped.to(torch.promote_types(grouped.dtype, torch.float32))
+        return torch.segment_reduce(grouped, "sum", lengths=self.rows_per_site, unsafe=True)
 
 
 class _Move(torch.autograd.Function):
@@ -49,21 +56,27 @@ class _Move(torch.autograd.Function):
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
         return _move(gradient, ctx.rows, not ctx.spreading), None, None
 
+    @staticmethod
+    def jvp(ctx: Any, *tangents: Tensor) -> Tensor:
+        return _move(tangents[0], ctx.rows, ctx.spreading)
 
+
+_apply = direct_apply(_Move)
+
+
+@uncompiled
 def _move(features: Tensor, rows: Rows, spreading: bool) -> Tensor:
-    moved: Tensor = _Move.apply(features, rows, spreading)
-    return moved
-
-
-def sum_by_site(features: Tensor, rows: Rows | None) -> Tensor:
-    """Where there is anything to add, the sums are float32."""
-    return features if rows is None else _move(features, rows, False)
+    if features.requires_grad or forward_ad._current_level >= 0:
+        return _apply(features, rows, spreading)
+    return rows.spread(features) if spreading else rows.collect(features)
 
 
 def to_sites(features: Tensor, rows: Rows | None) -> Tensor:
     """Puts rows in the order of their sites, and averages those that share one."""
-    sums = sum_by_site(features, rows)
-    if rows is None or rows.rows_per_site is None:
+    if rows is None:
+        return features
+    sums = _move(features, rows, False)
+    if rows.rows_per_site is None:
         return sums
     return (sums / rows.rows_per_site[:, None]).to(features.dtype)
 

@@ -12,8 +12,10 @@ from torch.nn import functional
 from lacenet._errors import ArgumentError
 from lacenet.torch._autograd import check_rows
 from lacenet.torch._grid import Grid
-from lacenet.torch._operations import batch_norm, dense
+from lacenet.torch._norms import batch_norm, group_norm, instance_norm
+from lacenet.torch._operations import dense, onto
 from lacenet.torch._rows import to_rows, to_sites
+from lacenet.torch._sparse import Sparse
 
 # The functions that treat each row by itself, under the names that PyTorch gives them.
 _PER_SITE = {
@@ -23,9 +25,15 @@ _PER_SITE = {
     *("dropout", "layer_norm", "linear", "log_softmax", "rms_norm", "softmax"),
     *("add", "cat", "concat", "mul", "sub"),
 }
+# Those that go by the sites of the batch, or of each sample.
+NORMS: dict[Any, Callable[..., Tensor]] = {
+    functional.batch_norm: batch_norm,
+    functional.group_norm: group_norm,
+    functional.instance_norm: instance_norm,
+}
 
 
-class SparseTensor:
+class SparseTensor(Sparse):
     """Features on the active sites of a batch.
 
     `coords` is [rows, 1 + dims], the sample's index first, and `features` is [rows, channels].
@@ -33,7 +41,7 @@ class SparseTensor:
     background, `features` gains a last row that holds it.
     """
 
-    __slots__ = ("_features", "_grid", "_ground")
+    _TENSORS = ("_features",)
 
     def __init__(
         self,
@@ -59,6 +67,20 @@ class SparseTensor:
         made = cls.__new__(cls)
         made._features, made._grid, made._ground = features, grid, ground
         return made
+
+    def _layout(self) -> tuple[Any, ...]:
+        return self._grid, self._ground
+
+    def _holding(self, *tensors: Tensor | None) -> SparseTensor:
+        made = super()._holding(*tensors)
+        if isinstance(made._features, Tensor) and not made._features.is_meta:
+            made._grid = self._grid.to(made._features.device)
+        return made
+
+    def _batch_norm(self, function: Callable[[Any], Any]) -> Any:
+        return function(self)
+
+    _on_sites = _batch_norm
 
     @property
     def features(self) -> Tensor:
@@ -105,10 +127,12 @@ class SparseTensor:
         return 2
 
     def __add__(self, other: SparseTensor | Tensor | float) -> SparseTensor:
-        return self.replace(self._features + self._unwrap(other))
+        x, y = self._on_all_sites(other)
+        return x.replace(x._features + x._unwrap(y))
 
     def __sub__(self, other: SparseTensor | Tensor | float) -> SparseTensor:
-        return self.replace(self._features - self._unwrap(other))
+        x, y = self._on_all_sites(other)
+        return x.replace(x._features - x._unwrap(y))
 
     def __mul__(self, other: SparseTensor | Tensor | float) -> SparseTensor:
         return self.replace(self._features * self._unwrap(other))
@@ -122,8 +146,21 @@ class SparseTensor:
             f"samples={self.samples}, size={self.size}, background={self.background!r})"
         )
 
+    def _on_all_sites(self, other: Any) -> tuple[SparseTensor, Any]:
+        """The two terms of a sum, each on the sites of both."""
+        if not isinstance(other, SparseTensor) or self._grid.has_sites_of(other._grid):
+            return self, other
+        grid = Grid.union([self._grid, other._grid])
+        first, second = (
+            self._on(grid, onto(x._features, x._grid, grid, x._ground), x._ground)
+            for x in (self, other)
+        )
+        return first, second
+
     def _unwrap(self, value: Any) -> Any:
         """Puts their features in the place of sparse tensors, which must be on these sites."""
+        if value is self:
+            return self._features
         if isinstance(value, (list, tuple)):
             return [self._unwrap(each) for each in value]
         if not isinstance(value, SparseTensor):
@@ -141,17 +178,23 @@ class SparseTensor:
         options: dict[str, Any] | None = None,
     ) -> SparseTensor:
         options, name = options or {}, function.__name__
-        x = arguments[0][0] if arguments and isinstance(arguments[0], (list, tuple)) else None
-        x = x if isinstance(x, cls) else next((a for a in arguments if isinstance(a, cls)), None)
-        if x is None or not (name in _PER_SITE or function is functional.batch_norm):
+        x = arguments[0] if arguments else None
+        if isinstance(x, SparseTensor):
+            if function in NORMS:
+                y = NORMS[function](x._grid, x._ground, x._features, *arguments[1:], **options)
+                return x._on(x._grid, y, x._ground)
+            if name in ("add", "sub") and len(arguments) == 2:
+                x, _ = arguments = x._on_all_sites(arguments[1])
+        else:
+            listed = x if isinstance(x, (list, tuple)) else ()
+            x = next((a for a in (*listed, *arguments) if isinstance(a, SparseTensor)), None)
+        if x is None or name not in _PER_SITE:
             raise TypeError(
-                f"{name} does not take a SparseTensor in this way: give it x.features, and put "
-                "the result back with x.replace"
+                f"{name} does not take a SparseTensor in this way. If it treats each row by "
+                "itself, give it x.features, and put the result back with x.replace"
             )
         features, *others = x._unwrap(arguments)
-        if name == "batch_norm":
-            result = batch_norm(x._grid, x._ground, features, *others, **options)
-        elif name == "dropout" and x._ground:
+        if name == "dropout" and x._ground:
             result = torch.cat([function(features[:-1].clone(), *others, **options), features[-1:]])
         else:
             result = function(features, *others, **options)

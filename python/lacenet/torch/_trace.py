@@ -5,13 +5,14 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, Callable
+from typing import Any, Callable, NamedTuple
 
+import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
-from lacenet.torch._autograd import CONV_TRANSPOSE
 from lacenet.torch._grid import Grid
+from lacenet.torch._step import CONV_TRANSPOSE
 from lacenet.torch._tensor import SparseTensor
 from lacenet.torch._translate import TRANSLATIONS, Layer, Untranslatable
 
@@ -25,6 +26,26 @@ class Node:
     inputs: tuple[Node, ...] = ()
     to: Node | None = None
     fault: str = ""
+
+
+class _Seen(NamedTuple):
+    """Keeping the tensor keeps its id from being used again."""
+
+    tensor: Tensor
+    node: Node
+    version: int
+    values: Tensor
+
+    @classmethod
+    def of(cls, tensor: Tensor, node: Node) -> _Seen:
+        return cls(tensor, node, tensor._version, tensor.clone())
+
+    def has_changed(self) -> bool:
+        """The version tells of a write that left this example as it was; the values, of `.data`."""
+        now = self.tensor
+        return now._version != self.version or not (
+            torch.equal(now, self.values) or now.isnan().any()
+        )
 
 
 def _features(value: Any) -> Any:
@@ -45,13 +66,22 @@ class Trace(TorchFunctionMode):
     def __init__(self, features: Tensor) -> None:
         super().__init__()
         self.nodes = [Node("input")]
-        # Keeping the tensors keeps their ids from being used again.
-        self._by_id = {id(features): (features, self.nodes[0])}
+        self._by_id = {id(features): _Seen.of(features, self.nodes[0])}
+        self.types = {features.dtype}
         self._first_on: dict[Grid, Node] = {}
         self._running: list[tuple[str, nn.Module]] = []
 
     def node_of(self, value: Any) -> Node | None:
-        return self._by_id.get(id(value), (None, None))[1]
+        seen = self._by_id.get(id(value))
+        return seen.node if seen else None
+
+    def notice_writes(self, tensor: Tensor) -> None:
+        """Marks a tensor that was changed through another, which shares its memory."""
+        seen = self._by_id.get(id(tensor))
+        if seen and seen.has_changed():
+            place = self._running[-1][0] if self._running else ""
+            self.nodes.append(Node(place, fault="a write through a view of the features"))
+            self._by_id[id(tensor)] = _Seen.of(tensor, self.nodes[-1])
 
     @contextlib.contextmanager
     def naming_after(self, root: nn.Module) -> Iterator[None]:
@@ -77,10 +107,13 @@ class Trace(TorchFunctionMode):
         options: dict[str, Any] | None = None,
     ) -> Any:
         options = options or {}
-        result = function(*arguments, **options)
         given = _features(arguments)
         traced = [t for t in _tensors_in(given + _features([*options.values()])) if self.node_of(t)]
         name = function.__name__.strip("_")
+        if name in TRANSLATIONS:
+            for tensor in traced:
+                self.notice_writes(tensor)
+        result = function(*arguments, **options)
         written = list(_tensors_in(given[:1] if name == "setitem" else _features(result)))
         if traced and written:
             try:
@@ -88,7 +121,9 @@ class Trace(TorchFunctionMode):
             except Untranslatable as fault:
                 node = Node(self._running[-1][0], inputs=self._nodes_of(traced), fault=str(fault))
                 self.nodes.append(node)
-            self._by_id.update({id(tensor): (tensor, node) for tensor in written})
+            self._by_id.update({id(tensor): _Seen.of(tensor, node) for tensor in written})
+            if not node.fault:
+                self.types.update(tensor.dtype for tensor in written)
         return result
 
     def _nodes_of(self, values: list[Any]) -> tuple[Node, ...]:

@@ -1,4 +1,4 @@
-"""How our operations look to the tracers: to an export, and to `torch.compile`."""
+"""How our operations look to the tracers: to an export, `torch.fx` and `torch.compile`."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import functools
 from typing import Any, Callable, TypeVar, cast
 
 import torch
-from torch import Tensor
+from torch import Tensor, fx, nn
 from torch.overrides import handle_torch_function, has_torch_function_unary
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -24,10 +24,13 @@ def traceable(function: _Function) -> _Function:
     return cast(_Function, dispatch)
 
 
+def direct_apply(function: Any) -> Callable[..., Tensor]:
+    """An autograd function's `apply`, without the microseconds that it spends on `torch.func`."""
+    return cast(Callable[..., Tensor], super(torch.autograd.Function, function).apply)
+
+
 def uncompiled(function: _Function) -> _Function:
     """As `torch.compiler.disable`, without the seconds that it takes to import the compiler."""
-    if not hasattr(getattr(torch, "compiler", None), "is_compiling"):  # Before PyTorch 2.3.
-        return function
 
     @functools.wraps(function)
     def dispatch(*arguments: Any, **options: Any) -> Any:
@@ -36,3 +39,18 @@ def uncompiled(function: _Function) -> _Function:
         return function(*arguments, **options)
 
     return cast(_Function, dispatch)
+
+
+class Leaf(nn.Module):
+    """A layer that `torch.fx` records as one call, as it does PyTorch's own."""
+
+    def __call__(self, *arguments: Any, **options: Any) -> Any:
+        x = arguments[0] if arguments else next(iter(options.values()), None)
+        if isinstance(x, list) and x:
+            x = x[0]
+        if isinstance(x, fx.Proxy):
+            tracer: Any = x.tracer
+            return tracer.create_proxy(
+                "call_module", tracer.path_of_module(self), arguments, options
+            )
+        return nn.Module.__call__(self, *arguments, **options)

@@ -8,8 +8,8 @@ from typing import Any, Callable
 import torch
 from torch import Tensor
 
-from lacenet.torch._autograd import CONV, MAX_POOL, Step
 from lacenet.torch._layers import POOL_MODES
+from lacenet.torch._step import CONV, MAX_POOL, Step
 from lacenet.torch._tree_linear import TreeLinear
 
 
@@ -42,10 +42,12 @@ def _window_keys(step: Step) -> dict[str, Any]:
 
 
 def _convolve(x: Any, step: Step, weight: Tensor, bias: Tensor | None) -> Layer:
+    assert step.filter
+    weight = step.filter.by_tap(weight)
     kind = "conv" if step.kind == CONV else "conv_transpose"
     keys = {"type": kind, "channels": weight.shape[2], "bias": bias is not None}
-    if step.groups > 1:
-        keys["groups"] = step.groups
+    if step.filter.groups > 1:
+        keys["groups"] = step.filter.groups
     return Layer({**keys, **_window_keys(step)}, [x], {"weight": weight, "bias": bias}, step)
 
 

@@ -12,7 +12,7 @@ from torch.nn import functional
 
 from lacenet._errors import ArgumentError
 from lacenet.torch._tensor import SparseTensor
-from lacenet.torch._traceable import traceable
+from lacenet.torch._traceable import Leaf, traceable
 
 _Rows = TypeVar("_Rows", Tensor, SparseTensor)
 
@@ -43,7 +43,7 @@ def tree_linear(features: Tensor, layer: TreeLinear) -> Tensor:
     return functional.linear(features, sums[: layer.out_channels], layer.bias)
 
 
-class TreeLinear(nn.Module):
+class TreeLinear(Leaf):
     """A class's weights are the sum of the offsets from the root to it, as in `tree_linear`.
 
     `parents` lists the leaves first, as `lacenet.Tree.parents` does. A node's gradient is divided
