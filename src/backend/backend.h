@@ -13,6 +13,7 @@
 #include "lacenet/session.h"
 
 typedef struct lace_backend lace_backend;
+typedef struct lace_point_work lace_point_work;
 
 /* A queue of work and its memory, for one thread at a time. It must not move once open. */
 typedef struct lace_device {
@@ -55,6 +56,8 @@ struct lace_backend {
 
     /* Geometry. The caller fills in a new site set's field and samples. */
 
+    /* Runs one step of encoding raw points, on each of the work's rows: see point_work.h. */
+    lace_status (*points_step)(lace_device *device, const lace_point_work *work);
     /* Turns [rows, 1 + dims] points into coordinates, floor(point / voxel), the sample index
      * copied. A point that has no site gives a row that sites_from_coords refuses. */
     lace_status (*voxelize)(lace_device *device, const double *points, int64_t rows, int32_t dims,

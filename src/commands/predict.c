@@ -4,6 +4,7 @@
 #include "commands/commands.h"
 #include "commands/label_cloud.h"
 #include "commands/predictions.h"
+#include "data/encoders/cloud_encoder.h"
 #include "formats/clouds/cloud_writer.h"
 
 #include <math.h>
@@ -20,26 +21,27 @@ typedef struct prediction_run {
     int64_t dropped;
     float *unknown; /* a row of NaN, for a point that was dropped */
 
-    /* A sparse batch file may mix its samples' rows, so they wait here for the last. */
+    /* A sparse batch, or a cloud file of many samples, may mix its samples' rows. They then wait
+     * here for the last. */
+    bool mixed;
     float *held;
     int64_t *held_samples;
     int64_t held_rows, held_capacity, held_sample_capacity;
+    lace_pool scratch;
 } prediction_run;
 
 static const float *row_of(const lace_answers *answers, int64_t row) {
     return answers->values + row * answers->channels;
 }
 
-static lace_status hold_rows(prediction_run *work, const lace_answers *answers, int32_t sample) {
-    const int32_t channels = answers->channels;
-    for (int64_t row = answers->first_row[sample]; row < answers->first_row[sample + 1]; row++) {
-        const int64_t place = answers->file_rows[row];
-        work->held_rows = LACE_MAX(work->held_rows, place + 1);
-        LACE_RESERVE(work->held, work->held_capacity, work->held_rows * channels);
-        LACE_RESERVE(work->held_samples, work->held_sample_capacity, work->held_rows);
-        memcpy(work->held + place * channels, row_of(answers, row), channels * sizeof(float));
-        work->held_samples[place] = answers->indices[sample];
-    }
+static lace_status put_row(prediction_run *work, const lace_prediction *prediction) {
+    if (!work->mixed) return lace_predictions_add(&work->out, prediction);
+    const int32_t channels = work->sweep.channels;
+    work->held_rows = LACE_MAX(work->held_rows, prediction->row + 1);
+    LACE_RESERVE(work->held, work->held_capacity, work->held_rows * channels);
+    LACE_RESERVE(work->held_samples, work->held_sample_capacity, work->held_rows);
+    memcpy(work->held + prediction->row * channels, prediction->values, channels * sizeof(float));
+    work->held_samples[prediction->row] = prediction->sample;
     return LACE_OK;
 }
 
@@ -53,30 +55,54 @@ static lace_status write_held_rows(prediction_run *work) {
     return LACE_OK;
 }
 
-/* Only clouds drop rows, and they come one to a batch. */
-static lace_status write_rows(prediction_run *work, const lace_answers *answers, int32_t sample) {
-    int64_t row = answers->first_row[sample];
-    const int64_t end = answers->first_row[sample + 1];
-    const int64_t file_rows = end - row + answers->dropped;
-    for (int64_t place = 0; row < end || place < file_rows; place++) {
-        const bool kept = row < end && answers->file_rows[row] <= place;
-        const lace_prediction prediction = {.sample = answers->indices[sample],
-                                            .row = place,
-                                            .values =
-                                                kept ? row_of(answers, row++) : work->unknown};
-        LACE_TRY(lace_predictions_add(&work->out, &prediction));
+static lace_status put_rows(prediction_run *work, const lace_answers *answers, int32_t sample) {
+    const int64_t first = answers->first_row[sample];
+    for (int64_t row = first; row < answers->first_row[sample + 1]; row++)
+        LACE_TRY(put_row(
+            work, &(lace_prediction){.sample = answers->indices[sample],
+                                     .row = work->mixed ? answers->file_rows[row] : row - first,
+                                     .values = row_of(answers, row)}));
+    return LACE_OK;
+}
+
+/* Where a sample's points are in a file of many samples, or NULL for a cloud of its own. */
+static lace_status find_places(prediction_run *work, int64_t sample, const int64_t **places) {
+    lace_raw raw;
+    lace_pool_reset(&work->scratch);
+    LACE_TRY(lace_source_get(work->data.source, sample, &work->scratch, &raw));
+    *places = raw.shape.file_rows;
+    return LACE_OK;
+}
+
+/* Clouds come one to a batch, and the points that were dropped get rows too. */
+static lace_status put_points(prediction_run *work, const lace_answers *answers) {
+    const int64_t *places = NULL;
+    if (work->mixed) LACE_TRY(find_places(work, answers->indices[0], &places));
+    for (int64_t point = 0, row = 0; point < answers->rows + answers->dropped; point++) {
+        const bool kept = row < answers->rows && answers->file_rows[row] == point;
+        LACE_TRY(put_row(
+            work, &(lace_prediction){.sample = answers->indices[0],
+                                     .row = places ? places[point] : point,
+                                     .values = kept ? row_of(answers, row++) : work->unknown}));
     }
+    return LACE_OK;
+}
+
+static lace_status find_whether_mixed(prediction_run *work) {
+    const lace_source *source = work->data.source;
+    const int64_t *places = NULL;
+    if (work->sweep.by_point && source->count > 0) LACE_TRY(find_places(work, 0, &places));
+    work->mixed = places || (source->kind == LACE_RAW_SITES && !source->file);
     return LACE_OK;
 }
 
 static lace_status take(void *context, const lace_answers *answers) {
     prediction_run *work = context;
     work->dropped += answers->dropped;
+    if (work->sweep.by_point) return put_points(work, answers);
     if (answers->kind == LACE_ROW_PER_INPUT) {
-        const lace_source *source = work->data.source;
-        const bool mixed = source->kind == LACE_RAW_SITES && !source->file;
         for (int32_t sample = 0; sample < answers->samples; sample++)
-            LACE_TRY((mixed ? hold_rows : write_rows)(work, answers, sample));
+            LACE_TRY(put_rows(work, answers, sample));
         return LACE_OK;
     }
     for (int64_t row = 0; row < answers->rows; row++) {
@@ -90,6 +116,19 @@ static lace_status take(void *context, const lace_answers *answers) {
     return LACE_OK;
 }
 
+static lace_status report_points(prediction_run *work, int64_t dropped, int64_t beyond) {
+    const char *path = work->options.data;
+    const bool cut = !work->sweep.by_point && work->data.encoder &&
+                     lace_encodes_clouds(work->data.encoder) && work->data.encoder->field.bounded;
+    if (dropped)
+        lace_warn(&work->job->warnings, "%s: %lld points are left out, being %s", path,
+                  (long long)dropped,
+                  cut ? "withheld, noise, not finite or beyond the network's field"
+                      : "withheld, noise or not finite");
+    LACE_TRY(lace_put_count(work->job->result, "dropped", dropped));
+    return lace_report_beyond(work->job, path, beyond);
+}
+
 static lace_status write_table(prediction_run *work) {
     work->sweep = (lace_sweep){.job = work->job,
                                .engine = work->engine,
@@ -99,6 +138,7 @@ static lace_status write_table(prediction_run *work) {
                                .repeat = work->options.repeat,
                                .layer = work->options.layer};
     LACE_TRY(lace_sweep_open(&work->sweep));
+    LACE_TRY(find_whether_mixed(work));
     LACE_NEW(work->unknown, work->sweep.channels);
     for (int32_t c = 0; c < work->sweep.channels; c++) work->unknown[c] = NAN;
     LACE_TRY(lace_predictions_open(&work->out, &work->options, &work->sweep));
@@ -116,23 +156,24 @@ static lace_status report_tiles(void *context, int64_t done, int64_t tiles) {
 static lace_status label_cloud(prediction_run *work) {
     lace_job *job = work->job;
     const lace_predict_options *options = &work->options;
-    if (options->repeat > 1 || options->layer || options->confidence != 0 ||
+    if (options->repeat < 0 || options->repeat > 1 || options->layer || options->confidence != 0 ||
         (options->nodes && options->nodes[0]))
         return LACE_FAIL(LACE_ERROR_ARGUMENT,
                          "%s: holds the classes of one pass; repeats, layers and tree nodes need "
                          ".csv or .safetensors",
                          options->out);
-    const lace_label_options labelling = {.format = job->run.format,
+    const lace_label_options labelling = {.reading = job->reading,
                                           .compute = &job->compute,
                                           .tile_points = options->tile_points,
-                                          .warnings = job->warnings,
                                           .progress = report_tiles,
                                           .progress_context = job};
     lace_label_report report = {0};
     LACE_TRY(lace_label_cloud(work->model, options->data, options->out, &labelling, &report));
-    LACE_TRY(lace_put_count(job->result, "samples", 1));
+    LACE_TRY(lace_put_count(job->result, "samples", report.samples));
     LACE_TRY(lace_put_count(job->result, "rows", report.points));
-    LACE_TRY(lace_put_count(job->result, "dropped", report.dropped));
+    LACE_TRY(report_points(work, report.dropped, report.beyond));
+    if (report.unclassified)
+        LACE_TRY(lace_put_count(job->result, "left_unclassified", report.unclassified));
     return lace_put_count(job->result, "tiles", report.tiles);
 }
 
@@ -141,9 +182,11 @@ static lace_status check_destination(const lace_predict_options *options) {
     if (!options->data) return LACE_FAIL(LACE_ERROR_ARGUMENT, "no data are named");
     if (!out && !options->write)
         return LACE_FAIL(LACE_ERROR_ARGUMENT, "predictions need a file or a `write` function");
-    if (lace_path_same_file(out, options->model) || lace_path_same_file(out, options->data))
+    if (options->tile_points < 0) return LACE_FAIL(LACE_ERROR_ARGUMENT, "tile_points is negative");
+    if (options->tile_points && !(out && lace_cloud_writer_suits(out)))
         return LACE_FAIL(LACE_ERROR_ARGUMENT,
-                         "%s: is being read; the predictions need a file of their own", out);
+                         "--tile-points needs --out to be .label, .las or .ply: probabilities are "
+                         "computed in one piece");
     /* A name without a suffix, such as a pipe's, gets CSV. */
     if (!out || !strchr(lace_path_name(out), '.') || lace_cloud_writer_suits(out)) return LACE_OK;
     if (lace_path_plain_length(out) == strlen(out) &&
@@ -162,13 +205,12 @@ static lace_status predict(prediction_run *work) {
     LACE_TRY(lace_job_model(job, options->model, &work->model));
     if (options->out && lace_cloud_writer_suits(options->out)) return label_cloud(work);
     LACE_TRY(lace_engine_create(work->model, &job->compute, &work->engine));
-    LACE_TRY(lace_dataset_open_for(&job->reading, options->data, work->model, &work->data));
+    lace_open_options reading = job->reading;
+    reading.whole = true;
+    LACE_TRY(lace_dataset_open_for(&reading, options->data, work->model, &work->data));
     LACE_TRY(lace_put_count(job->result, "samples", work->data.source->count));
     LACE_TRY(write_table(work));
-    if (work->dropped)
-        lace_warn(&job->warnings, "%s: %lld points are not finite, and have no prediction",
-                  options->data, (long long)work->dropped);
-    return lace_put_count(job->result, "dropped", work->dropped);
+    return report_points(work, work->dropped, work->sweep.beyond);
 }
 
 lace_status lace_command_predict(lace_job *job, const lace_predict_options *options) {
@@ -177,6 +219,7 @@ lace_status lace_command_predict(lace_job *job, const lace_predict_options *opti
     lace_free(work.held);
     lace_free(work.held_samples);
     lace_free(work.unknown);
+    lace_pool_free(&work.scratch);
     lace_predictions_free(&work.out);
     lace_sweep_close(&work.sweep);
     lace_engine_free(work.engine);

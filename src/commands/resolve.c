@@ -1,9 +1,10 @@
 #include "commands/resolve.h"
 
-#include "data/encoders/label_map.h"
+#include "data/cloud_survey.h"
 #include "data/settle.h"
 #include "datasets/class_tree.h"
 #include "formats/tables/table.h"
+#include "formats/tmva/tmva.h"
 #include "train/settings.h"
 
 #include <string.h>
@@ -59,7 +60,7 @@ static lace_status resolve_input(resolution *work, const lace_model *sketched) {
     if (!input) LACE_TRY(lace_put_object(work->network, "input", &input));
     LACE_TRY(lace_table_name_columns(work->source, input));
     LACE_TRY(lace_input_settle(work->network, work->source, work->job->compute.threads));
-    LACE_TRY(lace_input_resolve_labels(input, work->source));
+    LACE_TRY(lace_cloud_input_resolve(input, work->source, &work->job->run));
     LACE_TRY_IN(
         lace_encoder_create(input, &info->field, info->simplex, work->source, &work->encoder),
         "%s, on %s", work->name, lace_raw_kind_name(work->source->kind));
@@ -181,10 +182,9 @@ static lace_status resolve(resolution *work, const lace_blueprint *blueprint) {
 
 static lace_status open_data(lace_job *job, const lace_blueprint *blueprint, const char *path,
                              bool training, lace_dataset *dataset) {
-    /* A booking string says nothing of its input until it has seen the table. */
-    json_t *network = blueprint->network ? json_incref(blueprint->network)
-                                         : json_pack("{s{ss}}", "input", "encoder", "table");
-    LACE_TRY(lace_json_made(network));
+    json_t *network = json_incref(blueprint->network);
+    if (!network)
+        LACE_TRY(lace_tmva_booking_network(lace_buffer_span(&blueprint->booking), &network));
     const lace_status status = lace_dataset_open(&job->reading, path, network, training, dataset);
     json_decref(network);
     return status;

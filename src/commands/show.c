@@ -4,6 +4,8 @@
 #include "base/path.h"
 #include "commands/commands.h"
 #include "commands/resolve.h"
+#include "data/encoders/cloud_encoder.h"
+#include "data/encoders/cloud_fold.h"
 #include "net/engine.h"
 #include "report/drawing.h"
 #include "report/scores.h"
@@ -29,8 +31,10 @@ typedef struct picture {
     lace_show_options options;
     lace_blueprint blueprint;
     lace_dataset data;
+    lace_encoder encoder; /* the data's, or one that keeps every point */
     lace_batcher *batcher;
     lace_filled_batch sample;
+    lace_batch fed; /* the sample as the network takes it */
     lace_engine *engine;
     lace_feed *feed;
     lace_pool pool;
@@ -73,6 +77,15 @@ static lace_status open_plainly(picture *work) {
     return lace_blueprint_fit(work->job, &work->blueprint, &work->data);
 }
 
+static lace_status fill_sample(picture *work, const lace_dataset *data) {
+    LACE_TRY(lace_dataset_batcher(data, 1, &work->batcher));
+    const lace_batch_request request = {&work->options.sample, 1};
+    LACE_TRY(lace_batcher_fill(work->batcher, &request, &work->sample));
+    int64_t beyond;
+    work->fed = work->sample.batch;
+    return lace_cloud_fold(&work->encoder.field, &work->pool, &work->fed, &beyond);
+}
+
 static lace_status encode_sample(picture *work) {
     const lace_show_options *options = &work->options;
     lace_dataset *data = &work->data;
@@ -87,10 +100,13 @@ static lace_status encode_sample(picture *work) {
                          options->data, (long long)options->sample, (long long)data->source->count);
     if (!options->network) LACE_TRY(open_plainly(work));
     /* Labels that the network cannot use are left out of the picture. */
-    (void)lace_dataset_use_labels(data);
-    LACE_TRY(lace_dataset_batcher(data, 1, &work->batcher));
-    const lace_batch_request request = {&options->sample, 1};
-    return lace_batcher_fill(work->batcher, &request, &work->sample);
+    (void)lace_dataset_score_labels(data);
+    const bool by_point =
+        lace_encodes_clouds(data->encoder) && !lace_model_describe(data->model)->per_sample;
+    lace_dataset drawn = *data;
+    work->encoder = by_point ? lace_cloud_answering(data->encoder) : *data->encoder;
+    drawn.encoder = &work->encoder;
+    return fill_sample(work, &drawn);
 }
 
 static lace_status add_large(picture *work, const char *title, captioned **panel) {
@@ -112,7 +128,7 @@ static void add_to_legend(picture *work, int32_t class) {
 }
 
 static void mark_class(picture *work, captioned *panel, int64_t row, int32_t class) {
-    if (class >= work->data.classes.count) class = -1;
+    if (class < 0 || class >= work->data.classes.count) class = -1;
     panel->drawing.dots[row].color = lace_class_color(&work->data, class);
     add_to_legend(work, class);
 }
@@ -139,7 +155,7 @@ static lace_status add_prediction(picture *work) {
     const lace_batch *batch = &work->sample.batch;
     const lace_pass pass = {.layer = LACE_LAST_LAYER};
     lace_output output = {.size = sizeof output};
-    LACE_TRY(lace_feed_prepare(work->feed, batch, &pass));
+    LACE_TRY(lace_feed_prepare(work->feed, &work->fed, &pass));
     LACE_TRY(lace_engine_predict(work->engine, work->feed, &output));
     if (lace_model_describe(work->data.model)->per_sample) {
         const int32_t best = lace_best_class(output.values, output.channels);
@@ -156,7 +172,7 @@ static lace_status add_prediction(picture *work) {
             lace_best_class(output.values + row * output.channels, output.channels);
         const int32_t truth = work->data.labelled ? batch->labels[row] : -1;
         mark_class(work, panel, row, best);
-        scored += truth >= 0;
+        scored += truth != -1;
         right += truth >= 0 && truth == best;
     }
     if (scored)
@@ -187,12 +203,13 @@ static lace_status run_network(picture *work) {
     const lace_pass pass = {.layer = LACE_LAST_LAYER, .by_site = true};
     LACE_TRY(lace_engine_create(work->data.model, &work->job->compute, &work->engine));
     LACE_TRY(lace_feed_create(work->engine, &work->feed));
-    LACE_TRY_IN(lace_feed_prepare(work->feed, &work->sample.batch, &pass), "%s",
-                work->options.data);
+    LACE_TRY_IN(lace_feed_prepare(work->feed, &work->fed, &pass), "%s", work->options.data);
     for (int32_t layer = 0; layer < layers && work->layer_count < MOST_LAYER_PANELS; layer++) {
         int32_t *coords = NULL;
         int64_t count = 0;
         LACE_TRY(lace_feed_sites(work->feed, layer, &coords, &count));
+        const int width = 1 + lace_model_layer(work->data.model, layer).field.dims;
+        while (count > 0 && coords[(count - 1) * width] > 0) count--; /* in copies of the field */
         const lace_status status = add_layer(work, layer, coords, count);
         lace_free(coords);
         LACE_TRY(status);
@@ -255,9 +272,6 @@ static lace_status show(picture *work) {
     const lace_show_options *options = &work->options;
     if (!options->out || !lace_path_has_suffix(options->out, ".png"))
         return LACE_FAIL(LACE_ERROR_ARGUMENT, "the picture's name must end in .png");
-    if (lace_path_same_file(options->out, options->data))
-        return LACE_FAIL(LACE_ERROR_ARGUMENT,
-                         "%s: is being read; the picture needs a file of its own", options->out);
     LACE_TRY(encode_sample(work));
     LACE_TRY(add_input(work));
     if (options->network) LACE_TRY(run_network(work));
@@ -266,6 +280,8 @@ static lace_status show(picture *work) {
     LACE_TRY(lace_file_write(options->out, work->png.data, work->png.size));
     LACE_TRY(lace_put_text(work->job->result, "out", options->out));
     LACE_TRY(lace_put_count(work->job->result, "rows", work->sample.batch.feature_rows));
+    if (work->sample.dropped)
+        LACE_TRY(lace_put_count(work->job->result, "dropped", work->sample.dropped));
     return lace_put_count(work->job->result, "panels", work->large_count + work->layer_count);
 }
 

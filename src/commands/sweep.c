@@ -1,5 +1,7 @@
 #include "commands/sweep.h"
 
+#include "data/encoders/cloud_encoder.h"
+#include "data/encoders/cloud_fold.h"
 #include "train/settings.h"
 
 #include <string.h>
@@ -36,11 +38,27 @@ lace_status lace_sweep_open(lace_sweep *sweep) {
     lace_train_settings settings;
     LACE_TRY(lace_train_settings_read(sweep->dataset->model, &settings));
     /* One scene is work enough, and more could be too much for memory. */
-    const bool scenes =
-        sweep->kind != LACE_ROW_PER_SAMPLE && sweep->dataset->source->kind == LACE_RAW_CLOUD;
+    const lace_dataset *dataset = sweep->dataset;
+    const bool scenes = sweep->kind != LACE_ROW_PER_SAMPLE && lace_encodes_clouds(dataset->encoder);
     sweep->batch_size =
         scenes ? 1 : (int32_t)LACE_MAX(LACE_MIN(settings.batch_size, sweep->count), 1);
-    return lace_pipeline_create(sweep->engine, sweep->dataset, sweep->batch_size, &sweep->pipeline);
+    sweep->by_point = scenes && sweep->kind == LACE_ROW_PER_INPUT;
+    if (sweep->by_point) {
+        sweep->encoder = lace_cloud_answering(dataset->encoder);
+        sweep->answering = *dataset;
+        sweep->answering.encoder = &sweep->encoder;
+        dataset = &sweep->answering;
+    }
+    return lace_pipeline_create(sweep->engine, dataset, sweep->batch_size, &sweep->pipeline);
+}
+
+lace_status lace_report_beyond(lace_job *job, const char *path, int64_t beyond) {
+    if (!beyond) return LACE_OK;
+    lace_warn(&job->warnings,
+              "%s: %lld points lie beyond the network's field, and are answered in copies of it "
+              "laid side by side",
+              path, (long long)beyond);
+    return lace_put_count(job->result, "beyond", beyond);
 }
 
 void lace_sweep_close(lace_sweep *sweep) {
@@ -49,9 +67,25 @@ void lace_sweep_close(lace_sweep *sweep) {
     lace_pool_free(&sweep->pool);
 }
 
+static lace_status feed_batch(lace_sweep *sweep, lace_feed *feed, lace_batch inputs,
+                              const lace_pass *pass) {
+    inputs.label_rows = 0;
+    inputs.labels = NULL;
+    inputs.targets = inputs.weights = NULL;
+    lace_pool folded = {0};
+    int64_t beyond = 0;
+    lace_status status = sweep->by_point
+                             ? lace_cloud_fold(&sweep->encoder.field, &folded, &inputs, &beyond)
+                             : LACE_OK;
+    if (status == LACE_OK) status = lace_feed_prepare(feed, &inputs, pass);
+    lace_pool_free(&folded);
+    if (pass->draw == 0) sweep->beyond += beyond;
+    return status;
+}
+
 /* Draws depend on the pass and the sample alone, so answers do not depend on the batch size. */
 static lace_status prepare(void *context, lace_slot *slot, int64_t number) {
-    const lace_sweep *sweep = context;
+    lace_sweep *sweep = context;
     const int64_t first = number / sweep->repeat * sweep->batch_size;
     const int32_t count = (int32_t)LACE_MIN(sweep->batch_size, sweep->count - first);
     const lace_pass pass = {.draw = number % sweep->repeat,
@@ -64,13 +98,9 @@ static lace_status prepare(void *context, lace_slot *slot, int64_t number) {
     }
     /* Only the points of a cloud can be told apart again after augmentation. */
     const lace_source *source = sweep->dataset->source;
-    const bool traceable = sweep->kind == LACE_ROW_PER_SAMPLE || source->kind == LACE_RAW_CLOUD;
+    const bool traceable = sweep->kind == LACE_ROW_PER_SAMPLE || sweep->by_point;
     LACE_TRY(lace_slot_fill(slot, count, pass.draw > 0 && traceable));
-    lace_batch inputs = slot->filled.batch;
-    inputs.label_rows = 0;
-    inputs.labels = NULL;
-    inputs.targets = inputs.weights = NULL;
-    LACE_TRY_IN(lace_feed_prepare(slot->feed, &inputs, &pass), "%s",
+    LACE_TRY_IN(feed_batch(sweep, slot->feed, slot->filled.batch, &pass), "%s",
                 count == 1 ? lace_dataset_file(sweep->dataset, slot->indices[0]) : source->path);
     return LACE_OK;
 }
@@ -186,6 +216,7 @@ static lace_status consume(void *context, lace_slot *slot, int64_t number) {
 lace_status lace_sweep_run(lace_sweep *sweep, lace_answers_task *take, void *context) {
     sweep->take = take;
     sweep->context = context;
+    sweep->beyond = 0;
     const int64_t passes = lace_divide_up(sweep->count, sweep->batch_size) * sweep->repeat;
     return lace_pipeline_run(sweep->pipeline, 0, passes, prepare, consume, sweep);
 }

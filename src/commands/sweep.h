@@ -23,6 +23,12 @@ typedef struct lace_sweep {
     lace_answer_rows kind;
     int32_t channels;
     int32_t dims; /* of the layer's sites */
+    /* Where it answers for each point of a cloud: the data as it reads them, and how many points
+     * lay beyond the field. */
+    bool by_point;
+    lace_dataset answering;
+    lace_encoder encoder;
+    _Atomic int64_t beyond;
     lace_pipeline *pipeline;
     lace_answers_task *take;
     void *context;
@@ -38,6 +44,8 @@ lace_status lace_sweep_open(lace_sweep *sweep);
 lace_status lace_sweep_run(lace_sweep *sweep, lace_answers_task *take, void *context);
 /* Runs it and scores the answers. `top_k` is as for lace_scores_begin. */
 lace_status lace_sweep_score(lace_sweep *sweep, lace_scores *scores, int32_t top_k);
+/* Adds to the job's result, and warns of, the points that lay beyond the field. */
+lace_status lace_report_beyond(lace_job *job, const char *path, int64_t beyond);
 void lace_sweep_close(lace_sweep *sweep);
 
 #endif

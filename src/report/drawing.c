@@ -1,9 +1,11 @@
 /* Choosing the dots of a drawing, and their colours. */
 #include "report/drawing.h"
 
+#include "base/order.h"
 #include "data/encoders/cloud_encoder.h"
 
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 static const lace_color WHITE = {{255, 255, 255}}, INK = {{20, 30, 60}}, NEGATIVE = {{200, 50, 30}};
@@ -18,8 +20,7 @@ static lace_color color_of(lace_class_mark mark) {
 lace_color lace_class_color(const lace_dataset *dataset, int32_t class) {
     if (class < 0) return UNKNOWN;
     const lace_encoder *encoder = dataset->encoder;
-    const lace_label_map *map =
-        encoder->type == &lace_cloud_encoder ? lace_cloud_label_map(encoder) : NULL;
+    const lace_label_map *map = lace_encodes_clouds(encoder) ? lace_cloud_label_map(encoder) : NULL;
     return color_of(map && class < map->class_count ? map->marks[class]
                                                     : lace_class_mark_of(class));
 }
@@ -35,16 +36,42 @@ static lace_status begin(const lace_dataset *dataset, const lace_field *field, i
     return LACE_OK;
 }
 
-static void color_by_last_axis(lace_drawing *drawing) {
-    const int axis = drawing->field.dims - 1;
-    double low = INFINITY, high = -INFINITY;
-    for (int64_t i = 0; i < drawing->count; i++) {
-        low = fmin(low, drawing->dots[i].at[axis]);
-        high = fmax(high, drawing->dots[i].at[axis]);
-    }
+void lace_drawing_span(const lace_drawing *drawing, double *values, int64_t count, double span[2]) {
+    enum { OUTERMOST_ONE_IN = 100 };
+    const int64_t outermost = drawing->scene ? count / OUTERMOST_ONE_IN : 0;
+    qsort(values, count, sizeof *values, lace_order_double);
+    span[0] = count ? values[outermost] : 0;
+    span[1] = count ? values[count - 1 - outermost] : 0;
+}
+
+void lace_drawing_axis_span(const lace_drawing *drawing, int axis, double *scratch,
+                            double span[2]) {
+    int64_t count = 0;
+    for (const lace_dot *dot = drawing->dots; dot < drawing->dots + drawing->count; dot++)
+        if (lace_bulk_holds(&drawing->bulk, dot->at)) scratch[count++] = dot->at[axis];
+    lace_drawing_span(drawing, scratch, count, span);
+}
+
+static void find_bulk(lace_drawing *drawing) {
+    static const lace_bulk everything = {{{-INFINITY, -INFINITY, -INFINITY}},
+                                         {{INFINITY, INFINITY, INFINITY}}};
+    _Static_assert(sizeof(lace_dot) % sizeof(double) == 0, "dots lie a whole stride apart");
+    drawing->bulk = drawing->scene ? lace_bulk_of((const double *)drawing->dots, drawing->count,
+                                                  sizeof(lace_dot) / sizeof(double))
+                                   : everything;
+}
+
+static lace_status color_by_last_axis(lace_drawing *drawing, lace_pool *pool) {
     static const lace_color first = {{30, 80, 200}}, last = {{250, 180, 20}};
+    const int axis = drawing->field.dims - 1;
+    double *scratch, span[2];
+    LACE_TAKE(pool, scratch, drawing->count);
+    lace_drawing_axis_span(drawing, axis, scratch, span);
     for (lace_dot *dot = drawing->dots; dot < drawing->dots + drawing->count; dot++)
-        dot->color = lace_color_mix(first, last, (dot->at[axis] - low) / fmax(high - low, 1));
+        dot->color =
+            lace_color_mix(first, last, (dot->at[axis] - span[0]) / fmax(span[1] - span[0], 1));
+    lace_pool_give(pool, scratch);
+    return LACE_OK;
 }
 
 lace_status lace_drawing_of_sites(const lace_dataset *dataset, const lace_field *field,
@@ -56,8 +83,8 @@ lace_status lace_drawing_of_sites(const lace_dataset *dataset, const lace_field 
         for (int axis = 0; axis < field->dims; axis++)
             drawing->dots[row].at[axis] = coords[row * (1 + field->dims) + 1 + axis];
     }
-    if (field->dims == LACE_MAX_DIMS) color_by_last_axis(drawing);
-    return LACE_OK;
+    find_bulk(drawing);
+    return field->dims == LACE_MAX_DIMS ? color_by_last_axis(drawing, pool) : LACE_OK;
 }
 
 static void place_dot(const lace_batch *batch, const lace_field *field, int64_t row,
@@ -115,10 +142,16 @@ lace_status lace_drawing_of_sample(const lace_dataset *dataset, const lace_batch
     const lace_field *field = &dataset->encoder->field;
     const int32_t channels = batch->channels;
     LACE_TRY(begin(dataset, field, batch->feature_rows, pool, drawing));
+    for (int64_t row = 0; row < drawing->count; row++)
+        place_dot(batch, field, row, &drawing->dots[row]);
+    find_bulk(drawing);
+    if (field->dims == LACE_MAX_DIMS || (field->dims == 3 && drawing->scene))
+        return color_by_last_axis(drawing, pool);
     range *ranges = NULL;
     LACE_TAKE(pool, ranges, channels);
     for (int32_t c = 0; c < channels; c++) ranges[c] = (range){INFINITY, -INFINITY};
     for (int64_t i = 0; i < drawing->count * channels; i++) {
+        if (!lace_bulk_holds(&drawing->bulk, drawing->dots[i / channels].at)) continue;
         range *span = &ranges[i % channels];
         *span =
             (range){fminf(span->low, batch->features[i]), fmaxf(span->high, batch->features[i])};
@@ -126,11 +159,8 @@ lace_status lace_drawing_of_sample(const lace_dataset *dataset, const lace_batch
     const bool photo = dataset->source->kind == LACE_RAW_IMAGE && channels == 3;
     for (int64_t row = 0; row < drawing->count; row++) {
         const float *features = batch->features + row * channels;
-        place_dot(batch, field, row, &drawing->dots[row]);
         drawing->dots[row].color =
             photo ? photo_color(features, ranges) : feature_color(features, ranges, channels);
     }
-    if (field->dims == LACE_MAX_DIMS || (field->dims == 3 && drawing->scene))
-        color_by_last_axis(drawing);
     return LACE_OK;
 }

@@ -3,6 +3,7 @@
 #ifndef LACE_REPORT_DRAWING_H
 #define LACE_REPORT_DRAWING_H
 
+#include "data/encoders/strays.h"
 #include "datasets/dataset.h"
 #include "report/canvas.h"
 
@@ -17,6 +18,7 @@ typedef struct lace_drawing {
     bool scene; /* seen from above if it is flat, and framed without its stray points */
     int64_t count;
     lace_dot *dots;
+    lace_bulk bulk; /* only the dots in here count for the frame and the colours' range */
 } lace_drawing;
 
 /* These take their dots from the pool. The first is of a batch of one sample, coloured by its
@@ -26,6 +28,12 @@ lace_status lace_drawing_of_sample(const lace_dataset *dataset, const lace_batch
 lace_status lace_drawing_of_sites(const lace_dataset *dataset, const lace_field *field,
                                   const int32_t *coords, int64_t count, lace_pool *pool,
                                   lace_drawing *drawing);
+
+/* The least and the greatest of `count` values, which it sorts. Of a scene's, the outermost are
+ * passed over. */
+void lace_drawing_span(const lace_drawing *drawing, double *values, int64_t count, double span[2]);
+/* The same for one axis of the dots in the bulk. `scratch` has room for every dot. */
+void lace_drawing_axis_span(const lace_drawing *drawing, int axis, double *scratch, double span[2]);
 
 /* Paints a square box of the canvas. */
 lace_status lace_drawing_paint(const lace_drawing *drawing, lace_canvas *canvas, lace_box box);

@@ -10,13 +10,13 @@
 enum { RIGHT, DOWN, AWAY, VIEW_AXES };
 enum { MARGIN = 4, SMALLEST_GRIDDED_CELL = 6 };
 static const double TURN = 0.55, TILT = 0.45; /* radians */
-static const double STRAY_SHARE = 0.01;       /* of a scene's points, at each end of an axis */
 static const double FARTHEST_SHADE = 0.55;
 static const lace_color PAPER = {{250, 250, 250}}, EDGE = {{205, 205, 205}}, SHADE = {{0, 0, 0}};
 
 typedef struct mark {
     double view[VIEW_AXES];
     lace_color color;
+    bool stray;
 } mark;
 
 typedef struct panel {
@@ -30,14 +30,14 @@ typedef struct panel {
     double scale; /* pixels to a site */
 } panel;
 
-static bool is_flat(const lace_drawing *drawing) {
-    double low[3] = {INFINITY, INFINITY, INFINITY}, high[3] = {-INFINITY, -INFINITY, -INFINITY};
-    for (int64_t i = 0; i < drawing->count; i++)
-        for (int axis = 0; axis < 3; axis++) {
-            low[axis] = fmin(low[axis], drawing->dots[i].at[axis]);
-            high[axis] = fmax(high[axis], drawing->dots[i].at[axis]);
-        }
-    return 2 * (high[2] - low[2]) < fmax(high[0] - low[0], high[1] - low[1]);
+static bool is_flat(const lace_drawing *drawing, double *scratch) {
+    double sides[3];
+    for (int axis = 0; axis < 3; axis++) {
+        double span[2];
+        lace_drawing_axis_span(drawing, axis, scratch, span);
+        sides[axis] = span[1] - span[0];
+    }
+    return 2 * sides[2] < fmax(sides[0], sides[1]);
 }
 
 static void project(const panel *to, const double *site, double view[VIEW_AXES]) {
@@ -74,13 +74,14 @@ static void project_corner(const panel *to, int corner, double view[VIEW_AXES]) 
 /* Frames a bounded field whole, and any other around its dots. */
 static void choose_frame(panel *frame, const mark *marks, double *scratch) {
     const lace_drawing *drawing = frame->drawing;
-    const int64_t count = drawing->count;
-    const int64_t stray = drawing->scene ? (int64_t)(STRAY_SHARE * (double)count) : 0;
     for (int axis = 0; axis < VIEW_AXES; axis++) {
-        for (int64_t i = 0; i < count; i++) scratch[i] = marks[i].view[axis];
-        qsort(scratch, count, sizeof *scratch, lace_order_double);
-        frame->low[axis] = count ? scratch[stray] - 0.5 : 0;
-        frame->high[axis] = count ? scratch[count - 1 - stray] + 0.5 : 1;
+        int64_t count = 0;
+        for (int64_t i = 0; i < drawing->count; i++)
+            if (!marks[i].stray) scratch[count++] = marks[i].view[axis];
+        double span[2];
+        lace_drawing_span(drawing, scratch, count, span);
+        frame->low[axis] = span[0] - 0.5;
+        frame->high[axis] = span[1] + 0.5;
     }
     for (int corner = 0; drawing->field.bounded && corner < 1 << frame->axes; corner++) {
         double view[VIEW_AXES];
@@ -126,8 +127,12 @@ static void paint_edges(const panel *on) {
         }
 }
 
+/* The marks of one site come together. */
 static int farthest_first(const void *a, const void *b) {
-    return lace_order_double(&((const mark *)b)->view[AWAY], &((const mark *)a)->view[AWAY]);
+    int order = 0;
+    for (int axis = AWAY; axis >= RIGHT && !order; axis--)
+        order = lace_order_double(&((const mark *)b)->view[axis], &((const mark *)a)->view[axis]);
+    return order;
 }
 
 static void paint_marks(const panel *on, mark *marks) {
@@ -138,6 +143,7 @@ static void paint_marks(const panel *on, mark *marks) {
                                                  : width;
     qsort(marks, count, sizeof *marks, farthest_first);
     for (const mark *next = marks; next < marks + count; next++) {
+        if (next + 1 < marks + count && farthest_first(next, next + 1) == 0) continue;
         const double depth = (next->view[AWAY] - on->low[AWAY]) / (on->high[AWAY] - on->low[AWAY]);
         const double shade = on->slanted ? FARTHEST_SHADE * depth : 0;
         dab(on, next->view, width, height, lace_color_mix(next->color, SHADE, shade));
@@ -146,7 +152,6 @@ static void paint_marks(const panel *on, mark *marks) {
 
 lace_status lace_drawing_paint(const lace_drawing *drawing, lace_canvas *canvas, lace_box box) {
     panel on = {drawing, canvas, box, LACE_MIN(drawing->field.dims, VIEW_AXES)};
-    on.slanted = on.axes == VIEW_AXES && !(drawing->scene && is_flat(drawing));
     lace_affine to_lattice = on.from_lattice = lace_affine_identity(on.axes);
     if (drawing->simplex) {
         lace_affine_to_lattice(&to_lattice, on.axes);
@@ -156,9 +161,11 @@ lace_status lace_drawing_paint(const lace_drawing *drawing, lace_canvas *canvas,
     double *scratch = lace_alloc(drawing->count, sizeof *scratch);
     const bool room = marks && scratch;
     if (room) {
+        on.slanted = on.axes == VIEW_AXES && !(drawing->scene && is_flat(drawing, scratch));
         for (int64_t i = 0; i < drawing->count; i++) {
             project(&on, drawing->dots[i].at, marks[i].view);
             marks[i].color = drawing->dots[i].color;
+            marks[i].stray = !lace_bulk_holds(&drawing->bulk, drawing->dots[i].at);
         }
         choose_frame(&on, marks, scratch);
         lace_canvas_fill(canvas, box, PAPER);

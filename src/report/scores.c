@@ -1,10 +1,12 @@
 #include "report/scores.h"
 
 #include "base/order.h"
+#include "data/encoders/label_map.h"
 #include "train/settings.h"
 
 #include <float.h>
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -33,13 +35,18 @@ static float class_score(const lace_scores *scores, const float *outputs, int32_
     return class == 1 ? outputs[0] : 1.0F - outputs[0];
 }
 
-/* The loss that training uses, without its class weights. `targets` is NULL for a label. */
+/* The loss that training uses, without its class weights. `targets` is NULL for a label,
+ * which is -1 for a class that the model lacks. */
 static double item_loss(const lace_scores *scores, const float *outputs, const float *targets,
                         int32_t label) {
-    if (scores->loss_kind == LACE_LOSS_SOFTMAX && !targets) return surprise(outputs[label]);
+    if (scores->loss_kind == LACE_LOSS_SOFTMAX && !targets)
+        return surprise(label < 0 ? 0 : outputs[label]);
     double sum = 0;
     for (int32_t c = 0; c < scores->outputs; c++) {
-        const double wanted = targets ? targets[c] : scores->outputs == 1 ? label : c == label;
+        const double wanted = targets               ? targets[c]
+                              : scores->outputs > 1 ? c == label
+                              : label >= 0          ? label
+                                                    : outputs[0] < 0.5F;
         sum += scores->loss_kind == LACE_LOSS_SQUARED
                    ? (outputs[c] - wanted) * (outputs[c] - wanted)
                    : wanted * surprise(outputs[c]) + (1 - wanted) * surprise(1.0 - outputs[c]);
@@ -73,9 +80,12 @@ static void score_levels(lace_scores *scores, const float *outputs, int32_t labe
 
 /* Ties go to the earlier class, as they do for the guess. */
 static bool in_top(const lace_scores *scores, const float *outputs, int32_t label) {
+    const float own = class_score(scores, outputs, label);
     int32_t ahead = 0;
-    for (int32_t c = 0; c < scores->outputs; c++)
-        ahead += c < label ? !(outputs[c] < outputs[label]) : !(outputs[c] <= outputs[label]);
+    for (int32_t c = 0; c < scores->classes; c++) {
+        const float other = class_score(scores, outputs, c);
+        ahead += c < label ? !(other < own) : !(other <= own);
+    }
     return ahead < scores->top_k;
 }
 
@@ -92,7 +102,7 @@ static lace_status score_label(lace_scores *scores, const float *outputs, int32_
 
     const float truth_score = class_score(scores, outputs, label);
     scores->nll += weight * surprise(truth_score);
-    if (scores->classes > 2 && in_top(scores, outputs, label)) scores->top_hits += weight;
+    if (in_top(scores, outputs, label)) scores->top_hits += weight;
     if (scores->confusion && guess >= 0) scores->confusion[label * scores->classes + guess]++;
     if (scores->tree.nodes && guess >= 0) score_levels(scores, outputs, label, weight);
     if (sample < 0) return LACE_OK;
@@ -103,6 +113,44 @@ static lace_status score_label(lace_scores *scores, const float *outputs, int32_
     LACE_RESERVE(scores->ranked, scores->ranked_capacity, scores->ranked_count + 1);
     scores->ranked[scores->ranked_count++] =
         (lace_ranked_item){class_score(scores, outputs, 1), (float)weight, label == 1};
+    return LACE_OK;
+}
+
+static int64_t *lacking_counts(const lace_scores *scores, int32_t place) {
+    return scores->lacking.counts +
+           (int64_t)place * (1 + (scores->confusion ? scores->classes : 0));
+}
+
+/* The label is a cloud's id, one of the data's further classes, or a bare number. */
+static lace_status find_lacking(lace_scores *scores, int32_t label) {
+    lace_lacking_classes *lacking = &scores->lacking;
+    const int32_t known = lacking->names.count;
+    if (known > 0 && label == lacking->last_label) return LACE_OK;
+    char number[sizeof "-2147483648"];
+    (void)snprintf(number, sizeof number, "%d", label < 0 ? lace_lacking(label) : label);
+    const lace_names *unknown = &scores->dataset->unknown;
+    const bool named = label >= 0 && label - scores->classes < unknown->count;
+    const char *name = named ? unknown->items[label - scores->classes] : number;
+    LACE_TRY(lace_names_add(&lacking->names, name, strlen(name), &lacking->last_place));
+    lacking->last_label = label;
+    if (lacking->last_place < known) return LACE_OK;
+    const int64_t width = 1 + (scores->confusion ? scores->classes : 0);
+    LACE_RESERVE(lacking->counts, lacking->capacity, (known + 1) * width);
+    memset(lacking_counts(scores, known), 0, (size_t)width * sizeof *lacking->counts);
+    return LACE_OK;
+}
+
+/* The model gives such a class no probability, and whatever it guesses is wrong. */
+static lace_status score_lacking(lace_scores *scores, const float *outputs, int32_t label,
+                                 double weight) {
+    const int32_t guess = lace_best_class(outputs, scores->outputs);
+    scores->loss += weight * item_loss(scores, outputs, NULL, -1);
+    scores->nll += weight * surprise(0);
+    if (guess >= 0) scores->counts[guess].guesses++;
+    LACE_TRY(find_lacking(scores, label));
+    int64_t *counts = lacking_counts(scores, scores->lacking.last_place);
+    counts[0]++;
+    if (scores->confusion && guess >= 0) counts[1 + guess]++;
     return LACE_OK;
 }
 
@@ -122,15 +170,14 @@ lace_status lace_scores_add(lace_scores *scores, const lace_answers *answers) {
         const float *outputs = answers->values + row * scores->outputs;
         const double weight = answers->weights ? answers->weights[row] : 1;
         const int32_t label = answers->targets ? 0 : answers->labels[row];
-        if (label < 0) continue;
-        if (label >= scores->classes)
-            return LACE_FAIL(LACE_ERROR_DATA,
-                             "%s: has the label %d, but the network has %d classes",
-                             scores->dataset->source->path, label, scores->classes);
+        scores->ignored += label == -1;
+        if (label == -1) continue;
         scores->items++;
         scores->weight += weight;
         if (answers->targets)
             score_targets(scores, outputs, answers->targets + row * scores->outputs, weight);
+        else if (label < 0 || label >= scores->classes)
+            LACE_TRY(score_lacking(scores, outputs, label, weight));
         else
             LACE_TRY(
                 score_label(scores, outputs, label, weight,
@@ -164,6 +211,8 @@ lace_status lace_scores_begin(lace_scores *scores, const lace_run_options *run,
 void lace_scores_free(lace_scores *scores) {
     lace_free(scores->counts);
     lace_free(scores->confusion);
+    lace_names_free(&scores->lacking.names);
+    lace_free(scores->lacking.counts);
     lace_class_tree_free(&scores->tree);
     lace_free(scores->level_hits);
     lace_free(scores->level_best);
@@ -217,25 +266,43 @@ static lace_status write_classes(const lace_scores *scores, json_t *result) {
         const lace_class_counts *counts = &scores->counts[c];
         const char *name = scores->dataset->classes.items[c];
         LACE_TRY(lace_json_append(names, json_string(name)));
-        if (!counts->truths) continue;
+        if (!counts->truths && !counts->guesses) continue;
         const double iou =
             (double)counts->hits / (double)(counts->truths + counts->guesses - counts->hits);
         LACE_TRY(lace_put_figure(ious, name, iou));
         sum += iou;
         present++;
     }
+    for (int32_t c = 0; c < scores->lacking.names.count; c++, present++) {
+        const char *name = scores->lacking.names.items[c];
+        LACE_TRY(lace_json_append(names, json_string(name)));
+        LACE_TRY(lace_put_figure(ious, name, 0));
+    }
     return lace_put_figure(result, "miou", present ? sum / present : NAN);
 }
 
+static lace_status write_lacking(const lace_scores *scores, json_t *result) {
+    json_t *counts = NULL;
+    LACE_TRY(lace_put_object(result, "lacking", &counts));
+    for (int32_t c = 0; c < scores->lacking.names.count; c++)
+        LACE_TRY(
+            lace_put_count(counts, scores->lacking.names.items[c], *lacking_counts(scores, c)));
+    return LACE_OK;
+}
+
+/* Classes that the model lacks come last, and are never guessed. */
 static lace_status write_confusion(const lace_scores *scores, json_t *result) {
+    const int32_t own = scores->classes, all = own + scores->lacking.names.count;
+    if (!scores->confusion || all > MOST_CONFUSION_CLASSES) return LACE_OK;
     json_t *rows = NULL;
     LACE_TRY(lace_put_array(result, "confusion", &rows));
-    const int64_t *cell = scores->confusion;
-    for (int32_t truth = 0; truth < scores->classes; truth++) {
+    for (int32_t truth = 0; truth < all; truth++) {
+        const int64_t *cells = truth < own ? scores->confusion + (int64_t)truth * own
+                                           : lacking_counts(scores, truth - own) + 1;
         json_t *row = json_array();
         LACE_TRY(lace_json_append(rows, row));
-        for (int32_t guess = 0; guess < scores->classes; guess++)
-            LACE_TRY(lace_json_append(row, json_integer(*cell++)));
+        for (int32_t guess = 0; guess < all; guess++)
+            LACE_TRY(lace_json_append(row, json_integer(guess < own ? cells[guess] : 0)));
     }
     return LACE_OK;
 }
@@ -252,13 +319,15 @@ lace_status lace_scores_write(lace_scores *scores, json_t *result) {
     LACE_TRY(lace_put_count(result, "samples", scores->samples));
     LACE_TRY(lace_put_count(result, "scored", scores->items));
     if (scores->dropped) LACE_TRY(lace_put_count(result, "dropped", scores->dropped));
+    if (scores->ignored) LACE_TRY(lace_put_count(result, "ignored", scores->ignored));
+    if (scores->lacking.names.count) LACE_TRY(write_lacking(scores, result));
     LACE_TRY(lace_put_figure(result, "loss", lace_scores_loss(scores)));
     if (has_targets(scores))
         return lace_put_figure(result, "rmse", sqrt(mean(scores, scores->squares)));
 
     LACE_TRY(lace_put_figure(result, "accuracy", lace_scores_accuracy(scores)));
     if (scores->probabilities) LACE_TRY(lace_put_figure(result, "nll", mean(scores, scores->nll)));
-    if (scores->classes > 2) {
+    if (scores->classes > 2 || scores->top_k_asked) {
         LACE_TRY(lace_put_count(result, "top_k", scores->top_k));
         LACE_TRY(lace_put_figure(result, "top_k_error", 1 - mean(scores, scores->top_hits)));
     }
@@ -267,5 +336,5 @@ lace_status lace_scores_write(lace_scores *scores, json_t *result) {
             lace_put_figure(result, "auc", area_under_roc(scores->ranked, scores->ranked_count)));
     if (scores->tree.nodes) LACE_TRY(write_levels(scores, result));
     LACE_TRY(write_classes(scores, result));
-    return scores->confusion ? write_confusion(scores, result) : LACE_OK;
+    return write_confusion(scores, result);
 }

@@ -19,6 +19,15 @@ typedef struct lace_class_counts {
     int64_t truths, guesses, hits;
 } lace_class_counts;
 
+/* True classes that the model lacks. */
+typedef struct lace_lacking_classes {
+    lace_names names;
+    /* For each: how many items it has, and where a confusion matrix is kept, how many of each
+     * guess. */
+    int64_t *counts, capacity;
+    int32_t last_label, last_place;
+} lace_lacking_classes;
+
 typedef struct lace_ranked_item {
     float score, weight;
     bool positive;
@@ -28,14 +37,16 @@ typedef struct lace_ranked_item {
 typedef struct lace_scores {
     const lace_dataset *dataset;
     int32_t outputs, classes, top_k;
+    bool top_k_asked; /* it is then given for two classes too */
     lace_loss_kind loss_kind;
     bool probabilities; /* the outputs are the classes' */
 
-    int64_t samples, items, dropped;
+    int64_t samples, items, dropped, ignored;
     /* Sums over the items, weighted. */
     double weight, loss, nll, squares, hits, top_hits;
     lace_class_counts *counts; /* [classes] */
     int64_t *confusion;        /* [truth, guess]; NULL if there are very many classes */
+    lace_lacking_classes lacking;
     lace_class_tree tree;
     double *level_hits; /* by depth */
     int32_t *level_best;

@@ -110,7 +110,7 @@ def test_repeated_passes_are_averaged(lacenet, tmp_path, chance):
     )
 
 
-def test_iou_covers_the_classes_present(lacenet, tmp_path):
+def test_iou_covers_the_classes_true_or_predicted(lacenet, tmp_path):
     data = write_lines(tmp_path / "lines", per_row=True, wrong=0.3)
     model = model_of(lacenet, tmp_path, data, layers=[*BODY[:2], HEAD])
     tensors = read_tensors(data)[0]
@@ -124,10 +124,10 @@ def test_iou_covers_the_classes_present(lacenet, tmp_path):
     np.testing.assert_allclose(answers, in_order[order], atol=1e-6)
 
     counts = confusion_of(truth[truth >= 0], answers.argmax(1)[truth >= 0])
-    iou = (counts.diagonal() / (counts.sum(0) + counts.sum(1) - counts.diagonal()))[:3]
+    iou = counts.diagonal() / (counts.sum(0) + counts.sum(1) - counts.diagonal())
     scores = lacenet.json("eval", model, mixed)
     assert scores["accuracy"] == pytest.approx(counts.trace() / counts.sum())
-    assert scores["iou"] == pytest.approx(dict(zip("012", iou)))
+    assert scores["iou"] == pytest.approx(dict(zip("0123", iou)))
     assert scores["miou"] == pytest.approx(iou.mean())
 
 
@@ -207,4 +207,7 @@ def test_classes_are_matched_by_name(lacenet, tree, tmp_path):
     whole = lacenet.json("eval", model, data)["confusion"]
     assert lacenet.json("eval", model, tmp_path)["confusion"] == [[0] * 4] * 2 + whole[2:]
     (tmp_path / "straight" / "flat").rename(tmp_path / "straight" / "level")
-    assert "straight/level" in lacenet.error("eval", model, tmp_path)
+    scores = lacenet.json("eval", model, tmp_path)
+    assert scores["lacking"] == {"straight/level": sum(whole[2])}
+    assert scores["confusion"][4] == [*whole[2], 0] and scores["iou"]["straight/level"] == 0
+    assert scores["accuracy"] == pytest.approx(whole[3][3] / np.sum(whole[2:]))

@@ -20,6 +20,7 @@ lace_backend make_table() {
     table.stream = [](const lace_device *device) -> void * { return queue_of(device).stream; };
     table.enter = enter;
     table.leave = leave;
+    table.points_step = points_step;
     table.voxelize = voxelize;
     table.sites_from_coords = sites_from_coords;
     table.sites_gather = sites_gather;

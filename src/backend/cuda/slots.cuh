@@ -18,6 +18,7 @@ lace_status download(lace_device *device, void *host, const void *from, size_t b
 lace_status copy(lace_device *device, void *to, const void *from, size_t bytes);
 lace_status zero(lace_device *device, void *memory, size_t bytes);
 
+lace_status points_step(lace_device *device, const lace_point_work *work);
 lace_status voxelize(lace_device *device, const double *points, int64_t rows, int32_t dims,
                      double voxel, int32_t *coords);
 lace_status sites_from_coords(lace_device *device, const int32_t *coords, int64_t rows,

@@ -38,6 +38,7 @@ double lace_ref_gradient_before(lace_activation activation, lace_matrix y, lace_
 
 /* The slots, as backend.h describes them. */
 
+lace_status lace_ref_points_step(lace_device *device, const lace_point_work *work);
 lace_status lace_ref_voxelize(lace_device *device, const double *points, int64_t rows, int32_t dims,
                               double voxel, int32_t *coords);
 lace_status lace_ref_sites_from_coords(lace_device *device, const int32_t *coords, int64_t rows,

@@ -54,6 +54,7 @@ const lace_backend *lace_reference_backend(void) {
         .wait = nothing_queued,
         .follow = follow,
 
+        .points_step = lace_ref_points_step,
         .voxelize = lace_ref_voxelize,
         .sites_from_coords = lace_ref_sites_from_coords,
         .sites_gather = lace_ref_sites_gather,

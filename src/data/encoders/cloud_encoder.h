@@ -1,16 +1,38 @@
-/* The encoder of point clouds. It gives points, which the device voxelises. */
+/* The encoder of point clouds, for files on the host and for arrays on any device. */
 #ifndef LACE_DATA_ENCODERS_CLOUD_ENCODER_H
 #define LACE_DATA_ENCODERS_CLOUD_ENCODER_H
 
-#include "data/encoders/encoder.h"
-#include "data/encoders/label_map.h"
+#include "data/encoders/cloud_points.h"
 
+/* It makes what training and whole-sample networks take: a field's size cuts the cloud, and an id
+ * that the model lacks is ignored. */
 extern const lace_encoder_type lace_cloud_encoder;
+
+static inline bool lace_encodes_clouds(const lace_encoder *encoder) {
+    return encoder->type->kind == LACE_RAW_CLOUD;
+}
+
+/* A copy, not to be freed, for answering point by point. It keeps the points beyond the field, so
+ * its batches need lace_cloud_fold, and it labels the ids that the model lacks. */
+lace_encoder lace_cloud_answering(const lace_encoder *encoder);
 
 const lace_label_map *lace_cloud_label_map(const lace_encoder *encoder);
 
-/* How far along x or y, in the file's units, a point's result can depend on other points, if the
- * network looks `reach` sites away. Infinite if the encoder looks at the whole cloud. */
-double lace_cloud_margin(const lace_encoder *encoder, int64_t reach);
+/* How one of a model's `class_count` classes is written. `names` are its "classes", or NULL. */
+lace_class_mark lace_cloud_output_mark(const lace_encoder *encoder, const json_t *names,
+                                       int32_t class_count, int32_t output);
+
+static inline lace_cloud_attribute lace_cloud_attribute_of(const lace_encoder *encoder,
+                                                           lace_point_attribute attribute) {
+    return lace_cloud_features_attribute(&lace_cloud_settings_of(encoder)->features, attribute);
+}
+
+/* The points of a shape that the model leaves out by the format's word, from `pool`; or NULL. */
+lace_status lace_cloud_left_out(const lace_encoder *encoder, const lace_shape *shape,
+                                lace_pool *pool, const uint8_t **left_out);
+
+/* How far along x or y, in the units of this shape's file, a point's result can depend on other
+ * points, if the network looks `reach` sites away. Infinite if the encoder looks at the whole. */
+double lace_cloud_margin(const lace_encoder *encoder, const lace_shape *shape, int64_t reach);
 
 #endif

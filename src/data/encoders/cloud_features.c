@@ -1,32 +1,15 @@
 #include "data/encoders/cloud_features.h"
 
-#include "data/encoders/cell_table.h"
-
-#include <string.h>
-
-/* Those from INTENSITY on come from the file, and may be missing. */
-typedef enum feature { ONE, X, Y, Z, RANGE, HEIGHT, INTENSITY, COLOR, NORMAL, RETURNS } feature;
-
 static const char *const feature_names[] = {
     "one", "x", "y", "z", "range", "height", "intensity", "color", "normal", "returns", NULL};
+enum { FIRST_ATTRIBUTE_NAME = LACE_POINT_HEIGHT - LACE_POINT_ONE + 1 };
 
-static int32_t width_of(const lace_cloud_features *features, feature kind) {
-    switch (kind) {
-    case HEIGHT: return features->height_count;
-    case COLOR:
-    case NORMAL: return 3;
-    case RETURNS: return 2;
-    default: return 1;
-    }
-}
+_Static_assert((int)LACE_MOST_FEATURES == (int)LACE_MOST_POINT_FEATURES,
+               "one list fills the other");
 
-static const float *stored_values(const lace_shape *shape, feature kind) {
-    switch (kind) {
-    case INTENSITY: return shape->intensity;
-    case COLOR: return shape->colors;
-    case NORMAL: return shape->normals;
-    default: return shape->returns;
-    }
+static int32_t width_of(const lace_cloud_features *features, int32_t kind) {
+    if (kind < LACE_POINT_ATTRIBUTES) return lace_point_attribute_columns(kind);
+    return kind == LACE_POINT_HEIGHT ? features->height_count : 1;
 }
 
 static lace_status read_height_columns(lace_cloud_features *features) {
@@ -45,141 +28,166 @@ static lace_status read_height_columns(lace_cloud_features *features) {
     return LACE_OK;
 }
 
+/* Models of revision 1 learnt with the few low reflections that any street scan has, so for them
+ * only points far under a dense scene are strays. */
+static void choose_stray_rule(lace_cloud_features *features, const lace_encoder *encoder) {
+    enum { LEAST_SITES = 8, DENSE = 1024 };
+    double width = LEAST_SITES * encoder->voxel;
+    for (int32_t i = 0; i < features->height_count; i++)
+        width = fmax(width, features->height_widths[i]);
+    features->stray_width = width;
+    features->stray_gap = encoder->revision == 1 ? 2 * width : width / 4;
+    features->stray_company = encoder->revision == 1 ? DENSE : 0;
+}
+
 static lace_status check_defaults(const json_t *defaults) {
     static const double largest = 1e30;
-    lace_field_spec table[RETURNS - INTENSITY + 2] = {{NULL}};
-    for (int kind = INTENSITY; kind <= RETURNS; kind++)
-        table[kind - INTENSITY] = (lace_field_spec){feature_names[kind], LACE_FIELD_REAL,
-                                                    .low = -largest, .high = largest};
+    lace_field_spec table[LACE_POINT_ATTRIBUTES + 1] = {{NULL}};
+    for (int a = 0; a < LACE_POINT_ATTRIBUTES; a++)
+        table[a] = (lace_field_spec){feature_names[FIRST_ATTRIBUTE_NAME + a], LACE_FIELD_REAL,
+                                     .low = -largest, .high = largest};
     double ignored;
     return lace_fields_parse(table, defaults, 3, &ignored);
 }
 
-lace_status lace_cloud_features_configure(lace_cloud_features *features, int32_t *channels) {
+lace_status lace_cloud_features_configure(lace_cloud_features *features, lace_encoder *encoder) {
     LACE_TRY(lace_feature_list_read(features->features, feature_names, &features->list));
     LACE_TRY_IN(check_defaults(features->defaults), "defaults");
-    *channels = 0;
     for (int32_t i = 0; i < features->list.count; i++) {
-        if (features->list.kinds[i] == HEIGHT) LACE_TRY(read_height_columns(features));
-        *channels += width_of(features, features->list.kinds[i]);
+        int32_t *kind = &features->list.kinds[i];
+        *kind += *kind < FIRST_ATTRIBUTE_NAME ? LACE_POINT_ONE : -FIRST_ATTRIBUTE_NAME;
+        if (*kind == LACE_POINT_HEIGHT) LACE_TRY(read_height_columns(features));
+        encoder->channels += width_of(features, *kind);
     }
+    choose_stray_rule(features, encoder);
     return LACE_OK;
 }
 
-static lace_status check_present(const lace_cloud_features *features, const lace_shape *shape) {
-    for (int32_t i = 0; i < features->list.count && shape->points > 0; i++) {
-        const feature kind = features->list.kinds[i];
-        const char *name = feature_names[kind];
-        if (kind >= INTENSITY && !stored_values(shape, kind) &&
-            !json_object_get(features->defaults, name))
-            return LACE_FAIL(LACE_ERROR_DATA,
-                             "the network reads \"%s\", which these points lack; train without "
-                             "that feature, or with \"defaults\": {\"%s\": 0} under \"input\"",
-                             name, name);
-    }
-    return LACE_OK;
-}
-
+/* A floor is found within 2 of its columns, and whether it is a stray within 2 of the widest more;
+ * where those are the same columns, they have one in common. */
 double lace_cloud_features_reach(const lace_cloud_features *features) {
-    double widest = 0;
-    for (int32_t i = 0; i < features->height_count; i++)
-        widest = fmax(widest, features->height_widths[i]);
-    return 2 * widest;
+    double reach = 0;
+    for (int32_t i = 0; i < features->height_count; i++) {
+        const double width = features->height_widths[i], wide = features->stray_width;
+        reach = fmax(reach, width == wide ? 3 * wide : 2 * width + 2 * wide);
+    }
+    return reach;
 }
 
-typedef struct column_floor {
-    double own, around; /* the lowest point of the column, and of the 3 by 3 about it */
-} column_floor;
-
-static void lower_to_neighbours(const lace_cell_table *columns) {
-    column_floor *floors = columns->items;
-    for (int32_t c = 0; c < columns->count; c++) {
-        floors[c].around = floors[c].own;
-        for (int which = 0; which < LACE_COLUMNS_AROUND; which++) {
-            const int32_t near =
-                lace_cell_find(columns, lace_column_near(columns->cells[c], which));
-            if (near >= 0) floors[c].around = fmin(floors[c].around, floors[near].own);
-        }
-    }
+lace_cloud_attribute lace_cloud_features_attribute(const lace_cloud_features *features,
+                                                   lace_point_attribute attribute) {
+    lace_cloud_attribute found = {feature_names[FIRST_ATTRIBUTE_NAME + attribute],
+                                  lace_point_attribute_columns(attribute)};
+    for (int32_t i = 0; i < features->list.count; i++)
+        found.read |= features->list.kinds[i] == (int32_t)attribute;
+    found.has_default = json_object_get(features->defaults, found.name) != NULL;
+    return found;
 }
 
-/* log(1 + h), where h is the height above the lowest point of the columns around. */
-static lace_status write_height(const lace_posed_cloud *cloud, double width, lace_pool *scratch,
-                                lace_channels out) {
-    lace_cell_table columns = {scratch, sizeof(column_floor)};
-    int32_t *column_of;
-    LACE_TAKE(scratch, column_of, cloud->count);
-    for (int64_t i = 0; i < cloud->count; i++) {
-        const double *point = cloud->points[i].at;
-        const int32_t known = columns.count;
-        LACE_TRY(lace_cell_add(&columns, lace_column_of(point, width), &column_of[i]));
-        column_floor *lowest = (column_floor *)columns.items + column_of[i];
-        if (column_of[i] == known || point[2] < lowest->own) lowest->own = point[2];
-    }
-    lower_to_neighbours(&columns);
-    const column_floor *floors = columns.items;
-    for (int64_t i = 0; i < cloud->count; i++)
-        *lace_channels_at(out, i) =
-            log1pf((float)(cloud->points[i].at[2] - floors[column_of[i]].around));
-    lace_pool_give(scratch, column_of);
+static lace_status plan_attribute(const lace_cloud_features *features, lace_point_attribute which,
+                                  lace_point_work *work) {
+    const lace_cloud_attribute wanted = lace_cloud_features_attribute(features, which);
+    lace_view *view = &work->attributes[which];
+    if (!wanted.read) *view = (lace_view){0};
+    if (wanted.read && !view->data && !wanted.has_default && work->xyz.rows > 0)
+        return LACE_FAIL(LACE_ERROR_DATA,
+                         "the network reads \"%s\", which these points lack; train without "
+                         "that feature, or with \"defaults\": {\"%s\": 0} under \"input\"",
+                         wanted.name, wanted.name);
+    if (view->data && (view->columns != wanted.columns || view->rows != work->xyz.rows))
+        return LACE_FAIL(LACE_ERROR_ARGUMENT, "\"%s\" must be %lld rows of %d, not %lld of %d",
+                         wanted.name, (long long)work->xyz.rows, wanted.columns,
+                         (long long)view->rows, view->columns);
+    work->fallbacks[which] =
+        (float)json_number_value(json_object_get(features->defaults, wanted.name));
     return LACE_OK;
 }
 
-static void write_positional(const lace_posed_cloud *cloud, feature kind, lace_channels out) {
-    for (int64_t i = 0; i < cloud->count; i++) {
-        const lace_v3 point = cloud->points[i];
-        const double value = kind == ONE     ? 1
-                             : kind == RANGE ? lace_v3_length(point)
-                                             : point.at[kind - X];
-        *lace_channels_at(out, i) = (float)value;
-    }
-}
-
-/* A value that is missing or not finite becomes `fallback`. */
-static void write_stored(const lace_posed_cloud *cloud, const float *values, int32_t width,
-                         float fallback, lace_channels out) {
-    for (int64_t i = 0; i < cloud->count; i++)
-        for (int32_t c = 0; c < width; c++) {
-            const float value = values ? values[cloud->rows[i] * width + c] : fallback;
-            lace_channels_at(out, i)[c] = isfinite(value) ? value : fallback;
-        }
-}
-
-static void pose_normals(const lace_posed_cloud *cloud, lace_channels out) {
-    const lace_affine map = lace_map_of_normals(&cloud->pose);
-    for (int64_t i = 0; i < cloud->count; i++) {
-        float *normal = lace_channels_at(out, i);
-        const lace_v3 posed =
-            lace_v3_unit(lace_map_point(&map, (lace_v3){{normal[0], normal[1], normal[2]}}));
-        for (int axis = 0; axis < 3; axis++) normal[axis] = (float)posed.at[axis];
-    }
-}
-
-static lace_status write_feature(const lace_cloud_features *features, feature kind,
-                                 const lace_posed_cloud *cloud, lace_pool *scratch,
-                                 lace_channels out) {
-    if (kind < HEIGHT) {
-        write_positional(cloud, kind, out);
-    } else if (kind == HEIGHT) {
-        for (int32_t i = 0; i < features->height_count; i++, out.first++)
-            LACE_TRY(write_height(cloud, features->height_widths[i], scratch, out));
-    } else {
-        const json_t *fallback = json_object_get(features->defaults, feature_names[kind]);
-        write_stored(cloud, stored_values(cloud->shape, kind), width_of(features, kind),
-                     (float)json_number_value(fallback), out);
-        if (kind == NORMAL) pose_normals(cloud, out);
-    }
-    return LACE_OK;
-}
-
-lace_status lace_cloud_features_write(const lace_cloud_features *features,
-                                      const lace_posed_cloud *cloud, lace_pool *scratch,
-                                      lace_channels channels) {
-    LACE_TRY(check_present(features, cloud->shape));
+lace_status lace_cloud_features_plan(const lace_cloud_features *features, lace_point_work *work) {
+    for (int a = 0; a < LACE_POINT_ATTRIBUTES; a++) LACE_TRY(plan_attribute(features, a, work));
+    work->feature_count = features->list.count;
     for (int32_t i = 0; i < features->list.count; i++) {
-        const feature kind = features->list.kinds[i];
-        LACE_TRY(write_feature(features, kind, cloud, scratch, channels));
-        channels.first += width_of(features, kind);
+        work->kinds[i] = features->list.kinds[i];
+        work->first_channels[i] = work->channels;
+        work->channels += width_of(features, work->kinds[i]);
     }
+    return LACE_OK;
+}
+
+static lace_status run_steps(lace_device *device, lace_point_work *work, lace_point_step first,
+                             lace_point_step last) {
+    for (work->step = first; work->step <= last; work->step++)
+        LACE_TRY(device->backend->points_step(device, work));
+    return LACE_OK;
+}
+
+static lace_status set_strays_aside(const lace_cloud_features *features, lace_device *device,
+                                    lace_pool *memory, lace_point_work *work) {
+    lace_point_columns *columns = &work->columns;
+    columns->width = features->stray_width;
+    columns->stray_gap = features->stray_gap;
+    columns->stray_company = features->stray_company;
+    LACE_TAKE(memory, columns->counts, 2 * work->rows + 1);
+    columns->starts = columns->counts + work->rows;
+    columns->ranks_used = columns->starts + work->rows;
+    LACE_TRY(run_steps(device, work, LACE_STEP_CLEAR, LACE_STEP_SET_ASIDE));
+    lace_pool_give(memory, columns->counts);
+    columns->counts = NULL;
+    return LACE_OK;
+}
+
+static lace_status write_height(const lace_cloud_features *features, int32_t which,
+                                lace_device *device, lace_point_work *work) {
+    work->columns.width = features->height_widths[which];
+    LACE_TRY(run_steps(device, work, LACE_STEP_CLEAR, LACE_STEP_JOIN));
+    LACE_TRY(run_steps(device, work, LACE_STEP_FLOOR, LACE_STEP_FLOOR));
+    for (int32_t i = 0; i < work->feature_count; i++) {
+        if (work->kinds[i] != LACE_POINT_HEIGHT) continue;
+        work->height_channel = work->first_channels[i] + which;
+        LACE_TRY(run_steps(device, work, LACE_STEP_HEIGHT, LACE_STEP_HEIGHT));
+    }
+    return LACE_OK;
+}
+
+lace_status lace_cloud_features_heights(const lace_cloud_features *features, lace_device *device,
+                                        lace_pool *memory, lace_point_work *work) {
+    if (features->height_count == 0) return LACE_OK;
+    lace_point_columns *columns = &work->columns;
+    const int64_t rows = work->rows;
+    LACE_TAKE(memory, columns->levels, 4 * rows);
+    columns->cells = columns->levels + rows;
+    columns->lowest = columns->cells + rows;
+    columns->bounds = columns->lowest + rows;
+    LACE_TAKE(memory, columns->heads, 3 * rows);
+    columns->slots = columns->heads + rows;
+    LACE_TRY(set_strays_aside(features, device, memory, work));
+    for (int32_t i = 0; i < features->height_count; i++)
+        LACE_TRY(write_height(features, i, device, work));
+    lace_pool_give(memory, columns->levels);
+    lace_pool_give(memory, columns->heads);
+    return LACE_OK;
+}
+
+lace_intensity_look lace_intensity_odd_look(const lace_cloud_features *features) {
+    const double scale = features->intensity_scale;
+    if (scale == LACE_SCALE_UNKNOWN) return LACE_LOOKS_PLAIN;
+    return scale == LACE_SCALE_OF_COUNTS ? LACE_LOOKS_LIKE_SHARE : LACE_LOOKS_LIKE_COUNT;
+}
+
+lace_status lace_intensity_judge(const lace_cloud_features *features, int64_t odd, int64_t points,
+                                 float *divisor) {
+    const double scale = features->intensity_scale;
+    *divisor = 1;
+    if (4 * odd <= points) return LACE_OK;
+    if (scale == LACE_SCALE_OF_SHARES)
+        return LACE_FAIL(LACE_ERROR_DATA,
+                         "the model learnt from intensities between 0 and 1, but these are larger; "
+                         "say which stands for 1, as with --set input.intensity_scale=255");
+    if (scale == LACE_SCALE_OF_COUNTS)
+        return LACE_FAIL(LACE_ERROR_DATA,
+                         "the model learnt from intensities that are counts, but these lie between "
+                         "0 and 1; give the counts, or take these as they are with "
+                         "--set input.intensity_scale=null");
+    *divisor = (float)scale;
     return LACE_OK;
 }

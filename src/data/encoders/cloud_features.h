@@ -3,32 +3,49 @@
 #ifndef LACE_DATA_ENCODERS_CLOUD_FEATURES_H
 #define LACE_DATA_ENCODERS_CLOUD_FEATURES_H
 
+#include "backend/point_work.h"
 #include "data/encoders/posing.h"
 
 enum { LACE_MOST_HEIGHTS = 8 };
 
+/* Values of "intensity_scale" that are no divisor. */
+enum { LACE_SCALE_UNKNOWN = -1, LACE_SCALE_OF_SHARES = 0, LACE_SCALE_OF_COUNTS = 1 };
+
 typedef struct lace_cloud_features {
     json_t *features, *defaults, *height_columns; /* named as their keys */
-    lace_feature_list list;
+    double intensity_scale;
+    lace_feature_list list; /* numbered as in point_work.h */
     int32_t height_count;
     double height_widths[LACE_MOST_HEIGHTS];
+    /* How false returns under the scene are found. */
+    double stray_width, stray_gap;
+    int32_t stray_company;
 } lace_cloud_features;
 
-/* Those of a shape's points that go to the network. */
-typedef struct lace_posed_cloud {
-    const lace_shape *shape;
-    int64_t count;
-    int64_t *rows;   /* in the shape */
-    lace_v3 *points; /* posed */
-    lace_affine pose;
-} lace_posed_cloud;
-
-lace_status lace_cloud_features_configure(lace_cloud_features *features, int32_t *channels);
+/* Sets the encoder's channels. Its voxel must be known. */
+lace_status lace_cloud_features_configure(lace_cloud_features *features, lace_encoder *encoder);
 /* How far along x or y a feature looks. */
 double lace_cloud_features_reach(const lace_cloud_features *features);
 
-lace_status lace_cloud_features_write(const lace_cloud_features *features,
-                                      const lace_posed_cloud *cloud, lace_pool *scratch,
-                                      lace_channels channels);
+typedef struct lace_cloud_attribute {
+    const char *name;
+    int32_t columns;
+    bool read, has_default;
+} lace_cloud_attribute;
+
+lace_cloud_attribute lace_cloud_features_attribute(const lace_cloud_features *features,
+                                                   lace_point_attribute attribute);
+
+/* Fills in the work's features and fallbacks, and checks its attributes. */
+lace_status lace_cloud_features_plan(const lace_cloud_features *features, lace_point_work *work);
+/* Adds the heights, once the work's rows are encoded. `memory` is on the device. */
+lace_status lace_cloud_features_heights(const lace_cloud_features *features, lace_device *device,
+                                        lace_pool *memory, lace_point_work *work);
+
+/* The look of plain numbers that are not on the scale that the model was trained with. */
+lace_intensity_look lace_intensity_odd_look(const lace_cloud_features *features);
+/* Gives what to divide a cloud's plain intensities by, if `odd` of them have that look. */
+lace_status lace_intensity_judge(const lace_cloud_features *features, int64_t odd, int64_t points,
+                                 float *divisor);
 
 #endif

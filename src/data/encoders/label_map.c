@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { ID_LIMIT = 1 << 16 };
+enum { UNLISTED = -1, IGNORED = -2 };
 
 typedef struct class_entry {
     const char *name, *color;
@@ -37,12 +37,12 @@ static lace_status read_color(const char *text, uint8_t color[3]) {
     return LACE_OK;
 }
 
-static lace_status read_ids(const json_t *ids, int32_t place, lace_label_map *map,
+static lace_status read_ids(const char *key, const json_t *ids, int32_t place, lace_label_map *map,
                             const lace_names *classes) {
     bool valid = json_is_array(ids);
     for (size_t i = 0; valid && i < json_array_size(ids); i++) {
         const json_int_t id = json_integer_value(json_array_get(ids, i));
-        valid = json_is_integer(json_array_get(ids, i)) && id >= 0 && id < ID_LIMIT;
+        valid = json_is_integer(json_array_get(ids, i)) && id >= 0 && id < LACE_ID_LIMIT;
         if (!valid) break;
         if (map->class_of_id[id] >= 0)
             return LACE_FAIL(LACE_ERROR_DATA, "id %d already belongs to \"%s\"", (int)id,
@@ -50,8 +50,8 @@ static lace_status read_ids(const json_t *ids, int32_t place, lace_label_map *ma
         map->class_of_id[id] = place;
     }
     if (valid) return LACE_OK;
-    return LACE_FAIL(LACE_ERROR_DATA, "\"ids\" must be a list of whole numbers from 0 to %d",
-                     ID_LIMIT - 1);
+    return LACE_FAIL(LACE_ERROR_DATA, "\"%s\" must be a list of whole numbers from 0 to %d", key,
+                     LACE_ID_LIMIT - 1);
 }
 
 static lace_status read_class(const json_t *object, int32_t place, lace_label_map *map,
@@ -62,28 +62,43 @@ static lace_status read_class(const json_t *object, int32_t place, lace_label_ma
     LACE_TRY(lace_names_add(classes, entry.name, strlen(entry.name), &position));
     if (position != place)
         return LACE_FAIL(LACE_ERROR_DATA, "the name \"%s\" is used twice", entry.name);
-    LACE_TRY(read_ids(entry.ids, place, map, classes));
+    LACE_TRY(read_ids("ids", entry.ids, place, map, classes));
     map->has_ids[place] = json_array_size(entry.ids) > 0;
     map->marks[place] = lace_class_mark_of(place);
     map->marks[place].id = (int32_t)json_integer_value(json_array_get(entry.ids, 0));
     return entry.color ? read_color(entry.color, map->marks[place].color) : LACE_OK;
 }
 
-lace_status lace_label_map_read(const json_t *labels, lace_label_map *map, lace_names *classes) {
-    if (!labels) return LACE_OK;
+/* Whether each class is named by its one id, as those found in training data are. */
+static bool only_numbers(const json_t *labels, const lace_label_map *map,
+                         const lace_names *classes) {
+    for (int32_t place = 0; place < map->class_count; place++) {
+        char number[sizeof "-2147483648"];
+        (void)snprintf(number, sizeof number, "%d", map->marks[place].id);
+        if (json_array_size(json_object_get(json_array_get(labels, (size_t)place), "ids")) != 1 ||
+            strcmp(number, classes->items[place]) != 0)
+            return false;
+    }
+    return true;
+}
+
+lace_status lace_label_map_read(const json_t *labels, const json_t *ignore, lace_label_map *map,
+                                lace_names *classes) {
+    if (!labels && !ignore) return LACE_OK;
     const size_t count = json_array_size(labels);
-    if (count == 0 || count > ID_LIMIT)
+    if (labels && (count == 0 || count > LACE_ID_LIMIT))
         return LACE_FAIL(LACE_ERROR_DATA, "\"labels\" must be a list of classes, such as "
-                                          "[{\"name\": \"ground\", \"ids\": [2, 1]}]");
+                                          "[{\"name\": \"ground\", \"ids\": [2, 8]}]");
     map->class_count = (int32_t)count;
     LACE_NEW(map->marks, map->class_count);
     LACE_NEW(map->has_ids, map->class_count);
-    LACE_NEW(map->class_of_id, ID_LIMIT);
-    memset(map->class_of_id, -1, ID_LIMIT * sizeof *map->class_of_id);
+    LACE_NEW(map->class_of_id, LACE_ID_LIMIT);
+    memset(map->class_of_id, UNLISTED, LACE_ID_LIMIT * sizeof *map->class_of_id);
     for (int32_t place = 0; place < map->class_count; place++)
         LACE_TRY_IN(read_class(json_array_get(labels, (size_t)place), place, map, classes),
                     "labels[%d]", place);
-    return LACE_OK;
+    map->ignores_unlisted = !ignore && !only_numbers(labels, map, classes);
+    return ignore ? read_ids("ignore", ignore, IGNORED, map, classes) : LACE_OK;
 }
 
 void lace_label_map_free(lace_label_map *map) {
@@ -93,7 +108,18 @@ void lace_label_map_free(lace_label_map *map) {
 }
 
 static int32_t class_of_id(const lace_label_map *map, int32_t id) {
-    return id >= 0 && id < ID_LIMIT ? map->class_of_id[id] : -1;
+    return map->class_of_id && id >= 0 && id < LACE_ID_LIMIT ? map->class_of_id[id] : UNLISTED;
+}
+
+bool lace_label_map_lists(const lace_label_map *map, int32_t id) {
+    return class_of_id(map, id) >= 0;
+}
+
+static int32_t label_of_id(const lace_label_map *map, int32_t id) {
+    const int32_t place = class_of_id(map, id);
+    if (place >= 0) return place;
+    if (id < 0 || place == IGNORED || map->ignores_unlisted) return -1;
+    return map->class_count ? lace_lacking(id) : id;
 }
 
 static int32_t class_of_number(const lace_label_map *map, int32_t number) {
@@ -103,7 +129,7 @@ static int32_t class_of_number(const lace_label_map *map, int32_t number) {
 
 /* All of its labels must be class numbers, and one past the first must be no listed id. */
 static bool holds_class_numbers(const lace_label_map *map, const lace_shape *shape) {
-    if (map->numbered_from < 0) return false;
+    if (map->numbered_from < 0 || map->class_count == 0) return false;
     bool unlisted = false;
     for (int64_t i = 0; i < shape->points; i++) {
         const int32_t label = shape->labels[i];
@@ -115,55 +141,7 @@ static bool holds_class_numbers(const lace_label_map *map, const lace_shape *sha
 
 void lace_label_map_apply(const lace_label_map *map, const lace_shape *shape, const int64_t *rows,
                           int64_t count, int32_t *classes) {
-    for (int64_t i = 0; i < count; i++) classes[i] = shape->labels[rows[i]];
-    if (map->class_count == 0) return;
     const bool numbered = holds_class_numbers(map, shape);
     for (int64_t i = 0; i < count; i++)
-        classes[i] = numbered ? class_of_number(map, classes[i]) : class_of_id(map, classes[i]);
-}
-
-static lace_status find_ids(const lace_source *source, lace_pool *scratch, bool *present) {
-    for (int64_t sample = 0; sample < source->count; sample++) {
-        lace_raw raw = {0};
-        lace_pool_reset(scratch);
-        LACE_TRY(source->get(source, sample, scratch, &raw));
-        for (int64_t i = 0; raw.shape.labels && i < raw.shape.points; i++) {
-            const int32_t id = raw.shape.labels[i];
-            if (id >= ID_LIMIT)
-                return LACE_FAIL(LACE_ERROR_DATA, "%s: point %lld has label %d; the largest is %d",
-                                 source->file ? source->file(source, sample) : source->path,
-                                 (long long)i + 1, id, ID_LIMIT - 1);
-            if (id >= 0) present[id] = true;
-        }
-    }
-    return LACE_OK;
-}
-
-static lace_status list_ids(const bool *present, json_t *input) {
-    json_t *labels = json_array();
-    LACE_TRY(lace_json_set(input, "labels", labels));
-    for (int id = 0; id < ID_LIMIT; id++) {
-        if (!present[id]) continue;
-        char name[sizeof "-2147483648"];
-        (void)snprintf(name, sizeof name, "%d", id);
-        LACE_TRY(lace_json_append(labels, json_pack("{sss[i]}", "name", name, "ids", id)));
-    }
-    if (json_array_size(labels) == 0) json_object_del(input, "labels");
-    return LACE_OK;
-}
-
-lace_status lace_input_resolve_labels(json_t *input, const lace_source *source) {
-    const char *encoder = json_string_value(json_object_get(input, "encoder"));
-    const bool clouds = encoder ? strcmp(encoder, "cloud") == 0 : source->kind == LACE_RAW_CLOUD;
-    if (!clouds || !lace_raw_kinds_agree(source->kind, LACE_RAW_CLOUD) ||
-        source->labelling != LACE_LABEL_PER_ROW || json_object_get(input, "labels"))
-        return LACE_OK;
-    bool *present;
-    LACE_NEW(present, ID_LIMIT);
-    lace_pool scratch = {0};
-    lace_status status = find_ids(source, &scratch, present);
-    if (status == LACE_OK) status = list_ids(present, input);
-    lace_pool_free(&scratch);
-    lace_free(present);
-    return status;
+        classes[i] = (numbered ? class_of_number : label_of_id)(map, shape->labels[rows[i]]);
 }

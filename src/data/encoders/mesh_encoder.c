@@ -2,6 +2,7 @@
  * surface passes through is active and there are no holes. A site's features are those of its
  * pieces, averaged by area. */
 #include "data/encoders/cell_table.h"
+#include "data/encoders/strays.h"
 #include "data/encoders/surface.h"
 
 #include <string.h>
@@ -251,10 +252,12 @@ static lace_affine choose_pose(const lace_encoder *encoder, const lace_surface *
 static lace_status encode_mesh(const lace_encoder *encoder, const lace_raw *raw,
                                lace_random *augment, lace_pool *scratch, lace_encoded *encoded) {
     const mesh_settings *settings = encoder->settings;
-    posed_mesh mesh = {&raw->shape};
+    lace_shape shape;
+    posed_mesh mesh = {&shape};
     if (raw->shape.points > 0 && raw->shape.triangle_count == 0)
         return LACE_FAIL(LACE_ERROR_DATA, "the network reads meshes, but this has no faces; the "
                                           "\"cloud\" encoder reads bare points");
+    LACE_TRY(lace_mesh_without_strays(&raw->shape, scratch, &shape));
     LACE_TRY(lace_surface_make(mesh.shape, encoder->revision == 1, scratch, &mesh.surface));
     mesh.pose = choose_pose(encoder, &mesh.surface, augment);
     mesh.normal_pose = lace_map_of_normals(&mesh.pose);

@@ -1,4 +1,4 @@
-/* Each finite point has a slot: columns lie one after another, and within one the points keep the
+/* Each point in use has a slot: columns lie one after another, and within one the points keep the
  * cloud's order. The scratch file holds a record for each slot, then a class for each. */
 #include "data/tiling/tiling.h"
 
@@ -55,6 +55,11 @@ struct lace_tiling {
 
 static const float **attribute_of(const lace_shape *shape, int attribute) {
     return (const float **)((const char *)shape + attributes[attribute].offset);
+}
+
+static bool is_used(const lace_shape *chunk, int64_t point) {
+    return lace_v3_finite(lace_v3_row(chunk->xyz, point)) &&
+           !(chunk->left_out && chunk->left_out[point]);
 }
 
 static column *column_at(const lace_tiling *tiling, int32_t number) {
@@ -134,7 +139,7 @@ lace_status lace_tiling_count(lace_tiling *tiling, const lace_shape *chunk) {
     for (int a = 0; a < ATTRIBUTES; a++) tiling->has[a] = *attribute_of(chunk, a) != NULL;
     for (int64_t i = 0; i < chunk->points; i++) {
         const lace_v3 point = lace_v3_row(chunk->xyz, i);
-        if (!lace_v3_finite(point)) continue;
+        if (!is_used(chunk, i)) continue;
         int32_t number;
         LACE_TRY(lace_cell_add(&tiling->columns, lace_column_of(point.at, tiling->width), &number));
         column_at(tiling, number)->points++;
@@ -163,7 +168,7 @@ lace_status lace_tiling_plan(lace_tiling *tiling, int64_t most_points, int64_t *
     return LACE_OK;
 }
 
-/* A chunk's finite points, column by column. A run's slots follow one another. */
+/* A chunk's points in use, column by column. A run's slots follow one another. */
 typedef struct grouped_chunk {
     int64_t count, run_count;
     int64_t *rows; /* in the chunk */
@@ -198,7 +203,7 @@ static lace_status group(lace_tiling *tiling, const lace_shape *chunk, grouped_c
     for (int64_t i = 0; i < chunk->points; i++) {
         const lace_v3 point = lace_v3_row(chunk->xyz, i);
         column_of[i] = -1;
-        if (!lace_v3_finite(point)) continue;
+        if (!is_used(chunk, i)) continue;
         column_of[i] = lace_cell_find(&tiling->columns, lace_column_of(point.at, tiling->width));
         if (column_of[i] < 0) return fail_changed();
         if (column_at(tiling, column_of[i])->in_chunk++ == 0)

@@ -27,7 +27,7 @@ lace_status lace_tiling_load(lace_tiling *tiling, int64_t tile, lace_shape *shap
 /* Takes a class for each point last loaded, and keeps those inside the ring. */
 lace_status lace_tiling_keep(lace_tiling *tiling, const int32_t *classes);
 
-/* Gives -1 for points that are not finite. */
+/* Gives -1 for points that are left out or not finite: those are in no tile. */
 lace_status lace_tiling_collect(lace_tiling *tiling, const lace_shape *chunk, int32_t *classes);
 
 #endif

@@ -1,0 +1,377 @@
+/* The back end encodes every row as though the points were clean, and tallies what is not. Only if
+ * the tallies call for it does the host choose rows or divisors and have them encoded again. */
+#include "data/encoders/cloud_points.h"
+
+#include "data/encoders/cloud_fold.h"
+#include "data/encoders/strays.h"
+
+typedef struct encoding {
+    const lace_cloud_request *request;
+    const lace_cloud_settings *settings;
+    const lace_cloud *cloud;
+    lace_point_work work;
+    /* The host's side of the work's arrays. */
+    lace_point_sample *samples;
+    int32_t *points;
+    int64_t cropped, beyond;
+} encoding;
+
+static lace_status to_device(const encoding *job, void *host, int64_t count, size_t item_bytes,
+                             void *address) {
+    lace_device *device = job->request->device;
+    void *copy = host;
+    if (host && !device->backend->on_host) {
+        copy = lace_pool_take(job->request->memory, count, item_bytes);
+        if (!copy) return LACE_ERROR_MEMORY;
+        LACE_TRY(device->backend->upload(device, copy, host, (size_t)count * item_bytes));
+    }
+    memcpy(address, &copy, sizeof copy);
+    return LACE_OK;
+}
+
+static lace_status to_host(const encoding *job, void *array, int64_t count, size_t item_bytes,
+                           void *address) {
+    lace_device *device = job->request->device;
+    void *copy = array;
+    if (!device->backend->on_host) {
+        copy = lace_pool_take(job->request->host, count, item_bytes);
+        if (!copy) return LACE_ERROR_MEMORY;
+        LACE_TRY(device->backend->download(device, copy, array, (size_t)count * item_bytes));
+    }
+    memcpy(address, &copy, sizeof copy);
+    return LACE_OK;
+}
+
+static lace_status run(encoding *job, lace_point_step step) {
+    lace_point_work *work = &job->work;
+    work->step = step;
+    LACE_TRY(to_device(job, job->points, work->rows, sizeof *job->points, &work->points));
+    LACE_TRY(
+        to_device(job, job->samples, work->sample_count, sizeof *job->samples, &work->samples));
+    return job->request->device->backend->points_step(job->request->device, work);
+}
+
+static lace_status list_points(encoding *job) {
+    if (job->points) return LACE_OK;
+    LACE_TAKE(job->request->host, job->points, job->work.rows);
+    for (int32_t row = 0; row < job->work.rows; row++) job->points[row] = row;
+    return LACE_OK;
+}
+
+/* Keeps the rows whose mark is at most `most`. */
+static lace_status keep_rows(encoding *job, const uint8_t *marks, uint8_t most) {
+    LACE_TRY(list_points(job));
+    int64_t kept = 0;
+    for (int64_t row = 0; row < job->work.rows; row++)
+        if (marks[row] <= most) job->points[kept++] = job->points[row];
+    job->work.rows = kept;
+    return LACE_OK;
+}
+
+static lace_point_map point_map(const lace_affine *affine) {
+    lace_point_map map;
+    for (int i = 0; i < 3; i++) {
+        memcpy(map.matrix[i], affine->matrix[i], sizeof map.matrix[i]);
+        map.shift[i] = affine->shift[i];
+    }
+    return map;
+}
+
+static void set_pose(lace_point_sample *sample, lace_affine pose) {
+    const lace_affine of_normals = lace_map_of_normals(&pose);
+    sample->pose = point_map(&pose);
+    sample->normal_pose = point_map(&of_normals);
+}
+
+/* The value that stands for 1, or 0 if the type does not say. */
+static float full_scale(const lace_view *view) {
+    return view->type == LACE_ARRAY_UINT8    ? UINT8_MAX
+           : view->type == LACE_ARRAY_UINT16 ? UINT16_MAX
+                                             : 0;
+}
+
+/* Gives the divisor that holds unless the tallies say otherwise. */
+static float plan_intensity(encoding *job) {
+    const lace_cloud_features *features = &job->settings->features;
+    const lace_view *view = &job->work.attributes[LACE_POINT_INTENSITY];
+    const lace_shape *file = job->cloud->file;
+    const bool counts = features->intensity_scale == LACE_SCALE_OF_COUNTS;
+    if (!view->data) return 1;
+    if (full_scale(view) > 0) return counts ? 1 : full_scale(view);
+    if (file && file->intensity_scale > 1) {
+        if (counts) job->work.factors[LACE_POINT_INTENSITY] = file->intensity_scale;
+        return 1;
+    }
+    if (file && file->intensity_scale == LACE_INTENSITY_JUDGED) return 1;
+    job->work.odd_look = lace_intensity_odd_look(features);
+    return 1;
+}
+
+static float plan_colors(encoding *job) {
+    const lace_view *view = &job->work.attributes[LACE_POINT_COLOR];
+    const lace_shape *file = job->cloud->file;
+    if (!view->data) return 1;
+    if (full_scale(view) > 0) return full_scale(view);
+    job->work.tally_colors = !file;
+    if (!file || !file->narrow_colors || job->request->encoder->revision > 1) return 1;
+    job->work.factors[LACE_POINT_COLOR] = UINT8_MAX;
+    return UINT16_MAX;
+}
+
+static lace_status check_cloud(const lace_cloud *cloud) {
+    if (cloud->xyz.columns != 3)
+        return LACE_FAIL(LACE_ERROR_ARGUMENT, "points need 3 columns, x, y and z, not %d",
+                         cloud->xyz.columns);
+    if (cloud->xyz.rows >= INT32_MAX)
+        return LACE_FAIL(LACE_ERROR_UNSUPPORTED, "%lld points are more than one batch can hold",
+                         (long long)cloud->xyz.rows);
+    if (cloud->file && cloud->file->in_degrees)
+        return LACE_FAIL(LACE_ERROR_DATA,
+                         "its coordinates are degrees of longitude and latitude: project them "
+                         "first or, if the file is wrong to say so, give --units");
+    return LACE_OK;
+}
+
+static lace_status plan(encoding *job) {
+    const lace_encoder *encoder = job->request->encoder;
+    const lace_cloud *cloud = job->cloud;
+    const lace_affine on_field = lace_posing_on_field(encoder);
+    lace_point_work *work = &job->work;
+    LACE_TRY(check_cloud(cloud));
+    *work = (lace_point_work){.rows = cloud->xyz.rows,
+                              .xyz = cloud->xyz,
+                              .sample_count = cloud->samples,
+                              .on_field = point_map(&on_field),
+                              .field = encoder->field,
+                              .voxel = encoder->voxel};
+    memcpy(work->attributes, cloud->attributes, sizeof work->attributes);
+    for (int axis = 0; axis < 3; axis++) {
+        work->units[axis] = lace_cloud_unit(encoder, cloud->file, axis / 2);
+        work->origin[axis] = job->settings->origin_point.at[axis];
+    }
+    LACE_TRY(lace_cloud_features_plan(&job->settings->features, work));
+
+    lace_point_sample sample = {.divisors = {plan_intensity(job), plan_colors(job), 1, 1}};
+    set_pose(&sample, lace_affine_identity(3));
+    LACE_TAKE(job->request->host, job->samples, cloud->samples);
+    for (int32_t s = 0; s < cloud->samples; s++) {
+        sample.first = cloud->offsets[s];
+        job->samples[s] = sample;
+    }
+    return cloud->left_out ? keep_rows(job, cloud->left_out, LACE_KEPT) : LACE_OK;
+}
+
+/* Keeps a square about a random point, and thins it by a random share. */
+static void crop_and_drop(encoding *job, const double *places, lace_random *random) {
+    const int64_t rows = job->work.rows;
+    if (rows == 0) return;
+    const lace_v3 middle = lace_v3_row(places, (int64_t)lace_random_below(random, rows));
+    const double half = job->settings->crop > 0 ? job->settings->crop / 2 : INFINITY;
+    const double share = lace_random_between(random, 0, job->settings->drop);
+    job->work.rows = 0;
+    for (int64_t row = 0; row < rows; row++) {
+        const lace_v3 offset = lace_v3_minus(lace_v3_row(places, row), middle);
+        if (fabs(offset.at[0]) > half || fabs(offset.at[1]) > half) continue;
+        if (share == 0 || lace_random_unit(random) >= share)
+            job->points[job->work.rows++] = job->points[row];
+    }
+    job->cropped = rows - job->work.rows;
+}
+
+static lace_status draw_jitter(encoding *job, lace_random *random) {
+    const double most = job->settings->jitter * job->work.voxel;
+    if (most == 0) return LACE_OK;
+    double *jitter;
+    LACE_TAKE(job->request->host, jitter, 3 * job->work.rows);
+    for (int64_t i = 0; i < 3 * job->work.rows; i++)
+        jitter[i] = lace_random_between(random, -most, most);
+    job->work.jitter = jitter;
+    return LACE_OK;
+}
+
+/* Gives the places of the rows on the host, and drops the rows that have none. */
+static lace_status read_places(encoding *job, double **places) {
+    lace_point_work *work = &job->work;
+    LACE_TAKE(job->request->memory, work->posed, 3 * work->rows);
+    LACE_TRY(run(job, LACE_STEP_READ));
+    LACE_TRY(to_host(job, work->posed, 3 * work->rows, sizeof(double), places));
+    LACE_TRY(list_points(job));
+    int64_t kept = 0;
+    for (int64_t row = 0; row < work->rows; row++) {
+        if (isnan((*places)[3 * row])) continue;
+        memmove(*places + 3 * kept, *places + 3 * row, 3 * sizeof(double));
+        job->points[kept++] = job->points[row];
+    }
+    work->rows = kept;
+    return LACE_OK;
+}
+
+/* A mean summed in order is what models were trained with, so poses are found on the host. */
+static lace_status choose_poses(encoding *job) {
+    const lace_cloud_request *request = job->request;
+    const lace_posing *posing = &job->settings->posing;
+    if (!request->augment && !lace_posing_centres(posing, request->encoder)) return LACE_OK;
+    double *places;
+    LACE_TRY(read_places(job, &places));
+    int64_t end = 0;
+    for (int32_t s = 0; s < job->cloud->samples; s++) {
+        const int64_t first = end;
+        while (end < job->work.rows && job->points[end] < job->cloud->offsets[s + 1]) end++;
+        lace_v3 centre;
+        double radius = 0;
+        lace_bulk_measure(places + 3 * first, end - first, &centre,
+                          posing->voxel == 0 ? &radius : NULL);
+        set_pose(&job->samples[s],
+                 lace_posing_map(posing, request->encoder, centre, radius, request->augment));
+    }
+    if (request->augment) crop_and_drop(job, places, request->augment);
+    lace_pool_give(request->memory, job->work.posed);
+    job->work.posed = NULL;
+    return request->augment ? draw_jitter(job, request->augment) : LACE_OK;
+}
+
+static lace_status take_outputs(encoding *job) {
+    lace_point_work *work = &job->work;
+    lace_pool *memory = job->request->memory;
+    const int64_t values = work->rows * (1 + work->field.dims);
+    if (job->request->unfolded)
+        LACE_TAKE(memory, work->places, values);
+    else
+        LACE_TAKE(memory, work->coords, values);
+    LACE_TAKE(memory, work->features, work->rows * work->channels);
+    LACE_TAKE(memory, work->fates, work->rows);
+    if (job->settings->features.height_count > 0) LACE_TAKE(memory, work->posed, 3 * work->rows);
+    return LACE_OK;
+}
+
+static int64_t rows_before(const encoding *job, int64_t point) {
+    if (!job->points) return point;
+    int64_t low = 0;
+    for (int64_t high = job->work.rows; low < high;) {
+        const int64_t middle = (low + high) / 2;
+        if (job->points[middle] < point)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+/* Sets `*again` if the sample's rows were encoded with other divisors. */
+static lace_status judge_sample(encoding *job, int32_t number, bool *again) {
+    lace_point_sample *sample = &job->samples[number];
+    const int64_t placed = rows_before(job, job->cloud->offsets[number + 1]) -
+                           rows_before(job, sample->first) - sample->nowhere;
+    if (!job->work.field.bounded && !job->request->by_point && 2 * (int64_t)sample->beyond > placed)
+        return LACE_FAIL(LACE_ERROR_DATA,
+                         "the points are over 2^31 voxels from the origin; give an \"origin\" near "
+                         "the cloud, or a larger \"voxel\"");
+    if (sample->odd_intensities) {
+        float *divisor = &sample->divisors[LACE_POINT_INTENSITY];
+        LACE_TRY(lace_intensity_judge(&job->settings->features, sample->odd_intensities, placed,
+                                      divisor));
+        *again |= *divisor != 1;
+    }
+    if (sample->colors_above_one) {
+        sample->divisors[LACE_POINT_COLOR] = sample->colors_above_byte ? UINT16_MAX : UINT8_MAX;
+        *again = true;
+    }
+    return LACE_OK;
+}
+
+static lace_status drop_by_fate(encoding *job, lace_point_fate worst_kept) {
+    lace_point_work *work = &job->work;
+    const uint8_t *fates;
+    LACE_TRY(to_host(job, work->fates, work->rows, sizeof *fates, &fates));
+    double *jitter = (double *)work->jitter;
+    for (int64_t row = 0, kept = 0; jitter && row < work->rows; row++)
+        if (fates[row] <= worst_kept)
+            memmove(jitter + 3 * kept++, jitter + 3 * row, sizeof(lace_v3));
+    return keep_rows(job, fates, (uint8_t)worst_kept);
+}
+
+static lace_status encode_rows(encoding *job) {
+    const lace_cloud_request *request = job->request;
+    lace_point_work *work = &job->work;
+    LACE_TRY(run(job, LACE_STEP_ENCODE));
+    LACE_TRY(to_host(job, work->samples, work->sample_count, sizeof *job->samples, &job->samples));
+    bool again = false;
+    int64_t unwanted = 0;
+    for (int32_t s = 0; s < work->sample_count; s++) {
+        LACE_TRY(judge_sample(job, s, &again));
+        unwanted += job->samples[s].nowhere;
+        *(request->by_point ? &job->beyond : &unwanted) += job->samples[s].beyond;
+    }
+    if (unwanted) LACE_TRY(drop_by_fate(job, request->by_point ? LACE_BEYOND : LACE_INSIDE));
+    const bool to_fold = job->beyond && !work->places;
+    if (to_fold) LACE_TAKE(request->memory, work->places, work->rows * (1 + work->field.dims));
+    work->odd_look = LACE_LOOKS_PLAIN;
+    work->tally_colors = false;
+    return again || unwanted || to_fold ? run(job, LACE_STEP_ENCODE) : LACE_OK;
+}
+
+/* Multiplies each channel by a factor of its own, as another sensor or day would. */
+static void vary_channels(double noise, lace_random *random, const lace_point_work *work) {
+    for (int32_t c = 0; c < work->channels; c++) {
+        const float factor = (float)exp(lace_random_between(random, -noise, noise));
+        for (int64_t row = 0; row < work->rows; row++)
+            work->features[row * work->channels + c] *= factor;
+    }
+}
+
+static lace_status fold(const encoding *job, lace_batch *batch) {
+    const int64_t values = batch->coord_rows * (1 + batch->dims);
+    int64_t beyond;
+    LACE_TRY(to_host(job, job->work.places, values, sizeof(double), &batch->points));
+    LACE_TRY(lace_cloud_fold(&job->work.field, job->request->host, batch, &beyond));
+    return to_device(job, (void *)batch->coords, values, sizeof(int32_t), &batch->coords);
+}
+
+lace_status lace_cloud_encode(const lace_cloud_request *request, const lace_cloud *cloud,
+                              lace_cloud_batch *encoded) {
+    encoding job = {request, lace_cloud_settings_of(request->encoder), cloud};
+    lace_point_work *work = &job.work;
+    LACE_TRY(plan(&job));
+    LACE_TRY(choose_poses(&job));
+    LACE_TRY(take_outputs(&job));
+    LACE_TRY(encode_rows(&job));
+    LACE_TRY(lace_cloud_features_heights(&job.settings->features, request->device, request->memory,
+                                         work));
+    lace_pool_give(request->memory, work->posed);
+    lace_pool_give(request->memory, work->fates);
+    if (request->augment && job.settings->noise > 0)
+        vary_channels(job.settings->noise, request->augment, work);
+    *encoded = (lace_cloud_batch){.batch = {.size = sizeof encoded->batch,
+                                            .samples = cloud->samples,
+                                            .dims = work->field.dims,
+                                            .channels = work->channels,
+                                            .coord_rows = work->rows,
+                                            .coords = work->coords,
+                                            .points = work->places,
+                                            .voxel = work->voxel,
+                                            .feature_rows = work->rows,
+                                            .features = work->features},
+                                  .points = work->rows < cloud->xyz.rows ? job.points : NULL,
+                                  .dropped = cloud->xyz.rows - work->rows - job.cropped,
+                                  .beyond = job.beyond};
+    return job.beyond && !request->unfolded ? fold(&job, &encoded->batch) : LACE_OK;
+}
+
+lace_cloud lace_cloud_of_shape(const lace_shape *shape, int64_t *offsets) {
+    offsets[0] = 0;
+    offsets[1] = shape->points;
+    lace_cloud cloud = {.xyz = {.data = (void *)shape->xyz,
+                                .type = LACE_ARRAY_FLOAT64,
+                                .rows = shape->points,
+                                .columns = 3},
+                        .samples = 1,
+                        .offsets = offsets,
+                        .file = shape};
+    const float *const arrays[] = {shape->intensity, shape->colors, shape->normals, shape->returns};
+    for (int a = 0; a < LACE_POINT_ATTRIBUTES; a++)
+        cloud.attributes[a] = (lace_view){.data = (void *)arrays[a],
+                                          .type = LACE_ARRAY_FLOAT32,
+                                          .rows = shape->points,
+                                          .columns = lace_point_attribute_columns(a)};
+    return cloud;
+}

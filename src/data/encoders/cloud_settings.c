@@ -1,0 +1,73 @@
+#include "data/encoders/cloud_settings.h"
+
+#define AT(member) offsetof(lace_cloud_settings, member)
+
+const lace_field_spec lace_cloud_fields[] = {
+    {"voxel", LACE_FIELD_REAL, AT(posing.voxel), .high = 1e12},
+    {"extent", LACE_FIELD_REAL, AT(posing.extent), .high = 1e6},
+    {"origin", LACE_FIELD_JSON, AT(origin)},
+    {"units", LACE_FIELD_JSON, AT(units)},
+    {"features", LACE_FIELD_JSON, AT(features.features)},
+    {"defaults", LACE_FIELD_JSON, AT(features.defaults)},
+    {"height_columns", LACE_FIELD_JSON, AT(features.height_columns)},
+    {"intensity_scale", LACE_FIELD_REAL, AT(features.intensity_scale), LACE_SCALE_UNKNOWN, 0, 1e30},
+    {"labels", LACE_FIELD_JSON, AT(labels)},
+    {"ignore", LACE_FIELD_JSON, AT(ignore)},
+    {"numbered_from", LACE_FIELD_INT, AT(map.numbered_from), -1, 0, 1},
+    {"augment", LACE_FIELD_JSON, AT(posing.augment)},
+    {"columns", LACE_FIELD_TEXT, AT(for_readers)},
+    {"dtype", LACE_FIELD_TEXT, AT(for_readers)},
+    {"label_column", LACE_FIELD_TEXT, AT(for_readers)},
+    {"sample_column", LACE_FIELD_TEXT, AT(for_readers)},
+    {NULL}};
+
+static const lace_field_spec augment_fields[] = {
+    {"crop", LACE_FIELD_REAL, AT(crop), .high = 1e12},
+    {"drop", LACE_FIELD_REAL, AT(drop), .high = 1},
+    {"jitter", LACE_FIELD_REAL, AT(jitter), .high = 100},
+    {"noise", LACE_FIELD_REAL, AT(noise), .high = 1},
+    {NULL}};
+
+static lace_status read_origin(lace_cloud_settings *settings) {
+    bool valid = !settings->origin || json_array_size(settings->origin) == 3;
+    for (size_t axis = 0; valid && axis < json_array_size(settings->origin); axis++) {
+        valid = json_is_number(json_array_get(settings->origin, axis));
+        settings->origin_point.at[axis] = json_number_value(json_array_get(settings->origin, axis));
+    }
+    return valid ? LACE_OK : LACE_FAIL(LACE_ERROR_DATA, "\"origin\" must be a list of 3 numbers");
+}
+
+static lace_status read_units(lace_cloud_settings *settings) {
+    const json_t *units = settings->units;
+    for (size_t which = 0; which < 2; which++) {
+        const json_t *given = json_array_size(units) == 2 ? json_array_get(units, which) : units;
+        settings->metres[which] = given ? json_number_value(given) : 1;
+        if (!(settings->metres[which] > 0 && settings->metres[which] < 1e12))
+            return LACE_FAIL(LACE_ERROR_DATA, "\"units\" must be the metres in a unit, such as "
+                                              "0.3048, or a list of that for x and y and for z");
+    }
+    return LACE_OK;
+}
+
+lace_status lace_cloud_configure(lace_encoder *encoder, const lace_raw *example) {
+    (void)example;
+    lace_cloud_settings *settings = encoder->settings;
+    if (encoder->field.dims != 2 && encoder->field.dims != 3)
+        return LACE_FAIL(LACE_ERROR_DATA,
+                         "clouds need \"dims\" 3, or 2 to be seen from above, not %d",
+                         encoder->field.dims);
+    LACE_TRY(lace_posing_configure(&settings->posing, augment_fields, encoder));
+    LACE_TRY(read_origin(settings));
+    LACE_TRY(read_units(settings));
+    LACE_TRY(lace_cloud_features_configure(&settings->features, encoder));
+    return lace_label_map_read(settings->labels, settings->ignore, &settings->map,
+                               &encoder->classes);
+}
+
+/* A model of revision 1 has its voxel in the units of its training data, whatever they were. */
+double lace_cloud_unit(const lace_encoder *encoder, const lace_shape *file, int which) {
+    const lace_cloud_settings *settings = encoder->settings;
+    const bool in_metres = encoder->revision > 1 || settings->units;
+    return in_metres && file && file->metres[which] > 0 ? file->metres[which]
+                                                        : settings->metres[which];
+}
