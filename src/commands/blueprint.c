@@ -29,10 +29,10 @@ static bool holds_weights(lace_span start) {
     return lace_safetensors_recognise(start) || lace_tmva_recognise(start);
 }
 
-bool lace_blueprint_recognise(const char *name) {
+static bool begins_as_network(const char *name, const char *encoding) {
     lace_buffer contents = {0};
     bool network = false;
-    if (is_file(name) && lace_file_peek(name, &contents) == LACE_OK) {
+    if (is_file(name) && lace_text_peek(name, encoding, &contents) == LACE_OK) {
         const lace_span start = lace_buffer_span(&contents);
         /* Of safetensors files, batches and predictions are data. */
         network = lace_safetensors_recognise(start)
@@ -44,6 +44,10 @@ bool lace_blueprint_recognise(const char *name) {
     }
     lace_buffer_free(&contents);
     return network;
+}
+
+bool lace_blueprint_recognise(const char *name, const char *encoding) {
+    return begins_as_network(name, NULL) || (encoding && begins_as_network(name, encoding));
 }
 
 static lace_status read_text(lace_span text, lace_blueprint *blueprint) {

@@ -17,7 +17,7 @@ typedef struct lace_blueprint {
 /* Whether the name stands for a built-in recipe. */
 bool lace_blueprint_is_recipe(const char *name);
 /* Whether a file is to be opened as a network, and not as data. */
-bool lace_blueprint_recognise(const char *name);
+bool lace_blueprint_recognise(const char *name, const char *encoding);
 /* Start from {0}, and free it whatever the result. */
 lace_status lace_blueprint_open(lace_job *job, const char *name, lace_blueprint *blueprint);
 /* Turns a booking string into a model; anything else is left alone. `training` may be NULL. */

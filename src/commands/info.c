@@ -147,7 +147,8 @@ static bool is_hierarchy(const char *path, const lace_run_options *run) {
 
 lace_status lace_command_info(lace_job *job, const char *path) {
     const bool network =
-        !path || (!job->run.format && (!lace_path_exists(path) || lace_blueprint_recognise(path)));
+        !path || (!job->run.format &&
+                  (!lace_path_exists(path) || lace_blueprint_recognise(path, job->run.encoding)));
     if (network) {
         lace_warn_of_flags(job, "convert", "describing a network");
         return path ? lace_describe_network(job, path) : lace_describe_recipes(job);
