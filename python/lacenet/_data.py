@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 import operator
+import os
 import threading
 from collections.abc import Iterator, Sequence
 from ctypes import POINTER, byref, c_char_p, c_int32, c_int64, c_void_p
@@ -16,9 +17,10 @@ from numpy.typing import NDArray
 from lacenet import _c
 from lacenet._batch import Batch
 from lacenet._errors import ArgumentError
-from lacenet._job import Job, Network, Options
+from lacenet._job import Job, Network
 from lacenet._library import check, declare
 from lacenet._model import Model
+from lacenet._options import Options
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -50,11 +52,16 @@ class Data:
         **options: Unpack[Options],
     ) -> None:
         self._reopen = functools.partial(Data, path, network, training=training, **options)
-        self._lock = threading.Lock()
+        self._locks: dict[int, threading.Lock] = {}
         self._job = job = Job(options)
         with job, job.watching():
             struct = _c.DataOptions(path=path, network=job.name(network), training=training)
             self._handle = _c.Handle(_free, _open, byref(job.run), byref(struct))
+
+    @property
+    def _lock(self) -> threading.Lock:
+        """This process's: one that was held at a fork would stay held in the child."""
+        return self._locks.setdefault(os.getpid(), threading.Lock())
 
     def __reduce__(self) -> tuple[Any, ...]:
         return self._reopen, ()

@@ -1,9 +1,12 @@
-/* The public reader: a data set's samples as arrays, and as a network's batches. */
+/* A data set's samples as arrays and as a network's batches, and the sites of a batch. */
 #include "lacenet/data.h"
 
+#include "base/fork.h"
 #include "base/required.h"
 #include "commands/resolve.h"
 #include "data/raw_arrays.h"
+#include "geometry/voxels.h"
+#include "net/engine.h"
 
 struct lace_data {
     lace_job job;
@@ -11,6 +14,7 @@ struct lace_data {
     lace_dataset dataset;
     lace_batcher *batcher;
     lace_raw_arrays sample; /* the one in hand */
+    lace_claim claim;
 };
 
 static lace_status open_data(lace_data *data, const lace_run_options *run,
@@ -42,7 +46,7 @@ lace_status lace_data_open(const lace_run_options *run, const lace_data_options 
 }
 
 void lace_data_free(lace_data *data) {
-    if (!data) return;
+    if (!data || lace_claim_abandoned(&data->claim)) return;
     lace_pool_free(&data->sample.memory);
     lace_batcher_free(data->batcher);
     lace_dataset_free(&data->dataset);
@@ -78,10 +82,11 @@ lace_status lace_data_sample(lace_data *data, int64_t index, const lace_array **
     LACE_REQUIRE(data);
     LACE_REQUIRE(arrays);
     LACE_REQUIRE(count);
-    LACE_TRY(lace_raw_arrays_read(&data->sample, data->dataset.source, index));
+    LACE_TRY(lace_claim_take(&data->claim, "reader of data"));
+    const lace_status status = lace_raw_arrays_read(&data->sample, data->dataset.source, index);
     *arrays = data->sample.items;
-    *count = data->sample.count;
-    return LACE_OK;
+    *count = status == LACE_OK ? data->sample.count : 0;
+    return lace_claim_give(&data->claim, status);
 }
 
 lace_status lace_data_batch(lace_data *data, const int64_t *indices, int32_t count,
@@ -92,8 +97,33 @@ lace_status lace_data_batch(lace_data *data, const int64_t *indices, int32_t cou
     if (count > 0) LACE_REQUIRE(indices);
     lace_filled_batch filled;
     LACE_TRY(lace_adopt_struct(&filled.batch, sizeof filled.batch, batch, "lace_batch"));
-    LACE_TRY(
-        lace_batcher_fill(data->batcher, &(lace_batch_request){indices, count, augment}, &filled));
+    const lace_batch_request request = {indices, count, augment};
+    LACE_TRY(lace_claim_take(&data->claim, "reader of data"));
+    LACE_TRY(lace_claim_give(&data->claim, lace_batcher_fill(data->batcher, &request, &filled)));
     *batch = filled.batch;
     return LACE_OK;
+}
+
+lace_status lace_voxelize(const lace_batch *batch, int32_t threads, lace_voxels *voxels) {
+    LACE_REQUIRE(batch);
+    LACE_REQUIRE(voxels);
+    lace_batch rows;
+    lace_voxels out;
+    LACE_TRY(lace_adopt_struct(&rows, sizeof rows, batch, "lace_batch"));
+    LACE_TRY(lace_adopt_struct(&out, sizeof out, voxels, "lace_voxels"));
+    if (!out.coords || !out.features || !out.site_of_row)
+        return LACE_FAIL(LACE_ERROR_ARGUMENT, "lace_voxels needs all three of its arrays");
+    if (rows.dims < 1 || rows.dims > LACE_MAX_DIMS || rows.channels < 1)
+        return LACE_FAIL(LACE_ERROR_ARGUMENT,
+                         "voxels need 1 to %d dimensions and a channel, not %d and %d",
+                         LACE_MAX_DIMS, rows.dims, rows.channels);
+    const lace_model_info anywhere = {.field = {.dims = rows.dims}, .channels = rows.channels};
+    LACE_TRY(lace_batch_check(&anywhere, &rows));
+    voxels->count = 0;
+    if (rows.feature_rows == 0) return LACE_OK;
+    if (!rows.coords && !rows.points)
+        return LACE_FAIL(LACE_ERROR_ARGUMENT, "voxels need a batch with points or coords");
+    const lace_status status = lace_voxels_find(&rows, threads, &out);
+    voxels->count = out.count;
+    return status;
 }

@@ -2,8 +2,8 @@
 #include "data/tree.h"
 
 #include "base/buffer.h"
+#include "base/fork.h"
 
-#include <pthread.h>
 #include <stdatomic.h>
 #include <string.h>
 
@@ -26,7 +26,7 @@ struct lace_tree {
     int32_t count;
     int64_t capacity;
     atomic_bool surveyed;
-    pthread_mutex_t survey_lock;
+    lace_claim surveying;
 };
 
 static bool has_node(const lace_tree *tree, int32_t node) {
@@ -50,7 +50,6 @@ static lace_status add_node(lace_tree *tree, int32_t parent, const char *name, s
 lace_status lace_tree_create(const char *root_name, lace_tree **tree) {
     if (!tree) return LACE_FAIL(LACE_ERROR_ARGUMENT, "lace_tree_create: `tree` is NULL");
     LACE_NEW(*tree, 1);
-    pthread_mutex_init(&(*tree)->survey_lock, NULL);
     const lace_status status = add_node(*tree, NONE, root_name, root_name ? strlen(root_name) : 0);
     if (status != LACE_OK) {
         lace_tree_free(*tree);
@@ -70,7 +69,6 @@ lace_status lace_tree_add_child(lace_tree *tree, int32_t parent, const char *nam
 void lace_tree_free(lace_tree *tree) {
     if (!tree) return;
     for (int32_t i = 0; i < tree->count; i++) lace_free(tree->nodes[i].name);
-    pthread_mutex_destroy(&tree->survey_lock);
     lace_free(tree->nodes);
     lace_free(tree);
 }
@@ -102,10 +100,11 @@ static void survey(tree_node *nodes, int32_t count) {
 static const tree_node *surveyed_nodes(const lace_tree *tree) {
     if (!tree->surveyed) {
         lace_tree *shared = (lace_tree *)tree;
-        pthread_mutex_lock(&shared->survey_lock);
+        /* A survey that a fork cut off is simply done again. */
+        const bool claimed = lace_claim_await(&shared->surveying, "tree") == LACE_OK;
         if (!tree->surveyed) survey(shared->nodes, tree->count);
         shared->surveyed = true;
-        pthread_mutex_unlock(&shared->survey_lock);
+        if (claimed) (void)lace_claim_give(&shared->surveying, LACE_OK);
     }
     return tree->nodes;
 }

@@ -1,7 +1,10 @@
 """Pictures and clips keep their levels, and a model remembers how it read them."""
 
+import os
+import signal
 import struct
 import zlib
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -237,3 +240,28 @@ def test_a_model_of_small_counts_learns_them(tmp_path):
     network = reader(2) | {"train": {"optimizer": "adam", "lr": 0.3, "epochs": 30}}
     model = lacenet.train(network, tmp_path, **QUIET).model
     assert lacenet.evaluate(model, tmp_path, **QUIET)["accuracy"] == 1
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_child_forked_amid_a_read_is_refused_and_does_not_hang(tmp_path):
+    write_folder(tmp_path, np.ones((2, 1, 1), np.uint8))
+    data, second = lacenet.Data(tmp_path), tmp_path / "001.png"
+    contents = second.read_bytes()
+    second.unlink()
+    os.mkfifo(second)
+    with ThreadPoolExecutor(1) as pool:
+        reading = pool.submit(data.__getitem__, 1)
+        with second.open("wb") as pipe:  # opens once the other thread is inside its call
+            child = os.fork()
+            if child == 0:
+                signal.alarm(20)
+                try:
+                    data[0]
+                except lacenet.ArgumentError as error:
+                    os._exit("was forked" not in str(error))
+                finally:
+                    os._exit(1)
+            status = os.waitpid(child, 0)[1]
+            pipe.write(contents)
+        assert reading.result()["pixels"].tolist() == [[[1]]]
+    assert status == 0
