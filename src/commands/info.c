@@ -54,6 +54,15 @@ static lace_status put_attributes(json_t *result, const lace_shape *shape) {
     return LACE_OK;
 }
 
+static lace_status put_units(json_t *result, const lace_shape *shape) {
+    if (shape->in_degrees) return lace_put_text(result, "unit", "degrees");
+    json_t *units = NULL; /* of x and y, and of z */
+    if (shape->metres[0] > 0) LACE_TRY(lace_put_array(result, "unit_metres", &units));
+    for (int i = 0; units && i < 2; i++)
+        LACE_TRY(lace_json_append(units, lace_figure(shape->metres[i])));
+    return LACE_OK;
+}
+
 static lace_status put_shape(json_t *result, const lace_shape *shape) {
     lace_cloud_summary cloud = {.low = {NAN, NAN, NAN}, .high = {NAN, NAN, NAN}};
     lace_cloud_summary_add(&cloud, shape);
@@ -63,6 +72,11 @@ static lace_status put_shape(json_t *result, const lace_shape *shape) {
     LACE_TRY(lace_put_count(result, "not_finite", cloud.points - cloud.finite));
     LACE_TRY(put_corner(result, "min", cloud.low));
     LACE_TRY(put_corner(result, "max", cloud.high));
+    LACE_TRY(put_units(result, shape));
+    int64_t left_out = 0;
+    for (int64_t i = 0; shape->left_out && i < shape->points; i++)
+        left_out += shape->left_out[i] != LACE_KEPT;
+    if (left_out) LACE_TRY(lace_put_count(result, "withheld_or_noise", left_out));
     return put_attributes(result, shape);
 }
 

@@ -6,6 +6,7 @@
 #include "commands/obeyed.h"
 #include "commands/resolve.h"
 #include "commands/train/training.h"
+#include "data/cloud_survey.h"
 #include "formats/models/model_file.h"
 #include "report/report.h"
 
@@ -88,6 +89,8 @@ static lace_status open_data(lace_training *training, const lace_model *stored) 
         return LACE_FAIL(LACE_ERROR_ARGUMENT, "index learning has no use for --test data");
     if (training->settings.index_learning) return LACE_OK;
     LACE_TRY(lace_dataset_use_labels(&training->train));
+    if (!stored)
+        LACE_TRY(lace_cloud_check_classes(training->train.encoder, training->train.source));
     if (!options->test) return LACE_OK;
     LACE_TRY(lace_dataset_open_for(&job->reading, options->test, model, &training->test));
     return lace_dataset_score_labels(&training->test);
