@@ -2,7 +2,7 @@
 
 #include "base/path.h"
 #include "formats/clouds/cloud_samples.h"
-#include "formats/clouds/las_points.h"
+#include "formats/clouds/las/las_points.h"
 #include "formats/clouds/scan.h"
 #include "formats/clouds/shape_formats.h"
 #include "formats/registry.h"

@@ -3,7 +3,7 @@
 #ifndef LACE_FORMATS_CLOUDS_CLOUD_READER_H
 #define LACE_FORMATS_CLOUDS_CLOUD_READER_H
 
-#include "formats/clouds/las_file.h"
+#include "formats/clouds/las/las_file.h"
 #include "formats/format.h"
 
 typedef struct lace_cloud_reader lace_cloud_reader;

@@ -1,7 +1,7 @@
 #include "formats/clouds/cloud_writer.h"
 
 #include "base/path.h"
-#include "formats/clouds/las_writer.h"
+#include "formats/clouds/las/las_writer.h"
 #include "formats/containers/scalar.h"
 
 #include <string.h>

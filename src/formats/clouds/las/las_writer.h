@@ -1,10 +1,10 @@
 /* Writes LAS that is valid by ASPRS's specification 1.4 R15: a copy of a LAS or LAZ file with other
  * classes, or a new file. */
-#ifndef LACE_FORMATS_CLOUDS_LAS_WRITER_H
-#define LACE_FORMATS_CLOUDS_LAS_WRITER_H
+#ifndef LACE_FORMATS_CLOUDS_LAS_LAS_WRITER_H
+#define LACE_FORMATS_CLOUDS_LAS_LAS_WRITER_H
 
 #include "formats/clouds/cloud_summary.h"
-#include "formats/clouds/las_file.h"
+#include "formats/clouds/las/las_file.h"
 
 enum { LACE_LAS_MOST_RETURNS = 15 };
 

@@ -1,4 +1,4 @@
-#include "formats/clouds/las.h"
+#include "formats/clouds/las/las.h"
 
 #include "formats/containers/scalar.h"
 

@@ -1,9 +1,6 @@
 /* Which coordinate systems are in feet, for files that give only a system's EPSG code. */
-#ifndef LACE_FORMATS_CLOUDS_EPSG_FEET_H
-#define LACE_FORMATS_CLOUDS_EPSG_FEET_H
-
-#define LACE_FOOT 0.3048
-#define LACE_US_FOOT (1200.0 / 3937)
+#ifndef LACE_FORMATS_CLOUDS_LAS_EPSG_FEET_H
+#define LACE_FORMATS_CLOUDS_LAS_EPSG_FEET_H
 
 /* The metres in the foot of a projected or vertical system; 0 if it is not in feet. */
 double lace_epsg_foot(int code);

@@ -1,4 +1,4 @@
-#include "formats/clouds/las_writer.h"
+#include "formats/clouds/las/las_writer.h"
 
 #include "formats/containers/scalar.h"
 

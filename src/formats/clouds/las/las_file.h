@@ -1,10 +1,10 @@
 /* An open LAS or LAZ file, in memory or on disk: its header, what its variable-length records say,
  * and its points in batches. The caller names the file in messages. */
-#ifndef LACE_FORMATS_CLOUDS_LAS_FILE_H
-#define LACE_FORMATS_CLOUDS_LAS_FILE_H
+#ifndef LACE_FORMATS_CLOUDS_LAS_LAS_FILE_H
+#define LACE_FORMATS_CLOUDS_LAS_LAS_FILE_H
 
 #include "base/file.h"
-#include "formats/clouds/laz.h"
+#include "formats/clouds/las/laz.h"
 
 /* A variable-length record, before the points or, if extended, after them. */
 typedef struct lace_las_record {

@@ -1,5 +1,6 @@
-#include "formats/clouds/las_points.h"
+#include "formats/clouds/las/las_points.h"
 
+#include "formats/clouds/las/crs.h"
 #include "formats/clouds/shape_formats.h"
 
 #include <math.h>

@@ -1,8 +1,8 @@
 /* LAZ is LAS with its points compressed. LASzip unpacks them, and is loaded only when needed. */
-#ifndef LACE_FORMATS_CLOUDS_LAZ_H
-#define LACE_FORMATS_CLOUDS_LAZ_H
+#ifndef LACE_FORMATS_CLOUDS_LAS_LAZ_H
+#define LACE_FORMATS_CLOUDS_LAS_LAZ_H
 
-#include "formats/clouds/las.h"
+#include "formats/clouds/las/las.h"
 
 typedef struct lace_laz lace_laz;
 

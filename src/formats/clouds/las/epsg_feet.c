@@ -1,7 +1,7 @@
 /* The codes are those of IOGP's EPSG dataset, version 11.022. */
-#include "formats/clouds/epsg_feet.h"
+#include "formats/clouds/las/epsg_feet.h"
 
-#include "base/memory.h"
+#include "formats/clouds/units.h"
 
 typedef struct code_range {
     uint16_t first, last, step;

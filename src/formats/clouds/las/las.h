@@ -1,6 +1,6 @@
 /* ASPRS LAS 1.0 to 1.4: a header, variable-length records, point records, and perhaps more. */
-#ifndef LACE_FORMATS_CLOUDS_LAS_H
-#define LACE_FORMATS_CLOUDS_LAS_H
+#ifndef LACE_FORMATS_CLOUDS_LAS_LAS_H
+#define LACE_FORMATS_CLOUDS_LAS_LAS_H
 
 #include "base/text.h"
 

@@ -1,4 +1,4 @@
-#include "formats/clouds/las_file.h"
+#include "formats/clouds/las/las_file.h"
 
 #include "formats/containers/scalar.h"
 

@@ -1,4 +1,4 @@
-#include "formats/clouds/laz.h"
+#include "formats/clouds/las/laz.h"
 
 #include "base/library.h"
 #include "formats/containers/scalar.h"

@@ -1,8 +1,8 @@
 /* The points of a LAS or LAZ file as a shape. */
-#ifndef LACE_FORMATS_CLOUDS_LAS_POINTS_H
-#define LACE_FORMATS_CLOUDS_LAS_POINTS_H
+#ifndef LACE_FORMATS_CLOUDS_LAS_LAS_POINTS_H
+#define LACE_FORMATS_CLOUDS_LAS_LAS_POINTS_H
 
-#include "formats/clouds/las_file.h"
+#include "formats/clouds/las/las_file.h"
 #include "formats/clouds/point_columns.h"
 
 /* What holds for all of a file's points, so that each batch is read alike. */
