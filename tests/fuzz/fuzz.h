@@ -2,15 +2,18 @@
 #ifndef TESTS_FUZZ_FUZZ_H
 #define TESTS_FUZZ_FUZZ_H
 
-#include "base/text.h"
+#include "formats/format.h"
 
 /* An input is a file's contents and, after this mark, those of a second file or string. */
 #define FUZZ_BESIDE "\n--beside--\n"
+/* After this mark come options for reading it, a line each: "columns=x,y,z", or "input=" and a
+ * network's section. */
+#define FUZZ_FLAGS "\n--flags--\n"
 
 typedef struct fuzz_input {
-    lace_span first, beside; /* `beside.begin` is NULL if there is no mark */
-    const char *path;        /* a file that holds `first` */
-    const char *format;
+    lace_span first, beside;   /* `beside.begin` is NULL if there is no mark */
+    const char *path;          /* a file that holds `first` */
+    lace_open_options options; /* with the target's format */
 } fuzz_input;
 
 typedef struct fuzz_target {

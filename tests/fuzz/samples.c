@@ -28,6 +28,9 @@ static void check_shape(const lace_shape *shape) {
     TOUCH(shape->normals, 3 * shape->points);
     TOUCH(shape->returns, 2 * shape->points);
     TOUCH(shape->labels, shape->points);
+    TOUCH(shape->left_out, shape->points);
+    for (int64_t i = 1; shape->file_rows && i < shape->points; i++)
+        FUZZ_CHECK(shape->file_rows[i - 1] < shape->file_rows[i]);
     for (int64_t i = 0; i < 3 * shape->triangle_count; i++)
         FUZZ_CHECK(shape->triangles[i] >= 0 && shape->triangles[i] < shape->points);
 }
@@ -97,15 +100,16 @@ static lace_status open_and_check(const fuzz_input *input, const lace_open_optio
 }
 
 lace_status fuzz_samples(const fuzz_input *input) {
-    const lace_open_options options = {.run.format = input->format};
+    const lace_open_options options = input->options;
+    const char *name = options.run.format;
     const lace_format *format = NULL;
     /* A source reads its file into a pool, whose slack would hide a short overrun. */
-    if (input->format && lace_format_find("", input->format, &format) == LACE_OK && format->parse) {
+    if (name && lace_format_find("", name, &format) == LACE_OK && format->parse) {
         lace_pool scratch = {0};
         (void)format->parse(input->path, input->first, &options, &scratch, &(lace_raw){0});
         lace_pool_free(&scratch);
     }
-    if (!input->format) (void)lace_format_match("", input->first, &options);
+    if (!name) (void)lace_format_match("", input->first, &options);
     return open_and_check(input, &options);
 }
 
@@ -121,32 +125,42 @@ static lace_status all_one_class(void *context, const lace_shape *chunk, int32_t
     return LACE_OK;
 }
 
-/* These formats have a second reader, which streams, and are written back. */
+/* Gives -1 if the file is refused. */
+static int64_t count_points(const char *path, const lace_open_options *options,
+                            lace_labelled_cloud *cloud) {
+    return lace_cloud_reader_open_with(path, options, &cloud->reader) == LACE_OK &&
+                   lace_cloud_reader_pass(cloud->reader, survey_chunk, &cloud->summary) == LACE_OK
+               ? cloud->summary.points
+               : -1;
+}
+
+/* Clouds have a second reader, which streams, and are written back: with every point. */
 lace_status fuzz_cloud_stream(const fuzz_input *input) {
     static const char *const outputs[] = {"out.las", "out.ply", "out.label"};
-    const char *output = outputs[(input->first.end - input->first.begin) % LACE_COUNT_OF(outputs)];
+    const int kind = (int)((input->first.end - input->first.begin) % LACE_COUNT_OF(outputs));
     setenv("LACENET_LASZIP", "absent", 1); /* of LAZ, only the header is parsed here */
-    lace_labelled_cloud cloud = {
-        .class_count = 1, .marks = &(lace_class_mark){2}, .classify = all_one_class};
-    if (lace_cloud_reader_open(input->path, input->format, &cloud.reader) == LACE_OK &&
-        lace_cloud_reader_pass(cloud.reader, survey_chunk, &cloud.summary) == LACE_OK)
-        (void)lace_cloud_write(fuzz_scratch(output), &cloud);
+    lace_labelled_cloud cloud = {.class_count = 1,
+                                 .marks = &(lace_class_mark){2},
+                                 .classify = all_one_class},
+                        again = {0};
+    const int64_t points = count_points(input->path, &input->options, &cloud);
+    const char *out = fuzz_scratch(outputs[kind]);
+    if (points >= 0 && lace_cloud_write(out, &cloud) == LACE_OK &&
+        !lace_path_has_suffix(out, ".label"))
+        FUZZ_CHECK(count_points(out, &(lace_open_options){.run.units = "m"}, &again) == points);
+    lace_cloud_reader_close(again.reader);
     lace_cloud_reader_close(cloud.reader);
     return fuzz_samples(input);
 }
 
-/* Beside the table is a network's "input" section, which may also name columns as flags do. */
+/* Beside the table is a network's "input" section. */
 lace_status fuzz_table(const fuzz_input *input) {
     json_t *section = NULL;
     const lace_span text = input->beside;
     if (text.begin) (void)lace_json_parse(text.begin, text.end - text.begin, &section);
-    const lace_open_options options = {
-        .run.format = input->format,
-        .training = !section,
-        .input = section,
-        .run.label_column = json_string_value(json_object_get(section, "--label")),
-        .run.weight_column = json_string_value(json_object_get(section, "--weight")),
-        .run.target_columns = json_string_value(json_object_get(section, "--target"))};
+    lace_open_options options = input->options;
+    options.training = !section;
+    options.input = section;
     const lace_status status = open_and_check(input, &options);
     json_decref(section);
     return status;

@@ -18,6 +18,7 @@ from tensor_files import read_tensors, write_batch, write_tensors
 from tmva_files import WeightsFile
 
 BESIDE = b"\n--beside--\n"
+FLAGS = b"\n--flags--\n"
 POINTS = np.array([[1, 2, 3], [4, 2, 3], [1, 6, 3.5]], "<f4")
 ROWS = b"1 2 3\n4 2 3\n1 6 3.5\n"
 TABLE = b"a,b,c,d,label\n1,2,3,4,sig\n5,6.5,7,-8,bkg\n0,1e2,2,3,sig\n"
@@ -97,6 +98,23 @@ def framed(path):
     return contents[8 : 8 + length] + b"\0" + contents[8 + length :]
 
 
+def las_files():
+    wkt = b'COMPD_CS["a",PROJCS["b",GEOGCS["c",UNIT["degree",0.017]],UNIT["foot",0.3048]],'
+    wkt += b'VERTCRS["d",AXIS["h",up,LENGTHUNIT["US survey foot",1]]]]'
+    keys = struct.pack(
+        "<20H", 1, 1, 0, 4, 1024, 0, 1, 1, 3072, 0, 1, 2263, 3076, 0, 1, 32767, 3077, 34736, 1, 0
+    )
+    crs = [("LASF_Projection", 34735, keys), ("LASF_Projection", 34736, struct.pack("<d", 0.3))]
+    extra = ("LASF_Spec", 4, struct.pack("<2xBB32s76xd72x", 3, 9, b"kind", 1.0))
+    trailers = [("copc", 1000, bytes(8)), ("LASF_Projection", 2112, wkt)]
+    return [
+        las_bytes(*town(2), 1),
+        las_bytes(*town(2), 3, withheld=True, records=[*crs, extra]) + FLAGS + b"label=kind",
+        las_bytes(*town(2), 8, records=trailers[:1], trailers=trailers),
+        (Path(__file__).parents[1] / "data/format8.laz").read_bytes()[:1000],
+    ]
+
+
 def shapes():
     vertices = [point.tobytes() + b"\7" for point in POINTS]
     fields = np.zeros(3, [("x", "<f4"), ("y", ">f8"), ("z", "<f2"), ("s", "U2"), ("r", "u1", (2,))])
@@ -106,6 +124,11 @@ def shapes():
         "ply": [
             PLY % b"ascii" + ROWS.replace(b"\n", b" 7\n") + b"3 0 1 2\n",
             PLY % b"binary_little_endian" + b"".join(vertices) + struct.pack("<B3i", 3, 0, 1, 2),
+            PLY % b"ascii"
+            + b"1 2 3 4\n" * 3
+            + b"0\n"
+            + FLAGS
+            + b"columns=z,y,x,k\nlabel=k\nunits=mm",
         ],
         "off": [b"OFF3 1 0\n" + ROWS + b"3 0 1 2\n", b"CNOFF # a\n1 0\n1 2 3 0 0 1 9 9 9\n"],
         "obj": [b"# a\nv 1 2 3 0 0 1\nv 4 2 3 1 1 1\nv 1 6 3 0 1 0\nvt 0\nf 1/1 2//1 \\\n -1 1\n"],
@@ -116,6 +139,7 @@ def shapes():
         ],
         "pcd": [
             PCD + b"ascii\n1 2 3 255 0 0\n4 5 nan 4.6e-39 0 0\n",
+            PCD + b"ascii\n1 2 3 5 0 0\n4 5 6 7 0 0\n" + FLAGS + b"sample-column=rgb",
             PCD + b"binary\n" + POINTS.tobytes(),
             PCD + b"binary_compressed\n" + struct.pack("<II", 8, 36) + b"\3\0\0\x80\x3f\xe0\x17\3",
         ],
@@ -123,16 +147,28 @@ def shapes():
             b"Survey\n" + ROWS,
             b'id;Z [m];name;"Y";X;R;G;B\n7;3,0;"a;b";2;1;0;0;9\n8;3;;2,00;4;1;1;1\n',
             b"1\n1 2 3 -7 0 0 255\n// b\n1\n1 6 3 -7 0 0 255\n",
+            b"event,run,x_ft,y_ft,z_ft,class\n-,-,ft,ft,ft\n#a,1,1,2,3,4 # b\nc,1,4,5,6,\n",
+            b"0\t1\t2\t3\n7\t1.5\t2.5\t3.5\n"
+            + FLAGS
+            + b"columns=k,x,y,z\nsample-column=k\ndecimal=point",
+            b"a b c\n2 1 2 3 9 9 9 0 0.6 -0.8\n" + FLAGS + b"header=yes\nlabel=1",
         ],
         "npy": [
             saved(np.save, np.asfortranarray(POINTS)) + BESIDE + saved(np.save, np.arange(3)),
             saved(np.save, fields),
             saved(np.savez_compressed, xyz=POINTS, rgb=POINTS, faces=[[0, 1, 2]]),
             huge,
+            saved(np.savez, points=np.tile(POINTS, 2), evt=[1, 2, 1]) + FLAGS + b"label=none",
         ],
-        "las": [las_bytes(*town(2), point_format) for point_format in (1, 8)]
-        + [(Path(__file__).parents[1] / "data/format8.laz").read_bytes()[:1000]],
-        "scan": [np.tile(POINTS, 4).tobytes() + BESIDE + bytes(36)],
+        "las": las_files(),
+        "scan": [
+            np.tile(POINTS, 4).tobytes() + BESIDE + bytes(36),
+            np.tile(np.c_[POINTS, POINTS[:, 0]], (24, 1)).tobytes(),  # enough to judge its width by
+            bytes(range(32))
+            + FLAGS
+            + b"columns=x,y,z,r,g,b,label,event\ndtype=uint16be\nunits=m,ft",
+            POINTS.tobytes() + FLAGS + b'input={"columns": "z,y,x", "dtype": "float32"}',
+        ],
     }
 
 
@@ -150,18 +186,21 @@ def drawings():
 
 
 def tables():
-    flags = b'{"--label": "1", "--weight": "2"}'
+    flags = FLAGS + b"label=1\nweight=2"
     named = b'{"variables": ["v[0]", "b"], "targets": ["y"], "aliases": {"b": "V_1"}}'
     events = np.arange(8.0).reshape(2, 4)
     return {
         "csv": [
             TABLE,
-            'sep=;\r\nTitle\r\n;"é ""x""";weight;target\r\n0;−1,5;2;3\r\n'.encode("utf-16"),
+            'sep=;\r\nTitle\r\n;"é ""x""";weight;target\r\n0;−1,5;2;3\r\n'.encode("utf-16")
+            + FLAGS
+            + b"encoding=utf-16",
+            b"1.050;2\n950;3\n" + FLAGS + b"columns=a,label\nheader=no\ndecimal=comma",
             b"# v v y\n1 2 3\n4 nan 6\n" + BESIDE + named,
-            b"-1\t2\t3\n1\t5\t6\n" + BESIDE + flags,
+            b"-1\t2\t3\n1\t5\t6\n" + flags,
         ],
         "npy-table": [
-            saved(np.save, events) + BESIDE + flags,
+            saved(np.save, events) + flags,
             saved(np.save, np.ones(2, [("v", "<f4", (2,)), ("y", "i1")])) + BESIDE + named,
             saved(np.savez, x_train=events, x_test=events, y=[0, 1], note="text"),
         ],

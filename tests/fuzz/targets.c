@@ -16,7 +16,7 @@ static const fuzz_target targets[] = {
     {"obj", fuzz_samples, "a.obj", .format = "obj"},
     {"stl", fuzz_samples, "a.stl", .format = "stl"},
     {"pcd", fuzz_samples, "a.pcd", .format = "pcd"},
-    {"xyz", fuzz_samples, "a.xyz", .format = "xyz"},
+    {"xyz", fuzz_cloud_stream, "a.xyz", .format = "xyz"},
     {"npy", fuzz_samples, "a.npy", "a_labels.npy", "npy"},
     {"las", fuzz_cloud_stream, "a.las", .format = "las"},
     {"scan", fuzz_cloud_stream, "a.bin", "a.label", "kitti"},
@@ -106,11 +106,44 @@ static lace_span exact_copy(const char *begin, const char *end) {
     return (lace_span){copy, copy + (end - begin)};
 }
 
+/* The options point into `text`. */
+static void read_flags(char *text, lace_open_options *options) {
+    lace_run_options *run = &options->run;
+    const char *input = NULL;
+    const struct {
+        const char *name, **value;
+    } flags[] = {{"columns", &run->columns},
+                 {"header", &run->header},
+                 {"dtype", &run->dtype},
+                 {"units", &run->units},
+                 {"decimal", &run->decimal},
+                 {"label", &run->label_column},
+                 {"weight", &run->weight_column},
+                 {"target", &run->target_columns},
+                 {"sample-column", &run->sample_column},
+                 {"encoding", &run->encoding},
+                 {"input", &input}};
+    while (text) {
+        char *value = strsep(&text, "\n");
+        const char *name = strsep(&value, "=");
+        for (int i = 0; i < LACE_COUNT_OF(flags); i++)
+            if (strcmp(name, flags[i].name) == 0) *flags[i].value = value;
+    }
+    json_t *section = NULL;
+    if (input) (void)lace_json_parse(input, (int64_t)strlen(input), &section);
+    options->input = section;
+}
+
 lace_status fuzz_run(const fuzz_target *target, const char *bytes, size_t size) {
+    const char *flags = memmem(bytes, size, FUZZ_FLAGS, strlen(FUZZ_FLAGS));
+    char *flag_text = flags ? lace_copy_text(flags, bytes + size - flags) : NULL;
+    if (flags) size = flags - bytes;
     const char *mark = memmem(bytes, size, FUZZ_BESIDE, strlen(FUZZ_BESIDE)), *end = bytes + size;
     char path[PATH_MAX];
     snprintf(path, sizeof path, "%s", fuzz_scratch(target->file ? target->file : ""));
-    fuzz_input input = {exact_copy(bytes, mark ? mark : end), {0}, path, target->format};
+    fuzz_input input = {
+        exact_copy(bytes, mark ? mark : end), {0}, path, {.run.format = target->format}};
+    read_flags(flag_text, &input.options);
     if (mark) input.beside = exact_copy(mark + strlen(FUZZ_BESIDE), end);
     if (target->file) write_part(target->file, input.first);
     if (target->file_beside) write_part(target->file_beside, input.beside);
@@ -122,6 +155,8 @@ lace_status fuzz_run(const fuzz_target *target, const char *bytes, size_t size) 
         FUZZ_CHECK(!target->file || strstr(lace_last_error(), folder)); /* it names the file */
         FUZZ_CHECK(status != LACE_ERROR_MEMORY || target->may_expand);
     }
+    json_decref((json_t *)input.options.input);
+    lace_free(flag_text);
     lace_free((char *)input.first.begin);
     lace_free((char *)input.beside.begin);
     return status;

@@ -224,7 +224,8 @@ static lace_status read_points(pcd_parser *pcd) {
 
 static bool recognise_pcd(lace_span start) {
     pcd_parser pcd = {.lines = lace_lines_of(start.begin, start.end - start.begin)};
-    return read_header_lines(&pcd) && pcd.header[SIZE].begin;
+    return read_header_lines(&pcd) &&
+           (pcd.header[SIZE].begin || lace_span_is(pcd.header[DATA], "ascii"));
 }
 
 static lace_status parse_pcd(const char *path, lace_span contents, const lace_open_options *options,

@@ -61,6 +61,10 @@ int32_t lace_likely_width(const double *values, int64_t count, int32_t width) {
         if (lag < width) found = fmax(found, unlikeness(values, count, (width / lag + 1) * lag));
         if (found < least - margin) least = found, best = lag;
     }
+    for (int32_t lag = 2 * width; best != width && lag <= WIDEST; lag += width) {
+        const double found = unlikeness(values, count, lag);
+        if (lag % best != 0 && found < least - margin) least = found, best = lag;
+    }
     const double between_rows = mismatch(values, count, width, width);
     for (int32_t lag = 2 * width; best == width && lag <= WIDEST; lag += width)
         if (between_rows > common && mismatch(values, count, width, lag) < far_fewer * between_rows)
