@@ -254,6 +254,9 @@ def test_a_new_file_keeps_its_units_or_its_precision(lacenet, model, label, tmp_
     text = "".join(f"{x},{y},{z}\n" for x, y, z in POINTS - SURVEY_ORIGIN)
     label(f"x [ft],y [ft],z [m]\n{text}".encode(), name="in.csv")
     assert lacenet.json("info", tmp_path / "out.las")["unit_metres"] == [0.3048, 1]
-    (tmp_path / "far.csv").write_text(f"x,y,z\n{text}0,0,1e12\n")
+    clean = records_of(label(f"x,y,z\n{text}".encode(), name="in.csv"))
+    records = records_of(label(f"x,y,z\n{text}0,1e13,0\n0,0,-3.4e38\n".encode(), name="in.csv"))
+    assert (records[:-2] == clean).all() and (records[-2:, 15] == 4).all()
+    (tmp_path / "far.csv").write_text(f"x,y,z\n{text}0,9e7,0\n")
     message = lacenet.error("predict", model, tmp_path / "far.csv", "--out", tmp_path / "far.las")
     assert "too far for LAS" in message

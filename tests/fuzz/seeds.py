@@ -111,7 +111,7 @@ def las_files():
         las_bytes(*town(2), 1),
         las_bytes(*town(2), 3, withheld=True, records=[*crs, extra]) + FLAGS + b"label=kind",
         las_bytes(*town(2), 8, records=trailers[:1], trailers=trailers),
-        (Path(__file__).parents[1] / "data/format8.laz").read_bytes()[:1000],
+        (Path(__file__).parents[1] / "data/format8.laz").read_bytes(),
     ]
 
 

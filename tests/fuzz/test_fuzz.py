@@ -10,7 +10,7 @@ ROUNDS = 300
 # The target, the input, and words of what it must say.
 FINDINGS = [
     ("cifar", bytes(3074) + BESIDE + b"a\0b", "coarse_label_names.txt: line 1: a class name"),
-    ("csv", b"a,label\n1,\xed\xa0\x80\n2,\xe0\x80\x80", "accepted"),
+    ("csv", b"a,label\n1,\xed\xa0\x80\n2,\xe0\x80\x80", "line 2: the text is not UTF-8"),
     ("booking", b"Layout=LINEAR:VarTransform=N(a\0bcdefgh)" + BESIDE + TABLE, "zero byte"),
     ("network", b"0" + BESIDE + b"a.b=1", "must be a JSON object"),
     ("unipen", b'.SEGMENT DIGIT 7 ? "8"', "needs stroke 7, but there are only 0"),

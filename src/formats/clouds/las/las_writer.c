@@ -59,20 +59,23 @@ static void begin_copy(lace_las_writer *writer) {
 /* The step is a tenth of a millimetre, or the next power of ten that suits the cloud's size. */
 static lace_status choose_steps(lace_las_writer *writer, const lace_cloud_summary *summary) {
     static const double usual = 1e-4, finest = 2e-9, coarsest = 0.02, fewest_steps = 1000;
+    /* A few strays must not cost the others their precision. */
+    const bool strays =
+        summary->near > summary->finite - summary->finite / 10 - 2 && summary->near > 0;
+    const double *low = strays ? summary->near_low : summary->low,
+                 *high = strays ? summary->near_high : summary->high;
     double widest = 0;
-    for (int axis = 0; axis < 3; axis++)
-        widest = fmax(widest, summary->high[axis] - summary->low[axis]);
+    for (int axis = 0; axis < 3; axis++) widest = fmax(widest, high[axis] - low[axis]);
     for (int axis = 0; axis < 3; axis++) {
-        const double offset = floor(summary->low[axis]);
+        const double offset = floor(low[axis]);
         double step = usual;
         while (widest > 0 && widest < fewest_steps * step && step > finest) step /= 10;
-        while (summary->high[axis] - offset > step * INT32_MAX && step < coarsest) step *= 10;
+        while (high[axis] - offset > step * INT32_MAX && step < coarsest) step *= 10;
         if (step > coarsest)
             return LACE_FAIL(LACE_ERROR_DATA,
                              "%s: %c runs from %g to %g, too far for LAS to hold in fine steps; "
                              "write .ply or .label instead",
-                             writer->source_path, 'x' + axis, summary->low[axis],
-                             summary->high[axis]);
+                             writer->source_path, 'x' + axis, low[axis], high[axis]);
         writer->layout.scale[axis] = step;
         writer->layout.offset[axis] = offset;
         lace_write_double(writer->header + LACE_LAS_SCALE + 8 * axis, step);
@@ -169,15 +172,17 @@ static uint64_t clamp(double value, int least, int most) {
 void lace_las_new_point(lace_las_writer *writer, const lace_shape *shape, int64_t point, int32_t id,
                         bool withheld, char *record) {
     const lace_las_layout *layout = &writer->layout;
-    const double *xyz = shape->xyz + 3 * point;
-    /* LAS has no way to say that a point is not finite. */
-    const bool finite = isfinite(xyz[0]) && isfinite(xyz[1]) && isfinite(xyz[2]);
+    /* LAS has no way to say that a point is not finite, or too far out for its steps. */
+    double steps[3];
+    bool placed = true;
+    for (int axis = 0; axis < 3; axis++) {
+        steps[axis] = (shape->xyz[3 * point + axis] - layout->offset[axis]) / layout->scale[axis];
+        placed &= fabs(steps[axis]) < INT32_MAX + 0.5;
+    }
     memset(record, 0, (size_t)layout->record_bytes);
-    if (withheld || !finite) record[LACE_LAS_FLAGS] = LACE_LAS_WITHHELD;
-    for (int axis = 0; axis < 3 && finite; axis++)
-        lace_write_unsigned(
-            record + 4 * axis, 4,
-            clamp((xyz[axis] - layout->offset[axis]) / layout->scale[axis], 0, INT32_MAX));
+    if (withheld || !placed) record[LACE_LAS_FLAGS] = LACE_LAS_WITHHELD;
+    for (int axis = 0; axis < 3 && placed; axis++)
+        lace_write_unsigned(record + 4 * axis, 4, (uint64_t)llround(steps[axis]));
     if (shape->intensity)
         lace_write_unsigned(
             record + LACE_LAS_INTENSITY, 2,
