@@ -71,7 +71,7 @@ def geo_keys(**keys):
 
 GLOBE = 'GEOGCS["g",DATUM["d",SPHEROID["s",6378137,298.3]],UNIT["degree",0.01745]]'
 METRIC = f'PROJCS["p (ftUS, once)",{GLOBE},UNIT["metre",1]]'
-WKT2 = """PROJCRS["p",BASEGEOGCRS["g",DATUM["d",ELLIPSOID["e",6378137,298.3,LENGTHUNIT["metre",1]]]],
+WKT2 = """PROJCRS["p",BASEGEOGCRS["g",DATUM["d",ELLIPSOID["e",6e6,298,LENGTHUNIT["metre",1]]]],
 CONVERSION["c",PARAMETER["False easting",9,LENGTHUNIT["metre",1]]],CS[Cartesian,2],
 AXIS["(E)",east,LENGTHUNIT["foot",0.3048]],AXIS["(N)",north,LENGTHUNIT["foot",0.3048]]]"""
 

@@ -181,7 +181,7 @@ def drawings():
         "unipen": [UNIPEN, b'.SEGMENT DIGIT 7 ? "8"\n.PEN_DOWN\n1 2\n3 4\n.PEN_UP\n'],
         "omniglot": [b"START\n1.5,-2,0\n3,4,10\nBREAK\n5;6;20\nBREAK\n"],
         "pot": [struct.pack("<4H8h", 24, 0xB0A1, 0, 1, *strokes) * 2],
-        "quickdraw": [b'{"word":"caf\\u00e9","drawing":[[[1,2],[3,4],[0,9]],[[5],[6]]]}\n' * 2],
+        "quickdraw": [b'{"word":"caf\\u00e9","drawing":[[[1,2],[3,4],[0,9]],[[5],[6],[9]]]}\n' * 2],
     }  # fmt: skip
 
 

@@ -260,8 +260,8 @@ static lace_status give_usual_roles(lace_shape_builder *builder, lace_point_colu
 /* Metres and feet are a survey's units, in which recipes measure. Under any other, such as a
  * detector's millimetres, the numbers stand as they are. */
 static void note_unit(lace_shape_builder *builder, const lace_point_column *column) {
-    lace_span unit;
-    name_and_unit(column->name, &unit);
+    lace_span unit = column->unit;
+    if (unit.begin == unit.end) name_and_unit(column->name, &unit);
     const double metres = lace_unit_named(unit);
     if (metres > 0.1 && metres <= 1) builder->units.metres[column->role == LACE_ROLE_Z] = metres;
     if (lace_span_starts_with(unit, "deg") || lace_span_is(unit, "\xC2\xB0"))

@@ -17,6 +17,7 @@ typedef struct lace_point_column {
     bool guessed;       /* the name is ours */
     bool yields;        /* to any other column of its meaning */
     lace_role role;
+    lace_span unit; /* where it is not part of the name */
 } lace_point_column;
 
 /* The flag's text if it was given, else what the model keeps under `key`, else NULL. */

@@ -215,17 +215,23 @@ static lace_status count_columns(xyz_parser *xyz, lace_span title, int64_t title
     return LACE_OK;
 }
 
-/* Steps over a line such as "m,m,m" below the names. */
-static void skip_units(xyz_parser *xyz) {
+/* Takes a line such as "m,m,m,-" below the names. Dashes alone might be a point without a place. */
+static void take_units(xyz_parser *xyz) {
     lace_lines ahead = xyz->at.lines;
     lace_span line;
+    text_row row;
     if (!next_line(&ahead, &line)) return;
+    split(xyz, line, &row);
+    if (row.count > xyz->column_count || count_numbers(&row) > 0) return;
     int units = 0;
-    for (lace_span word; lace_span_word(&line, ",;|()[]\"", &word);) {
-        if (lace_csv_is_number(word)) return;
-        units += lace_unit_named(word) > 0;
+    for (lace_span *cell = row.cells; cell < row.cells + row.count; cell++) {
+        lace_span rest = *cell;
+        lace_span_word(&rest, "()[]", cell);
+        units += lace_unit_named(*cell) > 0 || lace_span_starts_with(*cell, "deg");
     }
-    if (units >= 3) xyz->at.lines = ahead;
+    if (units < 2) return;
+    for (int32_t c = 0; c < row.count; c++) xyz->columns[c].unit = row.cells[c];
+    xyz->at.lines = ahead;
 }
 
 /* Steps over titles, to just after the names of the columns or just before the first point. */
@@ -249,7 +255,7 @@ static lace_status find_columns(xyz_parser *xyz) {
         if (kind == NAMES) {
             xyz->named = true;
             xyz->header = line;
-            skip_units(xyz);
+            take_units(xyz);
             return LACE_OK;
         }
         if (kind == POINT) {
