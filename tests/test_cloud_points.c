@@ -109,9 +109,10 @@ static void strays_move_no_cloud_in_its_field(void **state) {
     static const char *const settings[] = {CLOUD("\"voxel\": 1"), CLOUD("\"extent\": 25")};
     for (int i = 0; i < 2 * LACE_COUNT_OF(places); i++) {
         const lace_shape shape = with_strays(i % 3 ? 25 : 1, places[i / 2], 1);
+        const lace_field *field = i % 4 == 1 ? &unbounded : &cube;
         const lace_encoded clean =
-            encode_file(settings[i % 2], &cube, (lace_shape){POINTS, shape.xyz});
-        const lace_encoded found = encode_file(settings[i % 2], &cube, shape);
+            encode_file(settings[i % 2], field, (lace_shape){POINTS, shape.xyz});
+        const lace_encoded found = encode_file(settings[i % 2], field, shape);
         assert_int_equal(found.rows, POINTS);
         assert_int_equal(found.dropped, shape.points - POINTS);
         assert_memory_equal(found.points, clean.points, 3 * POINTS * sizeof(double));

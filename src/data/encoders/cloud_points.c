@@ -189,6 +189,12 @@ static lace_status draw_jitter(encoding *job, lace_random *random) {
     return LACE_OK;
 }
 
+static void move_row(encoding *job, double *places, int64_t from, int64_t to) {
+    if (from == to) return;
+    memcpy(places + 3 * to, places + 3 * from, 3 * sizeof *places);
+    job->points[to] = job->points[from];
+}
+
 /* Gives the places of the rows on the host, and drops the rows that have none. */
 static lace_status read_places(encoding *job, double **places) {
     lace_point_work *work = &job->work;
@@ -197,32 +203,43 @@ static lace_status read_places(encoding *job, double **places) {
     LACE_TRY(to_host(job, work->posed, 3 * work->rows, sizeof(double), places));
     LACE_TRY(list_points(job));
     int64_t kept = 0;
-    for (int64_t row = 0; row < work->rows; row++) {
-        if (isnan((*places)[3 * row])) continue;
-        memmove(*places + 3 * kept, *places + 3 * row, 3 * sizeof(double));
-        job->points[kept++] = job->points[row];
-    }
+    for (int64_t row = 0; row < work->rows; row++)
+        if (!isnan((*places)[3 * row])) move_row(job, *places, row, kept++);
     work->rows = kept;
     return LACE_OK;
+}
+
+/* Poses the sample whose rows are from `first` to `end`, and moves them up to the work's last. A
+ * shape that is fitted to an extent has no room for its strays, unless each needs an answer. */
+static void pose_sample(encoding *job, int32_t sample, double *places, int64_t first, int64_t end) {
+    const lace_cloud_request *request = job->request;
+    const lace_posing *posing = &job->settings->posing;
+    const bool fitted = posing->voxel == 0;
+    const lace_bulk bulk = lace_bulk_of(places + 3 * first, end - first, 3);
+    lace_v3 centre;
+    double radius = 0;
+    lace_bulk_measure(&bulk, places + 3 * first, end - first, &centre, fitted ? &radius : NULL);
+    set_pose(&job->samples[sample],
+             lace_posing_map(posing, request->encoder, centre, radius, request->augment));
+    for (int64_t row = first; row < end; row++)
+        if (!fitted || request->by_point || lace_bulk_holds(&bulk, places + 3 * row))
+            move_row(job, places, row, job->work.rows++);
 }
 
 /* A mean summed in order is what models were trained with, so poses are found on the host. */
 static lace_status choose_poses(encoding *job) {
     const lace_cloud_request *request = job->request;
-    const lace_posing *posing = &job->settings->posing;
-    if (!request->augment && !lace_posing_centres(posing, request->encoder)) return LACE_OK;
+    if (!request->augment && !lace_posing_centres(&job->settings->posing, request->encoder))
+        return LACE_OK;
     double *places;
     LACE_TRY(read_places(job, &places));
+    const int64_t rows = job->work.rows;
+    job->work.rows = 0;
     int64_t end = 0;
     for (int32_t s = 0; s < job->cloud->samples; s++) {
         const int64_t first = end;
-        while (end < job->work.rows && job->points[end] < job->cloud->offsets[s + 1]) end++;
-        lace_v3 centre;
-        double radius = 0;
-        lace_bulk_measure(places + 3 * first, end - first, &centre,
-                          posing->voxel == 0 ? &radius : NULL);
-        set_pose(&job->samples[s],
-                 lace_posing_map(posing, request->encoder, centre, radius, request->augment));
+        while (end < rows && job->points[end] < job->cloud->offsets[s + 1]) end++;
+        pose_sample(job, s, places, first, end);
     }
     if (request->augment) crop_and_drop(job, places, request->augment);
     lace_pool_give(request->memory, job->work.posed);

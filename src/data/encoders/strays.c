@@ -82,18 +82,18 @@ lace_bulk lace_bulk_of(const double *points, int64_t count, int64_t stride) {
     return bulk;
 }
 
-void lace_bulk_measure(const double *points, int64_t count, lace_v3 *centre, double *radius) {
-    const lace_bulk bulk = lace_bulk_of(points, count, 3);
+void lace_bulk_measure(const lace_bulk *bulk, const double *points, int64_t count, lace_v3 *centre,
+                       double *radius) {
     int64_t inside = 0;
-    for (int64_t i = 0; i < count; i++) inside += lace_bulk_holds(&bulk, points + 3 * i);
+    for (int64_t i = 0; i < count; i++) inside += lace_bulk_holds(bulk, points + 3 * i);
     *centre = (lace_v3){{0}};
     for (int64_t i = 0; i < count; i++)
-        if (lace_bulk_holds(&bulk, points + 3 * i))
+        if (lace_bulk_holds(bulk, points + 3 * i))
             *centre = lace_v3_add(*centre, 1.0 / (double)inside, lace_v3_row(points, i));
     if (!radius) return;
     *radius = 0;
     for (int64_t i = 0; i < count; i++)
-        if (lace_bulk_holds(&bulk, points + 3 * i))
+        if (lace_bulk_holds(bulk, points + 3 * i))
             *radius = fmax(*radius, lace_v3_length(lace_v3_minus(lace_v3_row(points, i), *centre)));
 }
 

@@ -22,8 +22,10 @@ static inline bool lace_bulk_holds(const lace_bulk *bulk, const double *point) {
     return inside;
 }
 
-/* The mean of the bulk of [count, 3] points and, unless `radius` is NULL, how far it reaches. */
-void lace_bulk_measure(const double *points, int64_t count, lace_v3 *centre, double *radius);
+/* The mean of those of [count, 3] points that are in the bulk and, unless `radius` is NULL, how far
+ * from it they reach. */
+void lace_bulk_measure(const lace_bulk *bulk, const double *points, int64_t count, lace_v3 *centre,
+                       double *radius);
 
 /* Gives the mesh without the triangles of its stray vertices: spikes, and specks apart from it. */
 lace_status lace_mesh_without_strays(const lace_shape *mesh, lace_pool *pool, lace_shape *clean);

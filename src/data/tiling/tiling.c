@@ -62,6 +62,11 @@ static bool is_used(const lace_shape *chunk, int64_t point) {
            !(chunk->left_out && chunk->left_out[point]);
 }
 
+/* Most files have runs of points in one column, so the last one found is tried first. */
+static bool is_column(const lace_tiling *tiling, int32_t number, lace_cell cell) {
+    return number >= 0 && memcmp(&tiling->columns.cells[number], &cell, sizeof cell) == 0;
+}
+
 static column *column_at(const lace_tiling *tiling, int32_t number) {
     return (column *)tiling->columns.items + number;
 }
@@ -137,11 +142,12 @@ void lace_tiling_free(lace_tiling *tiling) {
 
 lace_status lace_tiling_count(lace_tiling *tiling, const lace_shape *chunk) {
     for (int a = 0; a < ATTRIBUTES; a++) tiling->has[a] = *attribute_of(chunk, a) != NULL;
+    int32_t number = -1;
     for (int64_t i = 0; i < chunk->points; i++) {
-        const lace_v3 point = lace_v3_row(chunk->xyz, i);
         if (!is_used(chunk, i)) continue;
-        int32_t number;
-        LACE_TRY(lace_cell_add(&tiling->columns, lace_column_of(point.at, tiling->width), &number));
+        const lace_cell cell = lace_column_of(chunk->xyz + 3 * i, tiling->width);
+        if (!is_column(tiling, number, cell))
+            LACE_TRY(lace_cell_add(&tiling->columns, cell, &number));
         column_at(tiling, number)->points++;
     }
     return LACE_OK;
@@ -200,12 +206,14 @@ static lace_status group(lace_tiling *tiling, const lace_shape *chunk, grouped_c
     LACE_TAKE(&tiling->scratch, column_of, chunk->points);
     LACE_TAKE(&tiling->scratch, groups->rows, chunk->points);
     LACE_TAKE(&tiling->scratch, groups->runs, LACE_MIN(chunk->points, tiling->columns.count));
+    int32_t number = -1;
     for (int64_t i = 0; i < chunk->points; i++) {
-        const lace_v3 point = lace_v3_row(chunk->xyz, i);
         column_of[i] = -1;
         if (!is_used(chunk, i)) continue;
-        column_of[i] = lace_cell_find(&tiling->columns, lace_column_of(point.at, tiling->width));
-        if (column_of[i] < 0) return fail_changed();
+        const lace_cell cell = lace_column_of(chunk->xyz + 3 * i, tiling->width);
+        if (!is_column(tiling, number, cell)) number = lace_cell_find(&tiling->columns, cell);
+        if (number < 0) return fail_changed();
+        column_of[i] = number;
         if (column_at(tiling, column_of[i])->in_chunk++ == 0)
             groups->runs[groups->run_count++].column = column_of[i];
     }
