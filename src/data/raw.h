@@ -90,6 +90,7 @@ typedef struct lace_shape {
     const uint8_t *left_out;  /* [points], a lace_left_out each */
     /* Metres in a unit of x and y, and of z; 0 where neither the file nor the user says. */
     double metres[2];
+    bool units_given;      /* by the user */
     bool in_degrees;       /* x and y are longitude and latitude */
     float intensity_scale; /* what the file's intensities were divided by; 0 if by nothing */
     bool narrow_colors;    /* 0 to 255 in LAS's 16 bits; revision 1 divides those by 65535 */

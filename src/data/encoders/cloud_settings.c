@@ -67,7 +67,7 @@ lace_status lace_cloud_configure(lace_encoder *encoder, const lace_raw *example)
 /* A model of revision 1 has its voxel in the units of its training data, whatever they were. */
 double lace_cloud_unit(const lace_encoder *encoder, const lace_shape *file, int which) {
     const lace_cloud_settings *settings = encoder->settings;
-    const bool in_metres = encoder->revision > 1 || settings->units;
+    const bool in_metres = encoder->revision > 1 || settings->units || (file && file->units_given);
     return in_metres && file && file->metres[which] > 0 ? file->metres[which]
                                                         : settings->metres[which];
 }
