@@ -29,6 +29,7 @@ static lace_span text_of(const lace_csv *csv) {
 static void tidy_names(lace_csv *csv) {
     lace_span *cells = csv->cells;
     if (csv->comment) cells[0] = lace_span_trim((lace_span){cells[0].begin + 1, cells[0].end});
+    if (csv->filled == 1 && is_empty(cells[0])) csv->filled = 0;
     if (csv->separator != ' ') return;
     int32_t kept = 0;
     for (int32_t i = csv->comment && is_empty(cells[0]); i < csv->filled; i++) {
@@ -128,7 +129,7 @@ static bool lists_the_variables(const search *s) {
     /* 0,1 is a likely event. */
     return found == json_array_size(variables) &&
            (found > 2 ||
-            (found == 2 && strcmp(json_string_value(json_array_get(variables, 0)), "0")));
+            (found == 2 && strcmp(json_string_value(json_array_get(variables, 0)), "0") != 0));
 }
 
 static bool has_role_among_numbers(const search *s) {
@@ -187,6 +188,7 @@ static lace_status search_header(search *s) {
         if (!s->rank) s->body = before;
         if (csv->count == 0) return LACE_OK;
         if (!row || !csv->comment) tidy_names(csv);
+        if (csv->filled == 0) continue;
         if (s->rank && !s->units.line && s->body.line == before.line && holds_units(s)) {
             s->units = before;
             s->body = lace_csv_here(csv);
