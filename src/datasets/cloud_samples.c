@@ -2,6 +2,8 @@
 
 #include "formats/clouds/cloud_samples.h"
 
+#include <stdio.h>
+
 typedef struct sample_origin {
     int64_t file;
     int32_t label;
@@ -83,4 +85,34 @@ lace_status lace_cloud_samples_split(lace_source *source) {
     lace_pool_free(&scratch);
     if (own->shapes) source->count = own->count;
     return status;
+}
+
+static bool has_one_label(const lace_shape *shape) {
+    for (int64_t i = 1; shape->labels && i < shape->points; i++)
+        if (shape->labels[i] != shape->labels[0]) return false;
+    return shape->labels && shape->points > 0;
+}
+
+lace_status lace_cloud_samples_label_whole(lace_source *source) {
+    if (source->get != get || source->labelling != LACE_LABEL_PER_ROW) return LACE_OK;
+    cloud_samples *own = source->own;
+    if (!own->shapes) return LACE_OK;
+    for (int64_t i = 0; i < own->count; i++)
+        if (!has_one_label(&own->shapes[i])) return LACE_OK;
+    int32_t *labels;
+    LACE_TAKE(&own->memory, labels, own->count);
+    for (int64_t i = 0; i < own->count; i++) {
+        char name[sizeof "-2147483648"];
+        labels[i] = own->shapes[i].labels[0];
+        snprintf(name, sizeof name, "%d", labels[i]);
+        if (labels[i] >= 0)
+            LACE_TRY(lace_class_add(&source->classes, lace_span_of(name), &labels[i]));
+    }
+    LACE_TRY(lace_source_sort_classes(source, labels, own->count));
+    for (int64_t i = 0; i < own->count; i++) {
+        own->origins[i].label = labels[i];
+        own->shapes[i].labels = NULL;
+    }
+    source->labelling = LACE_LABEL_PER_SAMPLE;
+    return LACE_OK;
 }
