@@ -296,7 +296,7 @@ static lace_status label(labeller *work) {
     lace_open_options reading = work->options->reading;
     LACE_TRY(prepare_encoding(work));
     reading.input = work->encoder->input;
-    LACE_TRY(lace_cloud_reader_open_with(work->cloud_path, &reading, &work->cloud.reader));
+    LACE_TRY(lace_cloud_reader_open(work->cloud_path, &reading, &work->cloud.reader));
     LACE_TRY(lace_cloud_writer_check(work->out_path, &work->cloud));
     LACE_TRY(lace_session_create(work->model, work->options->compute, &work->session));
     const bool many = lace_cloud_reader_sample_count(work->cloud.reader) > 0;

@@ -3,6 +3,7 @@
 #include "data/cloud_survey.h"
 #include "data/settle.h"
 #include "datasets/class_tree.h"
+#include "datasets/cloud_samples.h"
 #include "formats/tables/table.h"
 #include "formats/tmva/tmva.h"
 #include "train/settings.h"
@@ -14,7 +15,7 @@ typedef struct resolution {
     lace_job *job;
     json_t *network;
     const char *name;
-    const lace_source *source;
+    lace_source *source;
     lace_encoder *encoder;
     lace_names classes;
     json_t *parents, *inner_names;
@@ -170,6 +171,8 @@ static lace_status name_classes(resolution *work) {
 
 static lace_status resolve(resolution *work, const lace_blueprint *blueprint) {
     LACE_TRY(lace_blueprint_sketch(blueprint, 0, 0, &work->model));
+    if (lace_model_describe(work->model)->per_sample)
+        LACE_TRY(lace_cloud_samples_label_whole(work->source));
     LACE_TRY(resolve_input(work, work->model));
     LACE_TRY(resolve_outputs(work, work->model));
     lace_model_free(work->model);

@@ -1,5 +1,6 @@
 #include "datasets/dataset.h"
 
+#include "datasets/cloud_samples.h"
 #include "datasets/open.h"
 
 #include <stdio.h>
@@ -43,6 +44,7 @@ lace_status lace_dataset_bind(lace_dataset *dataset, const lace_model *model) {
     const lace_model_info *info = lace_model_describe(model);
     const char *path = dataset->source->path;
     dataset->model = lace_model_retain(model);
+    if (info->per_sample) LACE_TRY(lace_cloud_samples_label_whole(dataset->source));
     LACE_TRY(lace_encoder_for_model(model, dataset->source, &dataset->encoder));
     if (dataset->source->count > 0 && dataset->encoder->channels != info->channels)
         return LACE_FAIL(LACE_ERROR_DATA, "%s: gives %d channels, but the network takes %d", path,

@@ -128,7 +128,7 @@ static lace_status all_one_class(void *context, const lace_shape *chunk, int32_t
 /* Gives -1 if the file is refused. */
 static int64_t count_points(const char *path, const lace_open_options *options,
                             lace_labelled_cloud *cloud) {
-    return lace_cloud_reader_open_with(path, options, &cloud->reader) == LACE_OK &&
+    return lace_cloud_reader_open(path, options, &cloud->reader) == LACE_OK &&
                    lace_cloud_reader_pass(cloud->reader, survey_chunk, &cloud->summary) == LACE_OK
                ? cloud->summary.points
                : -1;

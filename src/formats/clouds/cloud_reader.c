@@ -142,13 +142,8 @@ static lace_status prepare(lace_cloud_reader *reader) {
     return lace_format_is_scan(reader->format) ? open_scan(reader) : open_whole(reader);
 }
 
-lace_status lace_cloud_reader_open(const char *path, const char *format,
+lace_status lace_cloud_reader_open(const char *path, const lace_open_options *options,
                                    lace_cloud_reader **reader) {
-    return lace_cloud_reader_open_with(path, &(lace_open_options){.run.format = format}, reader);
-}
-
-lace_status lace_cloud_reader_open_with(const char *path, const lace_open_options *options,
-                                        lace_cloud_reader **reader) {
     LACE_NEW(*reader, 1);
     (*reader)->path = path;
     (*reader)->options = *options;

@@ -8,12 +8,9 @@
 
 typedef struct lace_cloud_reader lace_cloud_reader;
 
-/* `format` may be NULL, to recognise it. `path` must outlive the reader. */
-lace_status lace_cloud_reader_open(const char *path, const char *format,
-                                   lace_cloud_reader **reader);
 /* `path`, and what `options` point to, must outlive the reader. */
-lace_status lace_cloud_reader_open_with(const char *path, const lace_open_options *options,
-                                        lace_cloud_reader **reader);
+lace_status lace_cloud_reader_open(const char *path, const lace_open_options *options,
+                                   lace_cloud_reader **reader);
 void lace_cloud_reader_close(lace_cloud_reader *reader);
 
 typedef struct lace_cloud_chunk {
