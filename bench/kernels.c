@@ -219,7 +219,7 @@ static lace_status prepare_values(bench *b) {
     lace_matrix *matrices[] = {&b->x, &b->y, &b->dy, &b->dx};
     for (int i = 0; i < LACE_COUNT_OF(matrices); i++) {
         LACE_TRY(lace_matrix_take(device, rows, WIDEST, matrices[i]));
-        LACE_TRY(b->on->import_rows(device, b->floats, rows, NULL, rows, *matrices[i]));
+        LACE_TRY(lace_import_rows(device, b->floats, NULL, rows, *matrices[i]));
     }
     LACE_TAKE(&device->memory, b->choice, rows * WIDEST);
     LACE_TAKE(&device->memory, b->labels, rows);

@@ -7,7 +7,8 @@
 #include "base/pool.h"
 #include "base/random.h"
 #include "formats/containers/safetensors.h"
-#include "net/engine.h"
+#include "net/prepare.h"
+#include "net/results.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -64,7 +65,7 @@ static lace_status time_case(const bench *b, lace_engine *engine, lace_feed *fee
     lace_feed_costs costs;
     for (int i = 0; i < PREPARATIONS; i++) {
         const double start = lace_seconds();
-        LACE_TRY(lace_feed_prepare(feed, &batch, &(lace_pass){.layer = LACE_LAST_LAYER}));
+        LACE_TRY(lace_feed_prepare(feed, &batch, &(lace_pass){.layer = LACE_FIRST_OUTPUT}));
         LACE_TRY(lace_feed_measure(feed, &costs));
         prepare = fmin(prepare, lace_seconds() - start);
     }

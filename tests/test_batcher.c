@@ -44,7 +44,7 @@ typedef struct batching {
 static batching start(const lace_source *source, lace_field field, int threads) {
     batching run = {0};
     assert_ok(lace_encoder_create(NULL, &field, false, source, &run.encoder));
-    assert_ok(lace_batcher_create(source, run.encoder, NULL, NULL, threads, &run.batcher));
+    assert_ok(lace_batcher_create(source, run.encoder, NULL, threads, &run.batcher));
     return run;
 }
 

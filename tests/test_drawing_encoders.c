@@ -244,16 +244,6 @@ static void augmentation_follows_its_key(void **state) {
     assert_in_range(moved, 20, 39);
 }
 
-static void channels_are_scaled(void **state) {
-    (void)state;
-    lace_batch batch = encode_raw(
-        &ramp_image, (encoding){"{\"background\": 153, \"channel_scale\": \"max\"}", SQUARE(3)});
-    assert_near(batch.features[0], -1, 1e-6);
-    assert_near(
-        encode_raw(&ramp_image, (encoding){"{\"channel_scale\": [5]}", SQUARE(3)}).features[0], 1,
-        1e-6);
-}
-
 static void wrong_settings_are_refused(void **state) {
     (void)state;
     static const char *const cases[][2] = {
@@ -261,8 +251,7 @@ static void wrong_settings_are_refused(void **state) {
         {"{\"augment\": {\"spin\": 3}}", "augment: unknown key"},
         {"{\"encoder\": \"video\"}", "must be one of"},
         {"{\"encoder\": \"strokes\"}", "holds images, but the network reads strokes"},
-        {"{\"encoder\": \"frames\"}", "3 dimensions"},
-        {"{\"channel_scale\": [1, 2]}", "each of the 1 channels"}};
+        {"{\"encoder\": \"frames\"}", "3 dimensions"}};
     lace_batch batch;
     for (int i = 0; i < LACE_COUNT_OF(cases); i++)
         assert_fails(try_encode(&ramp_image, (encoding){cases[i][0], SQUARE(3)}, &batch),
@@ -286,7 +275,6 @@ int main(void) {
         cmocka_unit_test(colours_are_converted),
         cmocka_unit_test(frames_give_their_differences),
         cmocka_unit_test(augmentation_follows_its_key),
-        cmocka_unit_test(channels_are_scaled),
         cmocka_unit_test(wrong_settings_are_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -3,8 +3,9 @@
 #include "support/networks.h"
 
 #include "datasets/open.h"
-#include "net/execution.h"
-#include "train/learner.h"
+#include "net/prepare.h"
+#include "net/results.h"
+#include "train/labels.h"
 
 #include <malloc.h>
 #include <stdio.h>
@@ -105,7 +106,7 @@ static void use_ones_in_a_cube(int32_t side) {
 }
 
 static lace_status prepare(lace_pass pass) {
-    pass.layer = LACE_LAST_LAYER;
+    pass.layer = LACE_FIRST_OUTPUT;
     return lace_feed_prepare(now.feed, &now.batch, &pass);
 }
 
@@ -121,22 +122,24 @@ static const float *gradients(void) {
     lace_device *device = &now.engine->device;
     const int64_t count = now.model->info.value_count;
     float *found = ones(count);
-    lace_run run = {.gradients = lace_pool_take(&now.engine->lasting, count, sizeof(float))};
-    lace_tensor *output = NULL;
+    float *flat = lace_pool_take(&now.engine->lasting, count, sizeof(float));
+    float **table = take(now.model->info.tensor_count, sizeof *table);
+    lace_engine_split(now.engine, flat, table);
+    lace_run run = {.gradients = table};
     lace_matrix dy;
     bool accumulate = false;
-    assert_ok(device->backend->upload(device, run.gradients, found, count * sizeof(float)));
+    assert_ok(device->backend->upload(device, flat, found, count * sizeof(float)));
     assert_ok(prepare((lace_pass){.training = true, .by_site = true}));
-    assert_ok(lace_engine_forward(now.engine, now.feed, NULL, &run, &output));
-    assert_ok(lace_tensor_gradient(&run, output, &dy, &accumulate));
+    assert_ok(lace_engine_forward(now.engine, now.feed, NULL, &run));
+    assert_ok(lace_tensor_gradient(&run, now.engine->results[0], &dy, &accumulate));
     const int64_t values = dy.rows * dy.channels;
     float *seed = lace_pool_take(&device->memory, values, sizeof *seed), *host_seed = ones(values);
     assert_ok(device->backend->upload(device, seed, host_seed, values * sizeof *seed));
     lace_pool_give(&now.arrays, host_seed);
-    assert_ok(device->backend->import_rows(device, seed, dy.rows, NULL, dy.rows, dy));
+    assert_ok(lace_import_rows(device, seed, NULL, dy.rows, dy));
     assert_ok(lace_engine_finish(now.engine, now.feed, lace_tape_rewind(&run)));
-    assert_ok(device->backend->download(device, found, run.gradients, count * sizeof(float)));
-    lace_pool_give(&now.engine->lasting, run.gradients);
+    assert_ok(device->backend->download(device, found, flat, count * sizeof(float)));
+    lace_pool_give(&now.engine->lasting, flat);
     return found;
 }
 
@@ -155,7 +158,7 @@ static void expect_output(bool by_site, const float *expected, int count) {
 static void expect_sites(const int32_t *expected, int count) {
     int32_t *coords = NULL;
     int64_t sites = 0;
-    assert_ok(lace_feed_sites(now.feed, LACE_LAST_LAYER, &coords, &sites));
+    assert_ok(lace_feed_sites(now.feed, LACE_FIRST_OUTPUT, &coords, &sites));
     assert_int_equal(sites * (1 + now.batch.dims), count);
     assert_memory_equal(coords, expected, count * sizeof *coords);
     lace_free(coords);
@@ -328,7 +331,7 @@ static uLong digest(void) {
     int32_t *coords = NULL;
     const lace_output output = predict(true);
     int64_t sites = 0;
-    assert_ok(lace_feed_sites(now.feed, LACE_LAST_LAYER, &coords, &sites));
+    assert_ok(lace_feed_sites(now.feed, LACE_FIRST_OUTPUT, &coords, &sites));
     uLong sum = crc32_z(0, (const Bytef *)coords, sites * 3 * sizeof *coords);
     lace_free(coords);
     sum = crc32_z(sum, (const Bytef *)output.values, sites * output.channels * sizeof(float));

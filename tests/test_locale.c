@@ -37,15 +37,18 @@ static lace_buffer everything_written(void) {
     const char *table = scratch_text("events.csv", "a,b,label\n1.5,2.5e-1,x\n-1.25,0.5,y\n");
     const char *model = scratch_path("run/model.safetensors"), *xml = scratch_path("a.xml");
     const lace_compute compute = {sizeof compute, LACE_DEVICE_CPU, .threads = 1};
-    const lace_run_options run = {sizeof run, &compute, (const char *[]){"train.eps=1.5e-7", NULL}};
+    const lace_run_options run = {sizeof run, &compute, (const char *[]){"train.eps=1.5e-7", NULL},
+                                  .overwrite = true};
     const lace_train_options train = {
         sizeof train,
         "Layout=LINEAR:ValidationSize=0:TrainingStrategy=LearningRate=2.5e-2,MaxEpochs=2", table,
         .out = scratch_path("run"), .overwrite = true};
     const lace_predict_options predict = {sizeof predict, xml, table, scratch_path("a.csv")};
     assert_ok(lace_run_train(&run, &train, NULL));
-    assert_ok(lace_run_convert(NULL, model, xml, NULL, NULL));
-    assert_ok(lace_run_convert(NULL, xml, scratch_path("a.json"), NULL, NULL));
+    assert_ok(lace_run_convert(&(lace_run_options){sizeof run, .overwrite = true}, model, xml, NULL,
+                               NULL));
+    assert_ok(lace_run_convert(&(lace_run_options){sizeof run, .overwrite = true}, xml,
+                               scratch_path("a.json"), NULL, NULL));
     assert_ok(lace_run_predict(&run, &predict, NULL));
 
     lace_buffer all = {0};

@@ -10,7 +10,7 @@ static void faults_in_a_network_are_named(void **state) {
     (void)state;
     static const char *const cases[][2] = {
         {"{'dims': 2,\n 'channels' 1}", "line 2"},
-        {"{'format': 2, 'dims': 1, 'layers': [{'type': 'new'}]}", "format 2"},
+        {"{'format': 3, 'dims': 1, 'layers': [{'type': 'new'}]}", "format 3"},
         {"{'dims': 5, 'layers': [{'type': 'flatten'}]}",
          "\"dims\" must be a whole number from 1 to 4"},
         {"{'dims': 1, 'channels': 1, 'layers': [{'type': 'flatten'}]}", "\"size\" must be"},

@@ -1,6 +1,7 @@
 /* What the "train" section asks for: optimisers, schedules, clipping, accumulation and the rest. */
 #include "support/networks.h"
-#include "train/learner.h"
+#include "train/labels.h"
+#include "train/rescale.h"
 
 static const char SMALL[] =
     "{'dims': 2, 'channels': 2, 'size': 7, 'layers': ["
@@ -188,7 +189,7 @@ static void rescaling_keeps_the_function(void **state) {
     lace_engine_free(engine);
 }
 
-static void divergence_is_reported_and_changes_nothing(void **state) {
+static void a_bad_batch_is_reported_and_changes_nothing(void **state) {
     const fixture *given = *state;
     lace_batch poisoned = random_batch(given->model, 6, 9, 1);
     ((float *)poisoned.features)[3] = NAN;
@@ -198,9 +199,10 @@ static void divergence_is_reported_and_changes_nothing(void **state) {
     assert_ok(lace_trainer_create(given->model, &given->compute, 0, 0, &trainer));
     assert_ok(lace_trainer_step(trainer, &given->batch, &loss));
     assert_ok(lace_trainer_model(trainer, &good));
-    assert_fails(lace_trainer_step(trainer, &poisoned, &loss), "step 2");
+    assert_fails(lace_trainer_step(trainer, &poisoned, &loss), "row 1 of \"features\"");
     assert_ok(lace_trainer_model(trainer, &kept));
     assert_true(update_distance(given->model, kept, good) == 0);
+    assert_ok(lace_trainer_step(trainer, &given->batch, &loss));
     lace_trainer_free(trainer);
     lace_model_free(good);
     lace_model_free(kept);
@@ -217,7 +219,7 @@ int main(void) {
         cmocka_unit_test(index_learning_touches_only_the_batchs_classes),
         cmocka_unit_test(batchwise_dropout_updates_one_submatrix),
         cmocka_unit_test(rescaling_keeps_the_function),
-        cmocka_unit_test(divergence_is_reported_and_changes_nothing),
+        cmocka_unit_test(a_bad_batch_is_reported_and_changes_nothing),
     };
     return cmocka_run_group_tests(tests, set_up, tear_down);
 }

@@ -85,8 +85,8 @@ static lace_status run_once(bench *b, task what, int32_t set) {
     case INFERENCE_MAP: return build_map(b, LACE_USE_CONV);
     case TRAINING_MAP: return build_map(b, LACE_USE_CONV | LACE_USE_BACKWARD);
     case REORDER:
-        LACE_TRY(backend->import_rows(device, given->unordered, y.rows, &b->merge, y.rows, y));
-        return backend->export_rows(device, y, b->merge.site_of_row, y.rows, given->unordered);
+        LACE_TRY(lace_import_rows(device, given->unordered, &b->merge, y.rows, y));
+        return lace_export_rows(device, y, b->merge.site_of_row, y.rows, given->unordered);
     case FORWARD: return backend->conv_forward(device, &conv);
     case TRAINING:
         LACE_TRY(backend->conv_forward(device, &conv));

@@ -4,11 +4,13 @@
 
 #include "lacenet/data.h"
 #include "lacenet/flags.h"
+#include "lacenet/graph.h"
 #include "lacenet/model.h"
 #include "lacenet/ops.h"
 #include "lacenet/run.h"
 #include "lacenet/session.h"
 #include "lacenet/status.h"
+#include "lacenet/trainer.h"
 #include "lacenet/tree.h"
 
 #endif

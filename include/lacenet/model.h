@@ -4,6 +4,7 @@
 
 #include "lacenet/status.h"
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -45,6 +46,9 @@ LACE_API lace_status lace_model_create(const char *network_json, uint64_t seed, 
 /* Opens a model file, or a TMVA weights file. */
 LACE_API lace_status lace_model_load(const char *path, lace_model **model);
 
+/* The same for the bytes of a model file, which may be released once this returns. */
+LACE_API lace_status lace_model_from_memory(const void *bytes, size_t size, lace_model **model);
+
 /* Writes a model file, whole or not at all. */
 LACE_API lace_status lace_model_save(const lace_model *model, const char *path);
 
@@ -61,7 +65,7 @@ LACE_API void lace_model_free(lace_model *model);
 /* The network as JSON with every number resolved. The model owns the text. */
 LACE_API const char *lace_model_network(const lace_model *model);
 
-/* The channels of the last layer: how many values a row of a prediction or of targets has. */
+/* The channels of the first output: how many values a row of a prediction or of targets has. */
 LACE_API int32_t lace_model_outputs(const lace_model *model);
 
 /* Points `values` at the tensor called "<layer>.<tensor>". The model owns them. */
@@ -70,6 +74,33 @@ LACE_API lace_status lace_model_tensor(const lace_model *model, const char *name
 
 /* Describes up to `capacity` tensors, in the layers' order, and returns how many there are. */
 LACE_API int32_t lace_model_tensors(const lace_model *model, lace_array *tensors, int32_t capacity);
+
+/* An input, an attribute of raw points, or an output. */
+typedef struct lace_port {
+    const char *name;
+    lace_row_kind rows;
+    int32_t channels;
+    bool optional; /* for an attribute: the model has a default */
+    /* For an output that tells classes apart: how many, their names (or NULL), and their ids. */
+    int32_t class_count;
+    const char *const *class_names;
+    const int32_t *class_ids;
+} lace_port;
+
+/* What a model takes and gives. It stands apart from its model, which may be freed first. */
+typedef struct lace_signature {
+    int32_t dims;
+    double voxel; /* 0 unless it takes raw points, and puts them in sites of a fixed width */
+    /* The first input is "features". Attributes begin with "xyz"; without any, it takes no raw
+     * points. */
+    int32_t input_count, attribute_count, output_count, loss_count;
+    const lace_port *inputs, *attributes, *outputs;
+    const char *const *losses; /* their names */
+} lace_signature;
+
+LACE_API lace_status lace_model_signature(const lace_model *model,
+                                          const lace_signature **signature);
+LACE_API void lace_signature_free(const lace_signature *signature);
 
 /* A builder writes a network file in code: the keys are those of the JSON. Setters apply to the
  * part begun last, at first the network itself. A failure is reported by lace_builder_finish. */

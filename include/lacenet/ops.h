@@ -11,22 +11,11 @@
 extern "C" {
 #endif
 
-/* A CUDA stream to work on, and where to get GPU memory for it. */
-typedef struct lace_gpu_access {
-    size_t size;
-    void *stream;
-    /* On a 256-byte boundary, or NULL on failure. Both are called with the queue's GPU current.
-     * Without them, cudaMalloc is used. */
-    void *(*allocate)(void *context, size_t bytes);
-    void (*release)(void *context, void *memory);
-    void *context;
-} lace_gpu_access;
-
 /* A queue runs operations in order and keeps their scratch memory: give each thread its own.
  * Matrices are float32, except on a GPU with bf16 or fp16 precision, where they are that type. */
 typedef struct lace_queue lace_queue;
 
-/* `access` is for a GPU only; NULL means its default stream. */
+/* `access` is for a GPU only; NULL means the compute's, or else the default stream. */
 LACE_API lace_status lace_queue_create(const lace_compute *compute, const lace_gpu_access *access,
                                        lace_queue **queue);
 /* Free the grids that were made on a queue first. */

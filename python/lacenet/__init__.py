@@ -4,6 +4,7 @@ from lacenet._batch import Batch, Voxels, voxelize
 from lacenet._data import Data, read
 from lacenet._errors import (
     ArgumentError,
+    CancelledError,
     DataError,
     DeviceError,
     DivergedError,
@@ -15,9 +16,11 @@ from lacenet._errors import (
 from lacenet._library import version as _version
 from lacenet._model import Model
 from lacenet._options import Options
+from lacenet._points import Points
 from lacenet._progress import Progress
 from lacenet._run import Run, convert, evaluate, info, predict, show, train, write_predictions
 from lacenet._session import Session, Trainer
+from lacenet._signature import Port, Signature
 from lacenet._tree import Tree
 
 __version__ = _version
@@ -25,6 +28,7 @@ __version__ = _version
 __all__ = [
     "ArgumentError",
     "Batch",
+    "CancelledError",
     "Data",
     "DataError",
     "DeviceError",
@@ -34,9 +38,12 @@ __all__ = [
     "Model",
     "Options",
     "OutOfMemoryError",
+    "Points",
+    "Port",
     "Progress",
     "Run",
     "Session",
+    "Signature",
     "Trainer",
     "Tree",
     "UnsupportedError",

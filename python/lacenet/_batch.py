@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from ctypes import byref, c_char_p, c_int32, c_void_p
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from lacenet import _c
+from lacenet import _c, _views
 from lacenet._errors import ArgumentError, DataError
 from lacenet._library import check
 
@@ -45,7 +45,10 @@ class Batch:
     [rows, channels]. `points` have the same layout, and lie in the site floor(position / voxel).
     With neither, the batch is dense: `features` are [samples, *field, channels].
     `labels`, `targets` and `weights` have a row for each row that prediction gives.
+    `arrays` has, by name, the network's other inputs and the labels of its losses.
     """
+
+    arrays: Mapping[str, NDArray[Any]] = {}  # noqa: RUF012 (for pickles that have none)
 
     def __init__(
         self,
@@ -58,7 +61,9 @@ class Batch:
         labels: ArrayLike | None = None,
         targets: ArrayLike | None = None,
         weights: ArrayLike | None = None,
+        arrays: Mapping[str, ArrayLike] | None = None,
     ) -> None:
+        self.arrays = {name: _views.matrix(name, values) for name, values in (arrays or {}).items()}
         self.coords = _optional("coords", coords, np.int32, 2)
         self.points = _optional("points", points, np.float64, 2)
         self.voxel = float(voxel)
@@ -177,6 +182,8 @@ class Batch:
             labels=_address(batch.labels),
             targets=_address(batch.targets),
             weights=_address(batch.weights),
+            views=_views.views(batch.arrays) if batch.arrays else None,
+            view_count=len(batch.arrays),
         )
         struct.owner = batch
         return struct

@@ -22,7 +22,8 @@ Json = dict[str, Any]
 
 DEVICES = ("auto", "cpu", "cuda", "reference")
 PRECISIONS = (None, "fp32", "tf32", "bf16", "fp16")
-ARRAY_TYPES = (np.float32, np.float64, np.int32, np.uint8, np.uint16)
+ARRAY_TYPES = (np.float32, np.float64, np.int32, np.uint8, np.uint16, np.float16)
+ROW_KINDS = ("points", "samples", "sites")
 
 
 def members(**types: Any) -> list[tuple[str, Any]]:
@@ -51,7 +52,26 @@ class Sized(ctypes.Structure):
 
 class Compute(Sized):
     _fields_ = members(
-        device=c_int, precision=c_int, threads=c_int32, gpu=c_int32, seed=ctypes.c_uint64
+        device=c_int,
+        precision=c_int,
+        threads=c_int32,
+        gpu=c_int32,
+        seed=ctypes.c_uint64,
+        gpu_access=c_void_p,
+        memory_limit=c_size_t,
+    )
+
+
+class View(ctypes.Structure):
+    _fields_ = members(
+        name=c_char_p,
+        data=c_void_p,
+        type=c_int,
+        rows=c_int64,
+        columns=c_int32,
+        stride=c_int64,
+        on_gpu=c_bool,
+        lent=c_bool,
     )
 
 
@@ -70,6 +90,9 @@ class Batch(Sized):
         labels=c_void_p,
         targets=c_void_p,
         weights=c_void_p,
+        views=POINTER(View),
+        view_count=c_int32,
+        offsets=c_void_p,
     )
 
 
@@ -97,6 +120,33 @@ class Array(ctypes.Structure):
     _fields_ = members(name=c_char_p, type=c_int, rank=c_int32, shape=c_int64 * 4, values=c_void_p)
 
 
+class Port(ctypes.Structure):
+    _fields_ = members(
+        name=c_char_p,
+        rows=c_int,
+        channels=c_int32,
+        optional=c_bool,
+        class_count=c_int32,
+        class_names=POINTER(c_char_p),
+        class_ids=POINTER(c_int32),
+    )
+
+
+class Signature(ctypes.Structure):
+    _fields_ = members(
+        dims=c_int32,
+        voxel=c_double,
+        input_count=c_int32,
+        attribute_count=c_int32,
+        output_count=c_int32,
+        loss_count=c_int32,
+        inputs=POINTER(Port),
+        attributes=POINTER(Port),
+        outputs=POINTER(Port),
+        losses=POINTER(c_char_p),
+    )
+
+
 def text(value: PathLike) -> bytes:
     """C would end the text at a zero byte, and so open some other file."""
     encoded = os.fsencode(value)
@@ -113,7 +163,9 @@ def whole(name: str, value: int, c_type: Any) -> int:
     return number
 
 
-def compute(device: str, precision: str | None, threads: int, gpu: int, seed: int) -> Compute:
+def compute(
+    device: str, precision: str | None, threads: int, gpu: int, seed: int, memory_limit: int = 0
+) -> Compute:
     def position(name: str, value: str | None, choices: tuple[str | None, ...]) -> int:
         if value not in choices:
             listed = ", ".join(filter(None, choices))
@@ -126,6 +178,7 @@ def compute(device: str, precision: str | None, threads: int, gpu: int, seed: in
         threads=threads,
         gpu=gpu,
         seed=seed,
+        memory_limit=memory_limit,
     )
 
 

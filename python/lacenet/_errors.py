@@ -33,6 +33,10 @@ class DivergedError(Error, ArithmeticError):
     """The loss or a gradient is no longer finite."""
 
 
+class CancelledError(Error):
+    """Another thread cancelled the session's call."""
+
+
 BY_STATUS: dict[int, type[BaseException]] = {
     1: ArgumentError,
     2: DataError,

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import json
 from collections.abc import Mapping
-from ctypes import c_char_p, c_int32, c_uint64, c_void_p
+from ctypes import c_char_p, c_int32, c_size_t, c_uint64, c_void_p
 from typing import Any, Callable
 
 import numpy as np
@@ -13,9 +14,11 @@ from numpy.typing import ArrayLike, NDArray
 from lacenet import _c
 from lacenet._errors import ArgumentError
 from lacenet._library import check, declare
+from lacenet._signature import Signature, signature_of
 
 _create = _c.status_function("lace_model_create", c_char_p, c_uint64, c_void_p)
 _load = _c.status_function("lace_model_load", c_char_p, c_void_p)
+_from_memory = _c.status_function("lace_model_from_memory", c_char_p, c_size_t, c_void_p)
 _save = _c.status_function("lace_model_save", c_void_p, c_char_p)
 _with_tensors = _c.status_function("lace_model_with_tensors", c_void_p, c_void_p, c_int32, c_void_p)
 _tensors = declare("lace_model_tensors", c_int32, c_void_p, c_void_p, c_int32)
@@ -35,6 +38,14 @@ def _replace_tensors(model: _c.Handle, tensors: Mapping[str, ArrayLike]) -> _c.H
     return _c.Handle(_free, _with_tensors, model, arrays, len(arrays))
 
 
+def _as_trained(network: Mapping[str, Any]) -> Mapping[str, Any]:
+    """A model's own network, as `network` and pickles give it, keeps its features' definitions."""
+    section = network.get("input")
+    if "format" not in network or not isinstance(section, Mapping) or "revision" in section:
+        return network
+    return {**network, "input": {**section, "revision": 1}}
+
+
 class Model:
     """A network and its weights. It never changes, so threads may share it.
 
@@ -48,6 +59,8 @@ class Model:
         seed: int = 0,
         tensors: Mapping[str, ArrayLike] | None = None,
     ) -> None:
+        if tensors and isinstance(network, Mapping):
+            network = _as_trained(network)
         text = _c.json_text(dict(network)) if isinstance(network, Mapping) else str(network)
         if not text.lstrip().startswith("{"):
             raise ArgumentError(
@@ -69,6 +82,12 @@ class Model:
         """Opens a model file or a TMVA weights file."""
         return cls._made_by(_load, _c.text(path))
 
+    @classmethod
+    def from_bytes(cls, contents: bytes) -> Model:
+        """Opens the contents of a model file."""
+        contents = bytes(memoryview(contents))
+        return cls._made_by(_from_memory, contents, len(contents))
+
     def save(self, path: _c.PathLike) -> None:
         """Writes a model file, whole or not at all."""
         check(_save(self._handle, _c.text(path)))
@@ -78,6 +97,11 @@ class Model:
         """The network, with its blocks written out and every number resolved."""
         network: _c.Json = json.loads(_network(self._handle))
         return network
+
+    @functools.cached_property
+    def signature(self) -> Signature:
+        """Its inputs, outputs and losses, and the attributes of the raw points that it takes."""
+        return signature_of(self._handle)
 
     @property
     def classes(self) -> list[str]:

@@ -26,6 +26,9 @@ typedef struct lace_device {
     size_t least_remade_bytes;
     lace_pool memory; /* on the device; `open` sets its allocator unless that is the host's */
     lace_pool host;
+    size_t fixed_bytes; /* that the back end holds outside the pools: see lace_device_charge */
+    lace_gpu_access access;
+    bool on_callers_stream;
     void *own;
 } lace_device;
 
@@ -47,6 +50,8 @@ struct lace_backend {
     lace_status (*follow)(lace_device *device, lace_device *leader);
     /* Not on the host: queues later work on a stream of the caller's. */
     lace_status (*borrow_stream)(lace_device *device, void *stream);
+    /* Not on the host: fails if the caller's memory is plainly not where it is said to be. */
+    lace_status (*check_memory)(const lace_device *device, const void *memory, bool on_gpu);
     /* Not on the host: the stream that work is queued on. */
     void *(*stream)(const lace_device *device);
     /* Not on the host. No slot changes the thread's current GPU, so others' CUDA code is called
@@ -79,6 +84,17 @@ struct lace_backend {
     lace_status (*sites_settle)(lace_device *device);
     /* Writes [count, 1 + dims] coordinates on the device. */
     lace_status (*sites_coords)(lace_device *device, const lace_sites *sites, int32_t *coords);
+    /* Writes the coordinates of the sites whose score, in a matrix of one channel, is above the
+     * threshold, in order, and gives their number. Waits. */
+    lace_status (*sites_above)(lace_device *device, const lace_sites *sites, lace_matrix scores,
+                               float threshold, int32_t *coords, int64_t *count);
+    /* Writes, for each of a cover's rows, the coarse site that it lies in; or their count, if that
+     * site is not active. Both sets are settled. */
+    lace_status (*sites_locate)(lace_device *device, const lace_cover *cover, int32_t *found);
+    /* Writes an index's `first`, [segments + 1], and `members` from its `site_of_row`, whose values
+     * are below `segments`. */
+    lace_status (*index_group)(lace_device *device, const int32_t *site_of_row, int64_t rows,
+                               int64_t segments, int32_t *first, int32_t *members);
     /* Sets `own` for a map whose other members are filled in. Its site sets are settled, and need
      * not have been made from each other. Between two full sets nothing is stored per site. */
     lace_status (*map_build)(lace_device *device, lace_map *map);
@@ -89,13 +105,13 @@ struct lace_backend {
 
     /* Arithmetic. */
 
-    /* Averages float32 rows into y's sites, or with no merge copies `rows` of them. Any row of y
-     * after those is zeroed. */
-    lace_status (*import_rows)(lace_device *device, const float *values, int64_t rows,
-                               const lace_merge *merge, int64_t sites, lace_matrix y);
-    /* Writes row index[i] of x (row i if NULL) as float32, for each i below `rows`. */
-    lace_status (*export_rows)(lace_device *device, lace_matrix x, const int32_t *index,
-                               int64_t rows, float *values);
+    lace_status (*segment_reduce)(lace_device *device, const lace_segment_reduce *reduce);
+    lace_status (*gather_rows)(lace_device *device, const lace_row_gather *gather);
+    /* Finds the first row with a value that, times its channel's scale (which may be NULL), is NaN
+     * or beyond `largest` in size. If there is one, `*fault`, which must be 0, becomes the number
+     * of rows from it on. */
+    lace_status (*find_excess)(lace_device *device, const lace_view *values, const float *scale,
+                               float largest, int32_t *fault);
 
     size_t (*filter_bytes)(const lace_device *device, const lace_filter *filter);
     /* Converts master weights to the kernels' layout and type. The array is on the host. */
@@ -138,6 +154,9 @@ struct lace_backend {
     lace_status (*loss)(lace_device *device, const lace_loss *loss);
     /* to += from, on float32 arrays. */
     lace_status (*accumulate)(lace_device *device, float *to, const float *from, int64_t count);
+    /* Writes a part's compact gradient to its places in a whole one, and leaves the rest. */
+    lace_status (*spread_gradient)(lace_device *device, const lace_update_part *part,
+                                   const float *compact, float *whole);
     /* Sums the squares of the parts' gradients, calls lace_update_begin, and if it says so
      * lace_update_weight on each. */
     lace_status (*update)(lace_device *device, const lace_update *update);
@@ -154,13 +173,29 @@ bool lace_cuda_sees_gpu(void);
 lace_status lace_device_open(const lace_compute *compute, lace_device *device);
 /* If `compute` leaves the device open, and a GPU is there that cannot be used, says why. */
 void lace_device_explain_auto(const lace_compute *compute, const lace_warnings *warnings);
-/* Opens another queue on the same hardware. */
+/* Opens another queue on the same hardware and budget. With an allocator of the caller's, whose
+ * memory serves one stream, it shares the stream too. */
 lace_status lace_device_open_beside(const lace_device *other, lace_device *device);
 /* A zeroed or closed device is ignored. */
 void lace_device_close(lace_device *device);
+/* From now on a GPU works on the caller's stream, the default one unless `compute` named another.
+ */
+lace_status lace_device_join_caller(lace_device *device);
+/* Counts memory that the back end holds until it is closed against the pools' budget. */
+lace_status lace_device_charge(lace_device *device, size_t bytes);
+/* Gives back the memory of its pools. */
+void lace_device_trim(lace_device *device);
+
 /* Takes a matrix from the device's pool. */
 lace_status lace_matrix_take(lace_device *device, int64_t rows, int32_t channels,
                              lace_matrix *matrix);
 size_t lace_matrix_bytes(const lace_device *device, lace_matrix matrix);
+lace_view lace_matrix_view(const lace_device *device, lace_matrix matrix);
+
+/* The common cases of segment_reduce and gather_rows, for float32 on the device. */
+lace_status lace_import_rows(lace_device *device, const float *values, const lace_merge *merge,
+                             int64_t sites, lace_matrix y);
+lace_status lace_export_rows(lace_device *device, lace_matrix x, const int32_t *index, int64_t rows,
+                             float *values);
 
 #endif

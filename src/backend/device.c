@@ -20,6 +20,46 @@ static lace_status open_on(const lace_backend *backend, lace_precision precision
     return status;
 }
 
+/* The caller's allocator is called with the device's GPU current. */
+static void *allocate(void *context, size_t bytes) {
+    const lace_device *device = context;
+    void *callers = NULL;
+    if (device->backend->enter(device, &callers) != LACE_OK) return NULL;
+    void *memory = device->access.allocate(device->access.context, bytes);
+    const bool misaligned = (uintptr_t)memory % 256 != 0;
+    if (misaligned) device->access.release(device->access.context, memory);
+    device->backend->leave(device, callers);
+    if (misaligned)
+        lace_error_set("the caller's allocator gave GPU memory that is off a 256-byte boundary");
+    else if (!memory)
+        lace_error_set("out of GPU memory: the caller's allocator refused %zu bytes", bytes);
+    return misaligned ? NULL : memory;
+}
+
+static void release(void *context, void *memory) {
+    const lace_device *device = context;
+    void *callers = NULL;
+    if (device->backend->enter(device, &callers) != LACE_OK) return;
+    device->access.release(device->access.context, memory);
+    device->backend->leave(device, callers);
+}
+
+lace_status lace_device_join_caller(lace_device *device) {
+    if (device->backend->on_host || device->on_callers_stream) return LACE_OK;
+    LACE_TRY(device->backend->borrow_stream(device, device->access.stream));
+    device->on_callers_stream = true;
+    return LACE_OK;
+}
+
+static lace_status use_access(lace_device *device, const lace_gpu_access *access) {
+    device->access = *access;
+    if (access->allocate && !device->backend->on_host)
+        device->memory.allocator = (lace_allocator){allocate, release, device};
+    const lace_status status = lace_device_join_caller(device);
+    if (status != LACE_OK) lace_device_close(device);
+    return status;
+}
+
 static lace_status open_cuda(const lace_compute *compute, int32_t threads, lace_device *device) {
 #ifdef LACE_WITH_CUDA
     return open_on(lace_cuda_backend(), compute->precision, threads, compute->gpu, device);
@@ -30,8 +70,7 @@ static lace_status open_cuda(const lace_compute *compute, int32_t threads, lace_
 #endif
 }
 
-lace_status lace_device_open(const lace_compute *compute, lace_device *device) {
-    *device = (lace_device){0};
+static lace_status open_chosen(const lace_compute *compute, lace_device *device) {
     if (compute->threads < 0 || compute->threads > MOST_THREADS)
         return LACE_FAIL(LACE_ERROR_ARGUMENT, "threads must be from 0 to %d, not %d", MOST_THREADS,
                          compute->threads);
@@ -49,6 +88,20 @@ lace_status lace_device_open(const lace_compute *compute, lace_device *device) {
         return open_on(lace_cpu_backend(), compute->precision, threads, 0, device);
     }
     return LACE_FAIL(LACE_ERROR_ARGUMENT, "unknown device %d", compute->device);
+}
+
+lace_status lace_device_open(const lace_compute *compute, lace_device *device) {
+    *device = (lace_device){0};
+    lace_gpu_access access;
+    LACE_TRY(lace_adopt_struct(&access, sizeof access, compute->gpu_access, "lace_gpu_access"));
+    if (!access.allocate != !access.release)
+        return LACE_FAIL(LACE_ERROR_ARGUMENT, "give both allocate and release, or neither");
+    lace_compute chosen = *compute;
+    /* Memory and a stream of a GPU's would be read as the host's, were it passed over. */
+    if (chosen.device == LACE_DEVICE_AUTO && (access.allocate || access.stream))
+        chosen.device = LACE_DEVICE_CUDA;
+    LACE_TRY(open_chosen(&chosen, device));
+    return compute->gpu_access ? use_access(device, &access) : LACE_OK;
 }
 
 static bool gpu_is_there(void) {
@@ -70,25 +123,27 @@ void lace_device_explain_auto(const lace_compute *compute, const lace_warnings *
 }
 
 lace_status lace_device_open_beside(const lace_device *other, lace_device *device) {
-    return open_on(other->backend, other->precision, other->threads, other->gpu, device);
+    LACE_TRY(open_on(other->backend, other->precision, other->threads, other->gpu, device));
+    device->memory.budget = device->host.budget = other->memory.budget;
+    return other->access.allocate ? use_access(device, &other->access) : LACE_OK;
+}
+
+lace_status lace_device_charge(lace_device *device, size_t bytes) {
+    LACE_TRY(lace_budget_take(device->memory.budget, bytes));
+    device->fixed_bytes += bytes;
+    return LACE_OK;
+}
+
+void lace_device_trim(lace_device *device) {
+    lace_pool_free(&device->memory);
+    lace_pool_free(&device->host);
 }
 
 void lace_device_close(lace_device *device) {
     if (!device->backend) return;
     /* The allocator may need the back end's state, so the memory goes first. */
-    lace_pool_free(&device->memory);
-    lace_pool_free(&device->host);
+    lace_device_trim(device);
     device->backend->close(device);
+    lace_budget_give(device->memory.budget, device->fixed_bytes);
     *device = (lace_device){0};
-}
-
-lace_status lace_matrix_take(lace_device *device, int64_t rows, int32_t channels,
-                             lace_matrix *matrix) {
-    const size_t row_bytes = (size_t)channels * lace_dtype_bytes(device->dtype);
-    *matrix = (lace_matrix){lace_pool_take(&device->memory, rows, row_bytes), rows, channels};
-    return matrix->data ? LACE_OK : LACE_ERROR_MEMORY;
-}
-
-size_t lace_matrix_bytes(const lace_device *device, lace_matrix matrix) {
-    return (size_t)matrix.rows * (size_t)matrix.channels * lace_dtype_bytes(device->dtype);
 }

@@ -9,13 +9,18 @@
 #include "backend/activation.h"
 #include "backend/sites.h"
 #include "backend/update.h"
-#include "lacenet/status.h"
+#include "backend/view.h"
 
 #include <stddef.h>
 
 typedef enum lace_dtype { LACE_F32, LACE_F16, LACE_BF16 } lace_dtype;
 
 LACE_INLINE size_t lace_dtype_bytes(lace_dtype dtype) { return dtype == LACE_F32 ? 4 : 2; }
+
+LACE_INLINE lace_array_type lace_dtype_array_type(lace_dtype dtype) {
+    if (dtype == LACE_F32) return LACE_ARRAY_FLOAT32;
+    return dtype == LACE_F16 ? LACE_ARRAY_FLOAT16 : LACE_ARRAY_BFLOAT16;
+}
 
 /* Row after row without gaps, of the device's dtype, starting on a 16-byte boundary.
  * An optional one is absent when `data` is NULL. */
@@ -24,6 +29,18 @@ typedef struct lace_matrix {
     int64_t rows;
     int32_t channels;
 } lace_matrix;
+
+/* Rows, and the coarse sites that they lie in: the site at floor(coordinate / width) of the same
+ * sample. The rows are the fine sites, or with `through` those that were merged into them. */
+typedef struct lace_cover {
+    const lace_sites *fine, *coarse;
+    const lace_merge *through; /* on the host */
+    double width[LACE_MAX_DIMS];
+} lace_cover;
+
+LACE_INLINE int64_t lace_cover_rows(const lace_cover *cover) {
+    return cover->through ? cover->through->rows : cover->fine->count;
+}
 
 /* y = activation(filter(x) + residual).
  * Under a ground window ABSENT taps read x's background row, and all taps of y's do.
@@ -60,6 +77,37 @@ typedef struct lace_pooling {
     lace_matrix x, y; /* backward, only their sizes are given */
     int32_t *choice;  /* for max in training: a value per element of y, for the back end's use */
 } lace_pooling;
+
+/* Reduces the rows of `from` that the merge lists for each of y's first `segments` rows, or with no
+ * merge copies that many. Each value is made float32 and multiplied by its channel's scale, then
+ * summed in double. An empty segment, and any later row of y, is zero.
+ * The first of equal maxima is chosen, and NaN wins. */
+typedef struct lace_segment_reduce {
+    lace_view from;
+    const lace_merge *merge; /* on the host */
+    int64_t segments;
+    lace_reduction reduction;
+    const float *scale; /* [channels], or NULL */
+    lace_matrix y;
+    int32_t *choice; /* optional, for max: receives each element's row of `from`, or -1 */
+} lace_segment_reduce;
+
+/* Writes row index[i] of x (row i if NULL) to each row i of `to`; zeros where x has no such row.
+ * A `to` of int32 gets a class for each row: the first largest channel, or with one channel whether
+ * it is above 0.5. A row with NaN has none, -1, and nor has a softmax's row of zeros. */
+typedef struct lace_row_gather {
+    lace_matrix x;
+    const int32_t *index;
+    const int32_t *picks; /* if not NULL, i is first replaced by picks[i]; -1 gives NaN */
+    /* For gradients. The row is divided by the size of its segment, given a merge's `first`; or a
+     * value is zero unless its `choice` is i; and then multiplied by its channel's scale. */
+    const int32_t *shared_by, *choice;
+    const float *scale;
+    bool replaces_nan, softmax;
+    float nan;
+    const int32_t *class_ids; /* what to write for each class; NULL for its number */
+    lace_view to;
+} lace_row_gather;
 
 /* Moves between a tensor on `sites` and a row per sample, channel first and then the axes.
  * Both have a background row or neither has; the flat one's repeats each channel's value. */

@@ -29,41 +29,53 @@ static void mark_unused(const lace_pool *pool, const block *unused) {
 /* The list of blocks must have room. */
 static bool add_slab(lace_pool *pool, size_t bytes) {
     bytes = (size_t)lace_round_up((int64_t)bytes, ALIGNMENT);
+    if (lace_budget_take(pool->budget, bytes) != LACE_OK) return false;
     char *begin = on_host(pool) ? lace_alloc_aligned(bytes)
                                 : pool->allocator.allocate(pool->allocator.context, bytes);
-    if (!begin) return false;
+    if (!begin) {
+        lace_budget_give(pool->budget, bytes);
+        return false;
+    }
     pool->blocks[pool->block_count] = (block){begin, bytes, false, true};
     mark_unused(pool, &pool->blocks[pool->block_count++]);
     pool->held += bytes;
     return true;
 }
 
+static void release_slab(lace_pool *pool, char *begin, size_t bytes) {
+    if (on_host(pool))
+        lace_free_aligned(begin, bytes);
+    else
+        pool->allocator.release(pool->allocator.context, begin);
+    pool->held -= bytes;
+    lace_budget_give(pool->budget, bytes);
+}
+
 static void release_slabs(lace_pool *pool) {
-    for (int64_t i = 0; i < pool->block_count; i++) {
+    size_t bytes = 0;
+    for (int64_t i = pool->block_count - 1; i >= 0; i--) {
+        bytes += pool->blocks[i].bytes;
         if (!pool->blocks[i].starts_slab) continue;
-        if (on_host(pool))
-            lace_free(pool->blocks[i].begin);
-        else
-            pool->allocator.release(pool->allocator.context, pool->blocks[i].begin);
+        release_slab(pool, pool->blocks[i].begin, bytes);
+        bytes = 0;
     }
     pool->block_count = 0;
-    pool->held = 0;
 }
 
 /* Returns to the system the later slabs that hold nothing. They have just proved too small, and
- * keeping them would double what a first step needs. A GPU may still be using its own. */
+ * keeping them would double what a first step needs. Releasing GPU memory waits for the
+ * work that may use it, which only a limit is worth. */
 static void release_idle_slabs(lace_pool *pool) {
+    const bool limited = lace_budget_is_limited(pool->budget);
     int64_t kept = 0;
     for (int64_t i = 0; i < pool->block_count; i++) {
         const block at = pool->blocks[i];
         const bool whole =
             at.starts_slab && (i + 1 == pool->block_count || pool->blocks[i + 1].starts_slab);
-        if (i > 0 && whole && !at.taken && on_host(pool)) {
-            lace_free_aligned(at.begin, at.bytes);
-            pool->held -= at.bytes;
-        } else {
+        if (whole && !at.taken && (limited || (i > 0 && on_host(pool))))
+            release_slab(pool, at.begin, at.bytes);
+        else
             pool->blocks[kept++] = at;
-        }
     }
     pool->block_count = kept;
 }
@@ -92,7 +104,8 @@ void *lace_pool_take(lace_pool *pool, int64_t count, size_t item_bytes) {
     block *found = best_fit(pool, bytes);
     if (!found) {
         release_idle_slabs(pool);
-        const size_t ample = LACE_MAX(pool->held / 8, SMALLEST_SLAB);
+        const size_t spare = lace_budget_is_limited(pool->budget) ? 0 : pool->held / 8;
+        const size_t ample = LACE_MAX(spare, SMALLEST_SLAB);
         if (!add_slab(pool, LACE_MAX(bytes, ample))) return NULL;
         found = &pool->blocks[pool->block_count - 1];
     }
@@ -147,6 +160,10 @@ void lace_pool_reset(lace_pool *pool) {
      * take asks for what it needs and reports any failure. */
     const size_t needed = LACE_MAX(pool->peak, first_slab);
     release_slabs(pool);
+    if (lace_budget_is_limited(pool->budget)) {
+        (void)add_slab(pool, needed);
+        return;
+    }
     /* On the host, room that is never touched costs nothing, and moving again costs page faults. */
     (void)add_slab(pool, needed + needed / (on_host(pool) ? 2 : 8));
 }
@@ -154,5 +171,5 @@ void lace_pool_reset(lace_pool *pool) {
 void lace_pool_free(lace_pool *pool) {
     release_slabs(pool);
     lace_free(pool->blocks);
-    *pool = (lace_pool){.allocator = pool->allocator};
+    *pool = lace_pool_like(pool);
 }

@@ -4,6 +4,7 @@
 #ifndef LACE_BASE_POOL_H
 #define LACE_BASE_POOL_H
 
+#include "base/budget.h"
 #include "base/memory.h"
 
 typedef struct lace_allocator {
@@ -18,6 +19,7 @@ typedef struct lace_pool {
     struct lace_pool_block *blocks;
     int64_t block_count, block_capacity;
     size_t held, used, peak; /* bytes from the system, in use, and the most ever in use */
+    lace_budget *budget;     /* optional: what it holds counts against this */
 } lace_pool;
 
 /* Not zeroed, on a 256-byte boundary, and followed by at least 64 readable bytes.
@@ -27,7 +29,14 @@ void *lace_pool_take(lace_pool *pool, int64_t count, size_t item_bytes);
 void lace_pool_give(lace_pool *pool, const void *memory);
 /* Gives every block back, so code that fails half way need not. */
 void lace_pool_reset(lace_pool *pool);
+/* The pool may be used again. */
 void lace_pool_free(lace_pool *pool);
+
+/* An empty pool of the same memory as another, on the same budget. */
+static inline lace_pool lace_pool_like(const lace_pool *other) {
+    const lace_pool pool = {other->allocator, NULL, 0, 0, 0, 0, 0, other->budget};
+    return pool;
+}
 
 /* Sets `pointer` to `count` items, or returns from the calling function. */
 #define LACE_TAKE(pool, pointer, count)                                                            \

@@ -173,8 +173,7 @@ static lace_status make_features(layer_bench *bench) {
             *matrices[i] = shape;
             matrices[i]->data = lace_pool_take(&bench->lasting, bytes, 1);
             if (!matrices[i]->data) return LACE_ERROR_MEMORY;
-            LACE_TRY(device->backend->import_rows(device, values, shape.rows, NULL, shape.rows,
-                                                  *matrices[i]));
+            LACE_TRY(lace_import_rows(device, values, NULL, shape.rows, *matrices[i]));
         }
     }
     return LACE_OK;

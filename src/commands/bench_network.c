@@ -1,221 +1,210 @@
-/* Timing a whole network on one batch, with its maps built in every call. */
+/* Timing a whole network on one batch, with its maps built in every call. Inference goes through a
+ * public session, so each figure is one that a program can get. */
 #include "commands/bench.h"
 
+#include "backend/coords.h"
+#include "commands/bench_data.h"
 #include "commands/facts.h"
-#include "commands/resolve.h"
-#include "train/learner.h"
+#include "net/batch.h"
+#include "net/prepare.h"
+#include "runtime/session.h"
+#include "train/labels.h"
 
 #include <string.h>
 
 typedef struct network_bench {
-    lace_job *job;
-    const lace_bench_options *options;
-    lace_blueprint blueprint;
-    lace_model *model;
-    lace_train_settings settings;
-
-    lace_batch batch;
-    lace_pool resident; /* for a copy of it on the device */
-    lace_buffer places, features;
-    int32_t *labels;
-
-    lace_engine *engine;
+    lace_bench_data data;
+    lace_device home; /* the caller's: its stream, and its copies of the batch */
+    lace_session *session;
     lace_learner *learner;
-    lace_feed *feed;
+
+    /* What a timed call is given. */
+    lace_batch batch;
+    lace_view *outputs;
+    int32_t output_count;
 } network_bench;
 
-/* Copies a batch's rows after those so far, its samples renumbered to follow theirs. */
-static lace_status append_batch(network_bench *bench, const lace_batch *part) {
-    lace_batch *batch = &bench->batch;
-    const int64_t width = 1 + part->dims, first = batch->coord_rows;
-    if (batch->samples && (!batch->coords != !part->coords || !batch->points != !part->points))
-        return LACE_FAIL(LACE_ERROR_DATA, "cannot share a batch with the files before it");
-    if (part->coords)
-        lace_buffer_append(&bench->places, part->coords,
-                           part->coord_rows * width * sizeof(int32_t));
-    if (part->points)
-        lace_buffer_append(&bench->places, part->points, part->coord_rows * width * sizeof(double));
-    lace_buffer_append(&bench->features, part->features,
-                       part->feature_rows * part->channels * sizeof(float));
-    LACE_TRY(bench->places.status);
-    LACE_TRY(bench->features.status);
-
-    int32_t *coords = part->coords ? (void *)bench->places.data : NULL;
-    double *points = part->points ? (void *)bench->places.data : NULL;
-    for (int64_t row = first; row < first + part->coord_rows; row++) {
-        if (coords) coords[row * width] += batch->samples;
-        if (points) points[row * width] += batch->samples;
-    }
-    *batch = (lace_batch){.size = sizeof *batch,
-                          .samples = batch->samples + part->samples,
-                          .dims = part->dims,
-                          .channels = part->channels,
-                          .coord_rows = first + part->coord_rows,
-                          .coords = coords,
-                          .points = points,
-                          .voxel = part->voxel,
-                          .feature_rows = batch->feature_rows + part->feature_rows,
-                          .features = (void *)bench->features.data};
-    return LACE_OK;
-}
-
-/* A file of many samples gives its first batch. */
-static lace_status append_samples(network_bench *bench, const lace_dataset *data) {
-    const int32_t count = (int32_t)LACE_MIN(data->source->count, bench->settings.batch_size);
-    int64_t *indices = NULL;
-    LACE_NEW(indices, count);
-    for (int32_t i = 0; i < count; i++) indices[i] = i;
-    const lace_batch_request request = {indices, count};
-    lace_batcher *batcher = NULL;
-    lace_filled_batch filled;
-    lace_status status = lace_dataset_batcher(data, bench->job->compute.threads, &batcher);
-    if (status == LACE_OK) status = lace_batcher_fill(batcher, &request, &filled);
-    if (status == LACE_OK) {
-        status = append_batch(bench, &filled.batch);
-        if (status != LACE_OK) lace_error_prefix("%s", data->source->path);
-    }
-    lace_batcher_free(batcher);
-    lace_free(indices);
-    return status;
-}
-
-/* The first file settles what the network leaves to its data. */
-static lace_status append_file(network_bench *bench, const char *path, lace_dataset *data) {
-    if (bench->model) {
-        LACE_TRY(lace_dataset_open_for(&bench->job->reading, path, bench->model, data));
-    } else {
-        LACE_TRY(lace_blueprint_resolve(bench->job, &bench->blueprint, path, false, data));
-        bench->model = lace_model_retain(data->model);
-        LACE_TRY(lace_train_settings_read(bench->model, &bench->settings));
-    }
-    return append_samples(bench, data);
-}
-
-/* The work of a step does not depend on the labels, so the data need have none. */
-static lace_status invent_labels(network_bench *bench) {
-    const lace_model_info *info = lace_model_describe(bench->model);
-    lace_batch *batch = &bench->batch;
-    batch->label_rows = info->per_sample ? batch->samples : batch->feature_rows;
-    LACE_NEW(bench->labels, batch->label_rows);
-    for (int64_t row = 0; row < batch->label_rows; row++)
-        bench->labels[row] = (int32_t)(row % lace_class_count(info->outputs));
-    batch->labels = bench->labels;
-    return LACE_OK;
+static lace_status infer(void *context, int64_t call) {
+    (void)call;
+    network_bench *bench = context;
+    return lace_session_run(bench->session, &bench->batch, bench->outputs, bench->output_count);
 }
 
 static lace_status forward(void *context, int64_t call) {
     (void)call;
-    const network_bench *bench = context;
-    return lace_engine_predict(bench->engine, bench->feed, NULL);
-}
-
-static lace_status infer(void *context, int64_t call) {
-    const network_bench *bench = context;
-    const lace_pass pass = {.layer = LACE_LAST_LAYER};
-    LACE_TRY(lace_feed_prepare(bench->feed, &bench->batch, &pass));
-    return forward(context, call);
-}
-
-static lace_status upload(network_bench *bench, const lace_buffer *from, const void **copy) {
-    lace_device *device = lace_engine_device(bench->engine);
-    char *memory = NULL;
-    bench->resident.allocator = device->memory.allocator;
-    LACE_TAKE(&bench->resident, memory, (int64_t)from->size);
-    *copy = memory;
-    return device->backend->upload(device, memory, from->data, from->size);
-}
-
-/* Times a task again with the batch on the GPU from the start, as other libraries are timed. */
-static lace_status time_on_device(network_bench *bench, const lace_stopwatch *watch,
-                                  const char *key, lace_timed_task *task) {
-    if (watch->device->backend->on_host) return LACE_OK;
-    const lace_batch on_host = bench->batch;
-    const void *places = NULL, *features = NULL;
-    lace_pool_reset(&bench->resident);
-    LACE_TRY(upload(bench, &bench->places, &places));
-    LACE_TRY(upload(bench, &bench->features, &features));
-    LACE_TRY(watch->device->backend->wait(watch->device));
-    bench->batch.features = features;
-    if (on_host.coords) bench->batch.coords = places;
-    if (on_host.points) bench->batch.points = places;
-    lace_feed_set_on_device(bench->feed, true);
-    LACE_TRY(lace_stopwatch_put(watch, key, task));
-    lace_feed_set_on_device(bench->feed, false);
-    bench->batch = on_host;
-    return LACE_OK;
+    const lace_runner *runner = &((network_bench *)context)->session->runner;
+    return lace_engine_predict(runner->engine, runner->feed, NULL);
 }
 
 /* At a rate of 0 the optimiser does all its work, and cannot diverge on the invented labels. */
 static lace_status train(void *context, int64_t call) {
-    const network_bench *bench = context;
-    LACE_TRY(lace_learner_prepare(bench->learner, bench->feed, &bench->batch, call));
-    return lace_learner_step(bench->learner, bench->feed, 0);
+    network_bench *bench = context;
+    lace_runner *runner = &bench->session->runner;
+    LACE_TRY(lace_runner_join(runner, &bench->batch, NULL, 0));
+    LACE_TRY(lace_learner_prepare(bench->learner, runner->feed, &bench->batch, call));
+    return lace_learner_step(bench->learner, runner->feed, 0);
+}
+
+/* Gives the batch a list of views of its own, with room for `more`. */
+static lace_status own_views(network_bench *bench, int32_t more, lace_view **views) {
+    lace_batch *batch = &bench->batch;
+    LACE_TAKE(&bench->home.host, *views, batch->view_count + more);
+    for (int32_t i = 0; i < batch->view_count; i++) (*views)[i] = batch->views[i];
+    batch->views = *views;
+    return LACE_OK;
+}
+
+/* Puts the batch's sites and features on the GPU, where other libraries are timed from. */
+static lace_status move_sites(network_bench *bench) {
+    lace_batch *batch = &bench->batch;
+    lace_view *views = NULL, places, features;
+    LACE_TRY(lace_batch_unpack(bench->data.model, batch, &places, &features));
+    if (batch->points) {
+        lace_view coords = {"coords", NULL, LACE_ARRAY_INT32, places.rows, places.columns};
+        coords.data = lace_pool_take(&bench->home.host, 1, (size_t)lace_view_bytes(&coords));
+        if (!coords.data) return LACE_ERROR_MEMORY;
+        for (int64_t row = 0; row < places.rows; row++)
+            lace_voxelize_row(lace_view_row(&places, row), batch->dims, batch->voxel,
+                              lace_view_row(&coords, row));
+        places = coords;
+    }
+    LACE_TRY(own_views(bench, 2, &views));
+    lace_view *added = views + batch->view_count;
+    const int32_t count = places.columns ? 2 : 1;
+    added[0] = features;
+    added[1] = places;
+    batch->view_count += count;
+    batch->coord_rows = 0;
+    batch->coords = NULL;
+    batch->points = NULL;
+    batch->features = NULL;
+    return lace_views_upload(&bench->home, &bench->home.memory, added, count);
+}
+
+static lace_status move_points(network_bench *bench) {
+    lace_view *views = NULL;
+    bench->batch = bench->data.raw;
+    LACE_TRY(own_views(bench, 0, &views));
+    return lace_views_upload(&bench->home, &bench->home.memory, views, bench->batch.view_count);
 }
 
 static lace_status put_memory(const network_bench *bench, const char *key) {
-    return lace_put_count(bench->job->result, key, (int64_t)lace_feed_peak_bytes(bench->feed));
+    return lace_put_count(bench->data.job->result, key,
+                          (int64_t)lace_feed_peak_bytes(bench->session->runner.feed));
 }
 
 static lace_status time_inference(network_bench *bench, const lace_stopwatch *watch) {
+    const lace_model *model = bench->data.model;
+    const bool on_gpu = !bench->home.backend->on_host, raw = bench->data.raw.view_count > 0;
+    bench->output_count = lace_model_describe(model)->output_count;
+    LACE_TAKE(&bench->home.host, bench->outputs, bench->output_count);
+    for (int32_t i = 0; i < bench->output_count; i++)
+        bench->outputs[i] = (lace_view){lace_model_output(model, i)->name, .on_gpu = on_gpu};
+    bench->batch = bench->data.batch;
     LACE_TRY(lace_stopwatch_put(watch, "inference_ms", infer));
-    LACE_TRY(time_on_device(bench, watch, "inference_on_device_ms", infer));
     LACE_TRY(lace_stopwatch_put(watch, "forward_ms", forward));
-    return put_memory(bench, "inference_peak_bytes");
+    LACE_TRY(put_memory(bench, "inference_peak_bytes"));
+    if (on_gpu) {
+        LACE_TRY(raw ? move_points(bench) : move_sites(bench));
+        LACE_TRY(lace_stopwatch_put(watch, "inference_on_device_ms", infer));
+    }
+    if (!raw) return LACE_OK;
+    bench->batch = bench->data.raw;
+    bench->outputs[0] = (lace_view){.type = LACE_ARRAY_INT32};
+    bench->output_count = 1;
+    return lace_stopwatch_put(watch, "points_to_classes_ms", infer);
+}
+
+/* The work of a step does not depend on the labels, so the data need have none. */
+static lace_status invent_labels(network_bench *bench) {
+    const lace_model *model = bench->data.model;
+    const int32_t losses = lace_model_describe(model)->loss_count;
+    lace_batch *batch = &bench->batch;
+    lace_view *views = NULL;
+    LACE_TRY(own_views(bench, losses, &views));
+    for (int32_t i = 0; i < losses; i++) {
+        const lace_loss_info *loss = lace_model_loss(model, i);
+        const lace_output_info *output = lace_model_output(model, loss->output);
+        const int64_t rows =
+            output->rows == LACE_ROWS_SAMPLES ? batch->samples : batch->feature_rows;
+        int32_t *labels = NULL;
+        LACE_TAKE(&bench->home.host, labels, rows);
+        for (int64_t row = 0; row < rows; row++)
+            labels[row] = (int32_t)(row % lace_class_count(output->channels));
+        if (!loss->labels) {
+            batch->label_rows = rows;
+            batch->labels = labels;
+        } else if (!lace_batch_find(batch, loss->labels, "")) {
+            views[batch->view_count++] =
+                (lace_view){loss->labels, labels, LACE_ARRAY_INT32, rows, 1};
+        }
+    }
+    return LACE_OK;
 }
 
 static lace_status time_training(network_bench *bench, const lace_stopwatch *watch) {
-    lace_tally tally;
+    const lace_tally *tallies = NULL;
+    bench->batch = bench->data.batch;
     LACE_TRY(invent_labels(bench));
-    LACE_TRY(lace_learner_create(bench->engine, &bench->learner));
+    LACE_TRY(lace_learner_create(bench->session->runner.engine, &bench->learner));
     LACE_TRY(lace_stopwatch_put(watch, "step_ms", train));
-    LACE_TRY(time_on_device(bench, watch, "step_on_device_ms", train));
-    LACE_TRY(lace_learner_tally(bench->learner, &tally));
+    if (!bench->home.backend->on_host) {
+        LACE_TRY(move_sites(bench));
+        LACE_TRY(lace_stopwatch_put(watch, "step_on_device_ms", train));
+    }
+    LACE_TRY(lace_learner_tally(bench->learner, &tallies));
     return put_memory(bench, "step_peak_bytes");
 }
 
-static lace_status measure(network_bench *bench) {
-    const char *only = bench->options->only;
+static lace_status open_session(network_bench *bench) {
+    lace_compute compute = bench->data.job->compute, home = compute;
+    home.precision = LACE_PRECISION_FP32;
+    LACE_TRY(lace_device_open(&home, &bench->home));
+    const lace_backend *backend = bench->home.backend;
+    const lace_gpu_access access = {sizeof access,
+                                    backend->on_host ? NULL : backend->stream(&bench->home)};
+    compute.size = sizeof compute;
+    compute.gpu_access = &access;
+    return lace_session_create(bench->data.model, &compute, &bench->session);
+}
+
+static lace_status put_sizes(network_bench *bench) {
+    const lace_batch *batch = &bench->data.batch;
+    json_t *result = bench->data.job->result;
+    lace_runner *runner = &bench->session->runner;
+    lace_feed_costs costs;
+    lace_view first = {0};
+    LACE_TRY(lace_session_run(bench->session, batch, &first, 1));
+    LACE_TRY(lace_feed_measure(runner->feed, &costs));
+    LACE_TRY(lace_put_count(result, "samples", batch->samples));
+    LACE_TRY(lace_put_count(result, "rows", batch->feature_rows));
+    LACE_TRY(lace_put_count(result, "parameters", lace_learnt_parameters(bench->data.model)));
+    return lace_put_figure(result, "multiply_adds", costs.multiply_adds);
+}
+
+static lace_status measure(network_bench *bench, const lace_bench_options *options) {
+    const char *only = options->only;
     const bool infers = !only || !strcmp(only, "inference");
     const bool trains = !only || !strcmp(only, "training");
     if (!infers && !trains)
         return LACE_FAIL(LACE_ERROR_ARGUMENT,
                          "only \"inference\" or \"training\" can be timed, not \"%.40s\"", only);
-    json_t *result = bench->job->result;
-    LACE_TRY(lace_blueprint_open(bench->job, bench->options->network, &bench->blueprint));
-    for (const char *const *file = bench->options->files; *file; file++) {
-        lace_dataset data = {0};
-        const lace_status status = append_file(bench, *file, &data);
-        lace_dataset_free(&data);
-        LACE_TRY(status);
-    }
-    LACE_TRY(lace_engine_create(bench->model, &bench->job->compute, &bench->engine));
-    LACE_TRY(lace_feed_create(bench->engine, &bench->feed));
-    lace_feed_costs costs;
-    LACE_TRY(lace_feed_prepare(bench->feed, &bench->batch, &(lace_pass){.layer = LACE_LAST_LAYER}));
-    LACE_TRY(lace_feed_measure(bench->feed, &costs));
-    LACE_TRY(lace_put_count(result, "samples", bench->batch.samples));
-    LACE_TRY(lace_put_count(result, "rows", bench->batch.feature_rows));
-    LACE_TRY(lace_put_count(result, "parameters", lace_learnt_parameters(bench->model)));
-    LACE_TRY(lace_put_figure(result, "multiply_adds", costs.multiply_adds));
-
-    lace_device *device = lace_engine_device(bench->engine);
-    const lace_stopwatch watch = {bench->job, device, bench->options->repeat, 1, bench};
+    LACE_TRY(lace_bench_data_load(&bench->data, options->network, options->files));
+    LACE_TRY(open_session(bench));
+    LACE_TRY(put_sizes(bench));
+    lace_device *device = &bench->session->runner.engine->device;
+    const lace_stopwatch watch = {bench->data.job, device, options->repeat, 1, bench};
     if (infers) LACE_TRY(time_inference(bench, &watch));
     if (trains) LACE_TRY(time_training(bench, &watch));
-    return lace_put_device(result, device);
+    return lace_put_device(bench->data.job->result, device);
 }
 
 lace_status lace_bench_network(lace_job *job, const lace_bench_options *options) {
-    network_bench bench = {.job = job, .options = options};
-    const lace_status status = measure(&bench);
-    lace_feed_free(bench.feed);
+    network_bench bench = {{job}};
+    const lace_status status = measure(&bench, options);
     lace_learner_free(bench.learner);
-    lace_pool_free(&bench.resident);
-    lace_engine_free(bench.engine);
-    lace_free(bench.labels);
-    lace_buffer_free(&bench.places);
-    lace_buffer_free(&bench.features);
-    lace_model_free(bench.model);
-    lace_blueprint_free(&bench.blueprint);
+    lace_session_free(bench.session);
+    lace_device_close(&bench.home);
+    lace_bench_data_free(&bench.data);
     return status;
 }

@@ -85,8 +85,7 @@ static lace_status prepare_encoding(labeller *work) {
         return LACE_FAIL(LACE_ERROR_DATA, "the model does not give a class for each point, so it "
                                           "cannot label a cloud; predict to a .csv file instead");
     work->answering = lace_cloud_answering(work->encoder);
-    LACE_TRY(lace_batcher_create(&work->source, &work->answering, work->encoder->input, NULL, 1,
-                                 &work->batcher));
+    LACE_TRY(lace_batcher_create(&work->source, &work->answering, NULL, 1, &work->batcher));
 
     const json_t *names = json_object_get(lace_model_json(work->model), "classes");
     const int32_t count = work->cloud.class_count = lace_class_count(info->outputs);

@@ -43,7 +43,9 @@ static lace_status add_lane(lace_pipeline *pipeline) {
     LACE_NEW(slot->indices, pipeline->batch_size);
     LACE_NEW(slot->keys, pipeline->batch_size);
     LACE_TRY(lace_dataset_batcher(pipeline->dataset, pipeline->threads_per_lane, &slot->batcher));
-    return lace_feed_create(pipeline->engine, &slot->feed);
+    LACE_TRY(lace_feed_create(pipeline->engine, &slot->feed));
+    slot->feed->device.threads = pipeline->threads_per_lane;
+    return LACE_OK;
 }
 
 lace_status lace_pipeline_create(lace_engine *engine, const lace_dataset *dataset,

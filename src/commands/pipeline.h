@@ -4,7 +4,8 @@
 #define LACE_COMMANDS_PIPELINE_H
 
 #include "datasets/dataset.h"
-#include "net/engine.h"
+#include "net/prepare.h"
+#include "net/results.h"
 
 /* One batch in flight. The arrays have room for the pipeline's batch size. */
 typedef struct lace_slot {

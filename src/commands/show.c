@@ -6,7 +6,8 @@
 #include "commands/resolve.h"
 #include "data/encoders/cloud_encoder.h"
 #include "data/encoders/cloud_fold.h"
-#include "net/engine.h"
+#include "net/prepare.h"
+#include "net/results.h"
 #include "report/drawing.h"
 #include "report/scores.h"
 
@@ -153,7 +154,7 @@ static lace_status add_input(picture *work) {
 
 static lace_status add_prediction(picture *work) {
     const lace_batch *batch = &work->sample.batch;
-    const lace_pass pass = {.layer = LACE_LAST_LAYER};
+    const lace_pass pass = {.layer = LACE_FIRST_OUTPUT};
     lace_output output = {.size = sizeof output};
     LACE_TRY(lace_feed_prepare(work->feed, &work->fed, &pass));
     LACE_TRY(lace_engine_predict(work->engine, work->feed, &output));
@@ -200,7 +201,7 @@ static lace_status add_layer(picture *work, int32_t number, const int32_t *coord
 
 static lace_status run_network(picture *work) {
     const int32_t layers = lace_model_describe(work->data.model)->layer_count;
-    const lace_pass pass = {.layer = LACE_LAST_LAYER, .by_site = true};
+    const lace_pass pass = {.layer = LACE_FIRST_OUTPUT, .by_site = true};
     LACE_TRY(lace_engine_create(work->data.model, &work->job->compute, &work->engine));
     LACE_TRY(lace_feed_create(work->engine, &work->feed));
     LACE_TRY_IN(lace_feed_prepare(work->feed, &work->fed, &pass), "%s", work->options.data);

@@ -9,7 +9,7 @@
 static lace_status choose_layer(lace_sweep *sweep) {
     const lace_model *model = sweep->dataset->model;
     const lace_model_info *info = lace_model_describe(model);
-    sweep->layer_number = LACE_LAST_LAYER;
+    sweep->layer_number = LACE_FIRST_OUTPUT;
     sweep->kind = info->per_sample ? LACE_ROW_PER_SAMPLE : LACE_ROW_PER_INPUT;
     sweep->channels = info->outputs;
     if (!sweep->layer) return LACE_OK;

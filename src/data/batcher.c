@@ -38,7 +38,6 @@ struct lace_batcher {
     const lace_source *source;
     const lace_encoder *encoder;
     lace_class_map classes; /* borrowed */
-    float *channel_scale;   /* or NULL */
     int threads;
     workspace *workers;
 
@@ -91,14 +90,6 @@ static void write_places(const lace_encoded *encoded, int dims, int32_t sample, 
     }
 }
 
-static void write_features(const lace_encoded *encoded, int32_t channels, const float *scale,
-                           float *features) {
-    if (encoded->rows == 0) return;
-    memcpy(features, encoded->features, (size_t)(encoded->rows * channels) * sizeof *features);
-    for (int64_t row = 0; scale && row < encoded->rows; row++)
-        for (int32_t c = 0; c < channels; c++) features[row * channels + c] *= scale[c];
-}
-
 static lace_status append_rows(lace_batcher *batcher, int32_t sample, const lace_encoded *encoded,
                                int worker) {
     row_store *store = &batcher->workers[worker].store;
@@ -112,8 +103,9 @@ static lace_status append_rows(lace_batcher *batcher, int32_t sample, const lace
 
     write_places(encoded, batcher->encoder->field.dims, sample,
                  row_address(batcher, store, placing, PLACES, first));
-    write_features(encoded, batcher->encoder->channels, batcher->channel_scale,
-                   row_address(batcher, store, placing, FEATURES, first));
+    if (encoded->rows > 0)
+        memcpy(row_address(batcher, store, placing, FEATURES, first), encoded->features,
+               (size_t)(encoded->rows * row_bytes(batcher, placing, FEATURES)));
     int64_t *file_rows = row_address(batcher, store, placing, FILE_ROWS, first);
     for (int64_t row = 0; row < encoded->rows; row++)
         file_rows[row] = encoded->file_rows ? encoded->file_rows[row] : row;
@@ -258,42 +250,19 @@ lace_status lace_batcher_fill(lace_batcher *batcher, const lace_batch_request *r
     return LACE_OK;
 }
 
-static lace_status read_channel_scale(lace_batcher *batcher, const json_t *scale) {
-    const int32_t channels = batcher->encoder->channels;
-    if (!scale || batcher->source->count == 0) return LACE_OK;
-    LACE_NEW(batcher->channel_scale, channels);
-    bool valid = json_is_number(scale) || json_array_size(scale) == (size_t)channels;
-    for (int32_t c = 0; valid && c < channels; c++) {
-        const json_t *factor = json_is_array(scale) ? json_array_get(scale, (size_t)c) : scale;
-        batcher->channel_scale[c] = (float)json_number_value(factor);
-        valid = json_is_number(factor) && isfinite(batcher->channel_scale[c]);
-    }
-    if (valid) return LACE_OK;
-    return LACE_FAIL(LACE_ERROR_DATA,
-                     "input: \"channel_scale\" must be a number, one for each of the %d channels, "
-                     "or in a network still to be trained \"max\"",
-                     channels);
-}
-
-static lace_status set_up(lace_batcher *batcher, const json_t *input) {
-    LACE_NEW(batcher->workers, batcher->threads);
-    return read_channel_scale(batcher, json_object_get(input, "channel_scale"));
-}
-
 lace_status lace_batcher_create(const lace_source *source, const lace_encoder *encoder,
-                                const json_t *input, const lace_class_map *classes, int threads,
+                                const lace_class_map *classes, int threads,
                                 lace_batcher **batcher) {
     LACE_NEW(*batcher, 1);
     **batcher = (lace_batcher){.source = source,
                                .encoder = encoder,
                                .classes = classes ? *classes : (lace_class_map){0},
                                .threads = threads > 0 ? threads : lace_default_threads()};
-    const lace_status status = set_up(*batcher, input);
-    if (status != LACE_OK) {
-        lace_batcher_free(*batcher);
-        *batcher = NULL;
-    }
-    return status;
+    (*batcher)->workers = lace_alloc((*batcher)->threads, sizeof(workspace));
+    if ((*batcher)->workers) return LACE_OK;
+    lace_batcher_free(*batcher);
+    *batcher = NULL;
+    return LACE_ERROR_MEMORY;
 }
 
 static void free_store(row_store *store) {
@@ -308,7 +277,6 @@ void lace_batcher_free(lace_batcher *batcher) {
     }
     free_store(&batcher->ordered);
     lace_pool_free(&batcher->per_sample);
-    lace_free(batcher->channel_scale);
     lace_free(batcher->workers);
     lace_free(batcher);
 }

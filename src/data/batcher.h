@@ -7,7 +7,7 @@
 #include "lacenet/session.h"
 
 /* If `input` has "channel_scale": "max", replaces that by the factors that bring each channel's
- * largest magnitude in the source to 1. Batchers multiply features by such factors. */
+ * largest magnitude in the source to 1. Engines multiply features by such factors. */
 lace_status lace_input_resolve_scale(json_t *input, const lace_encoder *encoder,
                                      const lace_source *source, int threads);
 
@@ -16,8 +16,7 @@ typedef struct lace_batcher lace_batcher;
 /* Labels pass through `classes`; NULL keeps the source's numbers. The arguments must outlive the
  * batcher. */
 lace_status lace_batcher_create(const lace_source *source, const lace_encoder *encoder,
-                                const json_t *input, const lace_class_map *classes, int threads,
-                                lace_batcher **batcher);
+                                const lace_class_map *classes, int threads, lace_batcher **batcher);
 void lace_batcher_free(lace_batcher *batcher);
 
 typedef struct lace_batch_request {

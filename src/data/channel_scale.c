@@ -38,7 +38,7 @@ lace_status lace_input_resolve_scale(json_t *input, const lace_encoder *encoder,
     float *largest = NULL;
     LACE_NEW(largest, encoder->channels);
     lace_batcher *batcher = NULL;
-    lace_status status = lace_batcher_create(source, encoder, NULL, NULL, threads, &batcher);
+    lace_status status = lace_batcher_create(source, encoder, NULL, threads, &batcher);
     if (status == LACE_OK)
         status = measure_channels(batcher, source->count, encoder->channels, largest);
     if (status == LACE_OK) status = store_factors(input, largest, encoder->channels);

@@ -6,10 +6,6 @@
 #include <stdio.h>
 #include <string.h>
 
-static const json_t *input_of(const lace_model *model) {
-    return json_object_get(lace_model_json(model), "input");
-}
-
 lace_status lace_dataset_open(const lace_open_options *reading, const char *path,
                               const json_t *network, bool training, lace_dataset *dataset) {
     if (!path) return LACE_FAIL(LACE_ERROR_ARGUMENT, "no data are named");
@@ -69,7 +65,7 @@ void lace_dataset_free(lace_dataset *dataset) {
 }
 
 lace_status lace_dataset_batcher(const lace_dataset *dataset, int threads, lace_batcher **batcher) {
-    return lace_batcher_create(dataset->source, dataset->encoder, input_of(dataset->model),
+    return lace_batcher_create(dataset->source, dataset->encoder,
                                dataset->labelled ? &dataset->class_map : NULL, threads, batcher);
 }
 

@@ -40,7 +40,4 @@ lace_status lace_dataset_fail_all_ignored(const lace_dataset *dataset);
 /* The file that holds a sample. */
 const char *lace_dataset_file(const lace_dataset *dataset, int64_t sample);
 
-/* A network with one output tells two classes apart. */
-static inline int32_t lace_class_count(int32_t outputs) { return outputs == 1 ? 2 : outputs; }
-
 #endif

@@ -17,10 +17,17 @@ typedef struct lace_cached_sites {
 } cached_sites;
 
 typedef struct lace_cached_map {
+    lace_map map; /* first, so that it leads here */
     struct lace_cached_map *next;
-    lace_map map;
     unsigned built_uses;
 } cached_map;
+
+typedef struct lace_cached_index {
+    struct lace_cached_index *next;
+    lace_cover cover;
+    bool grouped;
+    lace_merge index;
+} cached_index;
 
 static const lace_sites *find_sites(const lace_geometry *geometry, origin how,
                                     const lace_sites *source, const lace_window *window,
@@ -139,12 +146,81 @@ lace_status lace_geometry_map(lace_geometry *geometry, const lace_sites *fine,
     return LACE_OK;
 }
 
-lace_status lace_geometry_build(lace_geometry *geometry) {
+lace_status lace_geometry_select(lace_geometry *geometry, const lace_sites *from,
+                                 lace_matrix scores, float threshold, const lace_sites **chosen) {
     lace_device *device = geometry->device;
-    LACE_TRY(device->backend->sites_settle(device));
-    for (cached_map *at = geometry->maps; at; at = at->next) {
-        if (at->built_uses != at->map.uses) LACE_TRY(device->backend->map_build(device, &at->map));
-        at->built_uses = at->map.uses;
+    int32_t *coords = NULL;
+    int64_t count = 0;
+    lace_merge unused;
+    LACE_TAKE(&device->memory, coords, from->count * (1 + from->field.dims));
+    LACE_TRY(device->backend->sites_above(device, from, scores, threshold, coords, &count));
+    *chosen = from;
+    if (count == from->count) return LACE_OK;
+    return lace_geometry_intake(geometry, &from->field, coords, count, chosen, &unused);
+}
+
+static bool same_cover(const lace_cover *a, const lace_cover *b) {
+    bool same = a->fine == b->fine && a->coarse == b->coarse && a->through == b->through;
+    for (int axis = 0; axis < LACE_MAX_DIMS; axis++) same &= a->width[axis] == b->width[axis];
+    return same;
+}
+
+lace_status lace_geometry_index(lace_geometry *geometry, const lace_cover *cover, bool grouped,
+                                const lace_merge **index) {
+    bool merged = cover->through && cover->fine == cover->coarse;
+    for (int axis = 0; axis < cover->fine->field.dims; axis++) merged &= cover->width[axis] == 1;
+    *index = cover->through;
+    if (merged) return LACE_OK;
+    cached_index **link = &geometry->indices;
+    while (*link && !same_cover(&(*link)->cover, cover)) link = &(*link)->next;
+    if (!*link) {
+        LACE_TAKE(&geometry->device->host, *link, 1);
+        **link = (cached_index){.cover = *cover};
     }
+    (*link)->grouped |= grouped;
+    *index = &(*link)->index;
+    return LACE_OK;
+}
+
+static lace_status build_index(lace_device *device, cached_index *entry) {
+    lace_merge *index = &entry->index;
+    const int64_t rows = lace_cover_rows(&entry->cover), segments = entry->cover.coarse->count + 1;
+    int32_t *found = NULL, *first = NULL, *members = NULL;
+    if (!index->site_of_row) {
+        LACE_TAKE(&device->memory, found, rows);
+        *index = (lace_merge){rows, found};
+        LACE_TRY(device->backend->sites_locate(device, &entry->cover, found));
+    }
+    if (!entry->grouped || index->first) return LACE_OK;
+    LACE_TAKE(&device->memory, first, segments + 1);
+    LACE_TAKE(&device->memory, members, rows);
+    index->first = first;
+    index->members = members;
+    return device->backend->index_group(device, index->site_of_row, rows, segments, first, members);
+}
+
+lace_status lace_geometry_settle(lace_geometry *geometry) {
+    LACE_TRY(geometry->device->backend->sites_settle(geometry->device));
+    for (cached_index *at = geometry->indices; at; at = at->next)
+        LACE_TRY(build_index(geometry->device, at));
+    return LACE_OK;
+}
+
+bool lace_geometry_has_built(const lace_map *map) {
+    return ((const cached_map *)map)->built_uses == map->uses;
+}
+
+lace_status lace_geometry_build_map(lace_geometry *geometry, const lace_map *map) {
+    cached_map *entry = (cached_map *)map;
+    if (lace_geometry_has_built(map)) return LACE_OK;
+    LACE_TRY(geometry->device->backend->map_build(geometry->device, &entry->map));
+    entry->built_uses = map->uses;
+    return LACE_OK;
+}
+
+lace_status lace_geometry_build(lace_geometry *geometry) {
+    LACE_TRY(lace_geometry_settle(geometry));
+    for (const cached_map *at = geometry->maps; at; at = at->next)
+        LACE_TRY(lace_geometry_build_map(geometry, &at->map));
     return LACE_OK;
 }

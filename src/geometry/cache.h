@@ -13,6 +13,7 @@ typedef struct lace_geometry {
     bool may_fill;
     struct lace_cached_sites *site_sets;
     struct lace_cached_map *maps;
+    struct lace_cached_index *indices;
 } lace_geometry;
 
 /* Every site of a bounded field. */
@@ -30,11 +31,24 @@ lace_status lace_geometry_gather(lace_geometry *geometry, const lace_sites *fine
 lace_status lace_geometry_spread(lace_geometry *geometry, const lace_sites *coarse,
                                  const lace_window *window, const lace_field *field,
                                  const lace_sites **fine);
+/* The sites whose score, in a matrix of one channel, is above the threshold. Waits. */
+lace_status lace_geometry_select(lace_geometry *geometry, const lace_sites *from,
+                                 lace_matrix scores, float threshold, const lace_sites **chosen);
+/* Asks for the index from a cover's rows to its coarse sites, which is ready once settled. Rows
+ * that lie in no active site have the number after the last; if `grouped`, the index also lists
+ * each site's rows, and then those. */
+lace_status lace_geometry_index(lace_geometry *geometry, const lace_cover *cover, bool grouped,
+                                const lace_merge **index);
 /* Asks for a map with these `uses`, at this many channels. It is ready once built. */
 lace_status lace_geometry_map(lace_geometry *geometry, const lace_sites *fine,
                               const lace_sites *coarse, const lace_window *window, unsigned uses,
                               int32_t channels, const lace_map **map);
-/* Settles every count and builds every map that is new or has a new use. */
+/* Settles every count, and builds every index that is new. */
+lace_status lace_geometry_settle(lace_geometry *geometry);
+/* That, and builds every map that is new or has a new use. */
 lace_status lace_geometry_build(lace_geometry *geometry);
+/* Or, once settled, one map at a time. */
+bool lace_geometry_has_built(const lace_map *map);
+lace_status lace_geometry_build_map(lace_geometry *geometry, const lace_map *map);
 
 #endif

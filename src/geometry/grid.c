@@ -14,47 +14,17 @@ typedef struct lace_lineage {
     lace_geometry geometry;
 } lineage;
 
-/* The caller's allocator is called with the queue's GPU current. */
-static void *allocate(void *context, size_t bytes) {
-    const lace_queue *queue = context;
-    void *callers = NULL;
-    if (queue->device.backend->enter(&queue->device, &callers) != LACE_OK) return NULL;
-    void *memory = queue->access.allocate(queue->access.context, bytes);
-    const bool misaligned = (uintptr_t)memory % 256 != 0;
-    if (misaligned) queue->access.release(queue->access.context, memory);
-    queue->device.backend->leave(&queue->device, callers);
-    if (misaligned)
-        lace_error_set("the caller's allocator gave GPU memory that is off a 256-byte boundary");
-    else if (!memory)
-        lace_error_set("out of GPU memory: the caller's allocator refused %zu bytes", bytes);
-    return misaligned ? NULL : memory;
-}
-
-static void release(void *context, void *memory) {
-    const lace_queue *queue = context;
-    void *callers = NULL;
-    if (queue->device.backend->enter(&queue->device, &callers) != LACE_OK) return;
-    queue->access.release(queue->access.context, memory);
-    queue->device.backend->leave(&queue->device, callers);
-}
-
 lace_status lace_queue_open(lace_queue *queue, const lace_compute *compute,
                             const lace_gpu_access *access) {
-    lace_device *device = &queue->device;
     lace_compute chosen;
     LACE_TRY(lace_adopt_struct(&chosen, sizeof chosen, compute, "lace_compute"));
-    LACE_TRY(lace_adopt_struct(&queue->access, sizeof queue->access, access, "lace_gpu_access"));
-    if (!queue->access.allocate != !queue->access.release)
-        return LACE_FAIL(LACE_ERROR_ARGUMENT, "give both allocate and release, or neither");
+    if (chosen.memory_limit)
+        return LACE_FAIL(LACE_ERROR_UNSUPPORTED,
+                         "a queue takes no memory limit; give it an allocator");
     if (chosen.precision == LACE_PRECISION_DEFAULT) chosen.precision = LACE_PRECISION_FP32;
-    /* Memory and a stream of a GPU's would be read as the host's, were it passed over. */
-    if (chosen.device == LACE_DEVICE_AUTO && (queue->access.allocate || queue->access.stream))
-        chosen.device = LACE_DEVICE_CUDA;
-    LACE_TRY(lace_device_open(&chosen, device));
-    if (device->backend->on_host) return LACE_OK;
-    if (queue->access.allocate)
-        device->memory.allocator = (lace_allocator){allocate, release, queue};
-    return device->backend->borrow_stream(device, queue->access.stream);
+    if (access) chosen.gpu_access = access;
+    LACE_TRY(lace_device_open(&chosen, &queue->device));
+    return lace_device_join_caller(&queue->device);
 }
 
 static void swap_pools(lace_pool *a, lace_pool *b) {

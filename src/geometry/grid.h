@@ -8,7 +8,6 @@
 
 struct lace_queue {
     lace_device device;
-    lace_gpu_access access;
     lace_claim claim;
 };
 

@@ -21,7 +21,7 @@ static lace_status merge_rows(lace_device *device, const lace_batch *batch, lace
     LACE_TRY(backend->sites_settle(device));
     LACE_TRY(backend->sites_coords(device, &sites, voxels->coords));
     LACE_TRY(lace_matrix_take(device, sites.count, batch->channels, &means));
-    LACE_TRY(backend->import_rows(device, batch->features, rows, &merge, sites.count, means));
+    LACE_TRY(lace_import_rows(device, batch->features, &merge, sites.count, means));
     memcpy(voxels->features, means.data, lace_matrix_bytes(device, means));
     memcpy(voxels->site_of_row, merge.site_of_row, (size_t)rows * sizeof(int32_t));
     voxels->count = sites.count;

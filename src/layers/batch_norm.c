@@ -37,16 +37,17 @@ static lace_status forward(const lace_layer *layer, lace_run *run, lace_tensor *
     const settings *given = layer->settings;
     lace_tensor *x = inputs[0];
     LACE_TRY(lace_tensor_create(run, x->sites, x->channels, output));
-    /* With no sites to learn from, a frozen layer goes by its running figures. */
+    /* With no sites to learn from, a norm goes by its running statistics. */
+    const bool fixed = layer->frozen || run->evaluating;
     operands saved = {layer,
                       {.x = x->values,
                        .y = (*output)->values,
-                       .active = layer->frozen ? 0 : x->sites->count,
+                       .active = fixed ? 0 : x->sites->count,
                        .weights = layer->type->norm(layer, run),
                        .momentum = (float)given->momentum,
                        .training = run->training,
                        .activation = epilogue->activation,
-                       .sharing = layer->frozen ? NULL : run->norm_sharing}};
+                       .sharing = fixed ? NULL : run->norm_sharing}};
     if (epilogue->residual) saved.norm.residual = epilogue->residual->values;
     if (run->training)
         LACE_TAKE(&run->device->memory, saved.norm.saved, 4 * (int64_t)x->channels.count + 4);

@@ -6,8 +6,6 @@
 #include "layers/filtered.h"
 #include "layers/windowed.h"
 
-#include <string.h>
-
 static const lace_field_spec fields[] = {
     {"groups", LACE_FIELD_INT, offsetof(lace_filtered, groups), 1, 1, LACE_MAX_CHANNELS},
     {"to", LACE_FIELD_TEXT, offsetof(lace_filtered, to)},
@@ -19,12 +17,11 @@ static lace_status input_field(const lace_layer *layer, const lace_field *out, l
     return lace_window_coarse_field(&window, out, in);
 }
 
-static lace_status take_field_of(lace_layer *layer, const lace_layer *layers, const char *name) {
-    for (const lace_layer *earlier = layers; earlier < layer; earlier++)
-        if (strcmp(earlier->name, name) == 0) layer->sites_from = earlier;
-    if (!layer->sites_from)
-        return LACE_FAIL(LACE_ERROR_DATA, "\"to\" names \"%.60s\", which is no earlier layer",
-                         name);
+static lace_status take_field_of(lace_layer *layer, const lace_resolving *resolving,
+                                 const char *name) {
+    LACE_TRY(lace_layer_find(layer, resolving, "to", name, &layer->sites_from));
+    if (layer->sites_from->form.points)
+        return LACE_FAIL(LACE_ERROR_DATA, "\"to\" names \"%s\", which has points, not sites", name);
     const lace_form *to = &layer->sites_from->form;
     lace_field coarse;
     LACE_TRY(lace_window_coarse_field(layer->settings, &to->field, &coarse));
@@ -45,7 +42,7 @@ static lace_status resolve(lace_layer *layer, const lace_resolving *resolving) {
     window->ground = false;
     if (resolving->ground) layer->traits &= LACE_TAKES_SUBSETS;
     if (settings->to)
-        LACE_TRY(take_field_of(layer, resolving->layers, settings->to));
+        LACE_TRY(take_field_of(layer, resolving, settings->to));
     else
         LACE_TRY(lace_window_fine_field(window, &layer->inputs[0]->form.field, &layer->form.field));
     for (int axis = 0; axis < window->dims; axis++)

@@ -21,7 +21,7 @@ static lace_status forward(const lace_layer *layer, lace_run *run, lace_tensor *
                            const lace_epilogue *epilogue, lace_tensor **output) {
     (void)epilogue;
     lace_tensor *x = inputs[0];
-    if (!run->training) {
+    if (!run->training || run->evaluating) {
         *output = lace_tensor_hold(x);
         return LACE_OK;
     }

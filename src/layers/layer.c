@@ -1,5 +1,7 @@
 #include "layers/layer.h"
 
+#include <string.h>
+
 void lace_layer_add_vector(lace_layer *layer, const char *name, lace_parameter_role role,
                            float initial) {
     layer->parameters[layer->parameter_count++] =
@@ -7,11 +9,11 @@ void lace_layer_add_vector(lace_layer *layer, const char *name, lace_parameter_r
 }
 
 float *lace_layer_weights(const lace_layer *layer, const lace_run *run, int32_t parameter) {
-    return run->weights + layer->parameters[parameter].offset;
+    return run->weights[layer->parameters[parameter].index];
 }
 
 float *lace_layer_gradients(const lace_layer *layer, const lace_run *run, int32_t parameter) {
-    return run->training ? run->gradients + layer->parameters[parameter].offset : NULL;
+    return run->gradients[layer->parameters[parameter].index];
 }
 
 const void *lace_layer_constants(const lace_layer *layer, const lace_run *run) {
@@ -29,4 +31,31 @@ lace_status lace_plan_move(const lace_planning *planning, const lace_sites *from
     const lace_window window = lace_window_single(from->field.dims, planning->ground);
     return lace_geometry_map(planning->geometry, from, to, &window,
                              lace_plan_uses(planning, LACE_USE_POOL), channels, map);
+}
+
+lace_status lace_plan_index(const lace_planning *planning, const lace_form *fine,
+                            const lace_sites *fine_sites, const lace_form *coarse,
+                            const lace_sites *coarse_sites, bool grouped,
+                            const lace_merge **index) {
+    lace_cover cover = {.fine = fine->points ? planning->rows : fine_sites,
+                        .through = fine->points ? planning->merge : NULL,
+                        .coarse = coarse_sites};
+    for (int axis = 0; axis < coarse->field.dims; axis++)
+        cover.width[axis] = lace_form_is_per_sample(coarse)
+                                ? INFINITY
+                                : coarse->spacing[axis] / fine->spacing[axis];
+    return lace_geometry_index(planning->geometry, &cover, grouped, index);
+}
+
+lace_status lace_layer_find(const lace_layer *layer, const lace_resolving *resolving,
+                            const char *key, const char *name, const lace_layer **found) {
+    for (*found = resolving->layers; *found < layer; ++*found)
+        if (strcmp((*found)->name, name) == 0) return LACE_OK;
+    return LACE_FAIL(LACE_ERROR_DATA, "\"%s\" names \"%.60s\", which is no earlier layer", key,
+                     name);
+}
+
+lace_status lace_need_zero_background(const lace_resolving *resolving) {
+    if (!resolving->ground) return LACE_OK;
+    return LACE_FAIL(LACE_ERROR_DATA, "it needs \"background\": \"zero\"");
 }

@@ -19,7 +19,12 @@ typedef struct lace_form {
     int32_t channels;
     double spacing[LACE_MAX_DIMS]; /* between its sites, in input sites */
     double reach;                  /* how far a site's value looks, in input sites */
+    bool points;                   /* it has a row for each of the batch's rows, not for sites */
 } lace_form;
+
+static inline bool lace_form_is_per_sample(const lace_form *form) {
+    return !form->points && lace_field_volume(&form->field) == 1;
+}
 
 typedef enum lace_parameter_role {
     LACE_PARAMETER_FILTER,  /* [..., in, out]: drawn at random, decayed, cut by batchwise dropout */
@@ -36,6 +41,7 @@ typedef struct lace_parameter {
     int64_t shape[3];
     float initial;  /* of all its values, unless they are drawn */
     int64_t offset; /* in the flat arrays of weights and gradients */
+    int32_t index;  /* among the model's tensors */
 } lace_parameter;
 
 /* What lets the net treat a layer well without knowing its kind. */
@@ -49,8 +55,12 @@ enum {
     /* Its values would be the same if inactive sites were active and held the background: */
     LACE_IGNORES_ACTIVITY = 1 << 6,
     LACE_IGNORES_ACTIVITY_IN_EVALUATION = 1 << 7,
-    LACE_FILLS_FIELD = 1 << 8,  /* all its output sites are active, whatever the input */
-    LACE_IS_ACTIVATION = 1 << 9 /* does nothing but its activation */
+    LACE_FILLS_FIELD = 1 << 8,   /* all its output sites are active, whatever the input */
+    LACE_IS_ACTIVATION = 1 << 9, /* does nothing but its activation */
+    LACE_IS_INPUT = 1 << 10,     /* reads no layer: the batch has its values */
+    LACE_TAKES_POINTS = 1 << 11, /* as every layer without a `place` does */
+    /* Its last input only chooses its sites, by values that are known once the run reaches it. */
+    LACE_CHOOSES_SITES = 1 << 12
 };
 
 struct lace_layer {
@@ -58,11 +68,14 @@ struct lace_layer {
     const char *name;
     int32_t index;
     int32_t input_count;
-    const lace_layer **inputs;
+    const lace_layer **inputs; /* even with none, the first is there: the network's input */
     lace_activation activation;
     bool frozen;
     bool reads_full; /* its inputs' sites do not depend on the batch's */
-    void *settings;  /* the type's struct, filled by its field tables */
+    /* The latest layer, itself included, whose choice of sites it depends on; else 0. The layers of
+     * a segment are placed together. */
+    int32_t segment;
+    void *settings; /* the type's struct, filled by its field tables */
 
     /* `resolve` finds `form` equal to its first input's and `traits` its type's. */
     lace_form form;
@@ -94,6 +107,7 @@ struct lace_placement {
     const lace_sites *sites;
     lace_subset channels;
     const lace_map *map;
+    const lace_merge *index; /* for a layer that carries rows from one kind to another */
     /* For each input, NULL or a map that first moves it to other sites. */
     const lace_map **moves;
     uint64_t key; /* for the layer's random draws */
@@ -103,6 +117,11 @@ typedef struct lace_planning {
     lace_geometry *geometry;
     const lace_placement *placements; /* by layer index, filled up to this one */
     bool ground, training;
+    /* The batch's rows, each as a sample of one site; and how they fall on the sites of `rows`.
+     * Without a merge they are those sites. */
+    const lace_sites *points, *rows;
+    const lace_merge *merge;
+    const lace_tensor *choice; /* for a layer that chooses sites: its last input */
 } lace_planning;
 
 /* What follows a layer and is done by its kernel. */
@@ -117,6 +136,7 @@ struct lace_layer_type {
     size_t settings_bytes;
     bool many_inputs; /* on one field; they are moved to the first one's sites if need be */
     unsigned traits;
+    int32_t format; /* of the first network files that could hold it, if that is after 1 */
 
     /* Each may be NULL where the output is like the input, except `forward`. */
 
@@ -142,13 +162,22 @@ lace_status lace_layer_type_find(const char *name, const lace_layer_type **type)
 /* Adds a parameter of one value for each output channel. */
 void lace_layer_add_vector(lace_layer *layer, const char *name, lace_parameter_role role,
                            float initial);
-/* A parameter's values, and in training its gradient, on the run's device. */
+/* A parameter's values, and in a backward step its gradient, on the run's device. */
 float *lace_layer_weights(const lace_layer *layer, const lace_run *run, int32_t parameter);
 float *lace_layer_gradients(const lace_layer *layer, const lace_run *run, int32_t parameter);
 const void *lace_layer_constants(const lace_layer *layer, const lace_run *run);
 /* Asks for the map that moves a tensor between site sets; NULL if they are the same. */
 lace_status lace_plan_move(const lace_planning *planning, const lace_sites *from,
                            const lace_sites *to, int32_t channels, const lace_map **map);
+/* Asks for the index that gives each row of one form the row of another that it lies in. */
+lace_status lace_plan_index(const lace_planning *planning, const lace_form *fine,
+                            const lace_sites *fine_sites, const lace_form *coarse,
+                            const lace_sites *coarse_sites, bool grouped, const lace_merge **index);
+/* Finds an earlier layer that a key names. */
+lace_status lace_layer_find(const lace_layer *layer, const lace_resolving *resolving,
+                            const char *key, const char *name, const lace_layer **found);
+/* Fails under a ground background, for a layer that no dense network has. */
+lace_status lace_need_zero_background(const lace_resolving *resolving);
 /* `uses`, and the backward ones too when training. */
 unsigned lace_plan_uses(const lace_planning *planning, unsigned uses);
 

@@ -21,7 +21,12 @@
     X(add)                                                                                         \
     X(concat)                                                                                      \
     X(activation)                                                                                  \
-    X(dropout)
+    X(dropout)                                                                                     \
+    X(input)                                                                                       \
+    X(points)                                                                                      \
+    X(gather)                                                                                      \
+    X(reduce)                                                                                      \
+    X(select)
 
 #define DECLARE(name) extern const lace_layer_type lace_##name##_layer;
 #define ADDRESS(name) &lace_##name##_layer,

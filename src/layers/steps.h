@@ -13,8 +13,16 @@ lace_status lace_step_pool(lace_run *run, const lace_map *map, const lace_sites 
                            lace_reduction reduction, lace_tensor *x, lace_tensor **y);
 /* Moves a tensor by a map from lace_plan_move. Sites that it lacks get the background. */
 lace_status lace_step_move(lace_run *run, const lace_map *map, lace_tensor *x, lace_tensor **y);
+/* Gives each row of `sites` the row of x that the index names. */
+lace_status lace_step_gather(lace_run *run, const lace_merge *index, const lace_sites *sites,
+                             lace_tensor *x, lace_tensor **y);
 /* Puts zeros in the place of the channels that batchwise dropout left out. */
 lace_status lace_step_widen(lace_run *run, lace_tensor *x, lace_tensor **y);
+
+/* The `forward` of a layer whose work is done once its first input has been moved to its sites. */
+lace_status lace_forward_unchanged(const lace_layer *layer, lace_run *run,
+                                   lace_tensor *const *inputs, const lace_epilogue *epilogue,
+                                   lace_tensor **output);
 
 /* What backward reads of an output that was made with this activation. */
 static inline unsigned lace_activation_keeps(lace_activation activation) {

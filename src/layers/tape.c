@@ -135,9 +135,14 @@ static lace_status pass_on(lace_run *run, lace_matrix *dy, lace_tensor *to, bool
     return device->backend->copy(device, sum.data, dy->data, lace_matrix_bytes(device, sum));
 }
 
-static lace_status rewind_step(lace_run *run, lace_step *step) {
-    lace_matrix *dy = &step->output->gradient;
-    lace_gradients gradients = {.dy = *dy};
+lace_status lace_tensor_seed(lace_run *run, lace_tensor *tensor, lace_matrix gradient) {
+    LACE_TRY(pass_on(run, &gradient, tensor, true));
+    give_back(run, &gradient);
+    return LACE_OK;
+}
+
+static lace_status run_backward(lace_run *run, lace_step *step) {
+    lace_gradients gradients = {.dy = step->output->gradient};
     lace_matrix *dx = &gradients.dx;
     LACE_TRY(restore(run, kept_input(step)));
     LACE_TRY(restore(run, kept_output(step)));
@@ -150,9 +155,16 @@ static lace_status rewind_step(lace_run *run, lace_step *step) {
         LACE_TRY(pass_on(run, dx, step->input, false));
         give_back(run, dx);
     }
+    return LACE_OK;
+}
+
+static lace_status rewind_step(lace_run *run, lace_step *step) {
+    lace_matrix *dy = &step->output->gradient;
+    if (dy->data) LACE_TRY(run_backward(run, step));
     let_go(run, kept_input(step), step->claims);
     let_go(run, kept_output(step), step->claims);
     forget_maker(run, step->output);
+    if (!dy->data) return LACE_OK;
     LACE_TRY(pass_on(run, dy, step->bypass[0], !wants_gradient(step->bypass[1])));
     LACE_TRY(pass_on(run, dy, step->bypass[1], true));
     /* Several steps in a row may share an output. */

@@ -25,8 +25,10 @@ typedef struct lace_tensor {
 
 typedef struct lace_run {
     lace_device *device;
-    bool ground, training;
-    float *weights, *gradients;
+    bool ground;
+    bool training;                            /* it records the tape */
+    bool evaluating;                          /* and yet norms and dropout act as in prediction */
+    float *const *weights, *const *gradients; /* by a parameter's index */
     const char *constants;
     lace_pool *weight_pool;           /* for what lasts as long as the packed filters */
     const lace_placement *placements; /* by layer index */
@@ -76,7 +78,9 @@ static inline lace_subset lace_all_channels(int32_t count) {
 lace_status lace_tape_record(lace_run *run, lace_step step, const void *operands, size_t bytes);
 /* Says that `count` steps with a `remake` have just made the tensor. */
 void lace_tape_allow_remaking(lace_run *run, lace_tensor *tensor, int32_t count);
-/* Runs the steps from the latest to the first. The last output must have its gradient. */
+/* Takes over a matrix from the device's pool as a share of the tensor's gradient. */
+lace_status lace_tensor_seed(lace_run *run, lace_tensor *tensor, lace_matrix gradient);
+/* Runs the steps from the latest to the first, but for those that no seed reaches. */
 lace_status lace_tape_rewind(lace_run *run);
 /* Runs just enough of them to finish the gradients of a layer and of those after it. */
 lace_status lace_tape_rewind_to(lace_run *run, int32_t layer);

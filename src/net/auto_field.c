@@ -13,7 +13,8 @@ static void require(lace_field *field, const lace_field *needed) {
 static lace_status work_back(const lace_model *model, lace_field *fields) {
     const int32_t dims = model->info.field.dims;
     const char *stopped_at = "";
-    fields[model->info.layer_count] = lace_field_point(dims);
+    for (int32_t i = 0; i < model->info.output_count; i++)
+        fields[model->outputs[i].layer + 1] = lace_field_point(dims);
     for (const lace_layer *layer = lace_model_last(model); layer > model->layers; layer--) {
         lace_field *out = &fields[layer->index];
         out->dims = dims;

@@ -1,4 +1,5 @@
-/* Writing out blocks, repeats, shortcuts and families as plain, named layers. */
+#include "net/expand.h"
+
 #include "net/graph.h"
 
 #include <string.h>
@@ -116,6 +117,7 @@ static double channels_of(const expansion *all, const char *name) {
 static double guess_channels(const expansion *all, const json_t *layer) {
     if (json_object_get(layer, "channels"))
         return json_number_value(json_object_get(layer, "channels"));
+    if (has_type(layer, "points")) return channels_of(all, "input");
     if (has_type(layer, "flatten") || has_type(layer, "tree_linear")) return 0;
     if (!has_type(layer, "concat")) return channels_of(all, first_input(all, layer));
     const json_t *inputs = json_object_get(layer, "inputs");
@@ -147,7 +149,8 @@ static lace_status write_layer(expansion *all, const scope *here, json_t *entry)
     /* Not json_object_update_missing, which leaves keys out when memory is short. */
     if (json_object_update(layer, entry) != 0) return LACE_FAIL(LACE_ERROR_MEMORY, "out of memory");
     LACE_TRY(lace_json_set(layer, "name", json_incref(name)));
-    if (!json_object_get(layer, "inputs") && strcmp(all->previous, all->written) != 0)
+    const bool reads = !has_type(layer, "input") && !has_type(layer, "points");
+    if (reads && !json_object_get(layer, "inputs") && strcmp(all->previous, all->written) != 0)
         LACE_TRY(lace_json_set(layer, "inputs", json_pack("[s]", all->previous)));
     LACE_TRY(lace_json_set(all->channels, json_string_value(name),
                            json_real(guess_channels(all, layer))));
@@ -273,6 +276,22 @@ static lace_status expand_list(expansion *all, const scope *here, const json_t *
     return LACE_OK;
 }
 
+/* What is wrong with an entry is left for the outputs' fields to refuse. */
+static lace_status expand_outputs(expansion *all, const scope *top, json_t *outputs) {
+    for (size_t i = 0; i < json_array_size(outputs); i++) {
+        json_t *output = json_array_get(outputs, i);
+        if (json_is_string(output)) {
+            LACE_TRY(keep(all, json_pack("{s:O}", "name", output), &output));
+            if (json_array_set(outputs, i, output) != 0) return LACE_ERROR_MEMORY;
+        }
+        const json_t *name = json_object_get(output, "name");
+        if (name && !json_object_get(output, "layer"))
+            LACE_TRY(lace_json_set(output, "layer", json_deep_copy(name)));
+        LACE_TRY(translate(all, top, json_object_get(output, "layer")));
+    }
+    return LACE_OK;
+}
+
 static lace_status expand_network(expansion *all, json_t *network) {
     scope top = {.prefix = ""};
     LACE_TRY(keep(all, json_array(), &all->layers));
@@ -285,6 +304,7 @@ static lace_status expand_network(expansion *all, json_t *network) {
         LACE_TRY(keep(all, json_pack("{s:s}", "type", "activation"), &last));
         LACE_TRY(write_layer(all, &top, last));
     }
+    LACE_TRY(expand_outputs(all, &top, json_object_get(network, "outputs")));
     json_object_del(network, "blocks");
     return lace_json_set(network, "layers", json_incref(all->layers));
 }

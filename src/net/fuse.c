@@ -1,58 +1,57 @@
-/* Grouping layers into stages, so that a norm, a sum or an activation rides on the kernel before
- * it and its input never goes to memory. */
-#include "net/execution.h"
+#include "net/fuse.h"
 
-typedef struct fusing {
-    const lace_feed *feed;
-    const lace_layer **reader; /* by layer index: one of the layers that read it */
-} fusing;
+#include <string.h>
 
-static bool learns(const lace_layer *layer) {
-    for (int32_t i = 0; !layer->frozen && i < layer->parameter_count; i++)
-        if (layer->parameters[i].role != LACE_PARAMETER_FIXED) return true;
-    return false;
+/* Layers that no result depends on are left with no readers, and never run. */
+static void count_readers(lace_feed *feed) {
+    const lace_layer *layers = feed->engine->model->layers;
+    lace_stage *stages = feed->stages;
+    memset(stages, 0, ((size_t)feed->last->index + 1) * sizeof *stages);
+    for (int32_t i = 0; i < feed->result_count; i++) {
+        stages[feed->results[i].layer->index].readers++;
+        stages[feed->results[i].layer->index].logit_readers += feed->results[i].logits;
+    }
+    for (const lace_layer *layer = feed->last; layer > layers; layer--) {
+        int32_t *readers = &stages[layer->index].readers;
+        /* A choice is made even if only its sites are used. */
+        if ((layer->traits & LACE_CHOOSES_SITES) && feed->needed[layer->index] && !*readers)
+            *readers = 1;
+        for (int32_t i = 0; *readers && i < layer->input_count; i++) {
+            stages[layer->inputs[i]->index].readers++;
+            stages[layer->inputs[i]->index].reader = layer;
+        }
+    }
 }
 
-/* Layers that the wanted one does not depend on are left with no readers, and never run. */
-static void count_readers(const fusing *all) {
-    const lace_feed *feed = all->feed;
-    const lace_layer *layers = feed->engine->model->layers;
-    feed->stages[feed->wanted->index].readers = 1;
-    for (const lace_layer *layer = feed->wanted; layer > layers; layer--)
-        for (int32_t i = 0; feed->stages[layer->index].readers && i < layer->input_count; i++) {
-            feed->stages[layer->inputs[i]->index].readers++;
-            all->reader[layer->inputs[i]->index] = layer;
-        }
-    for (const lace_layer *layer = layers + 1; feed->pass.training && layer <= feed->wanted;
-         layer++) {
+static void find_gradients(lace_feed *feed) {
+    for (const lace_layer *layer = feed->engine->model->layers; layer <= feed->last; layer++) {
         bool *wants = &feed->stages[layer->index].wants_gradient;
-        *wants = learns(layer);
-        for (int32_t i = 0; i < layer->input_count; i++)
+        *wants = lace_layer_learns(layer) || (feed->pass.input_gradients && !layer->input_count);
+        for (int32_t i = 0; i < lace_layer_value_inputs(layer); i++)
             *wants |= feed->stages[layer->inputs[i]->index].wants_gradient;
     }
 }
 
 /* The only reader of a layer's plain output, if it takes its inputs as they are and is free. */
-static const lace_layer *follower(const fusing *all, const lace_layer *layer) {
-    const lace_feed *feed = all->feed;
-    if (layer == feed->wanted || feed->stages[layer->index].readers != 1 ||
-        layer->activation != LACE_IDENTITY)
+static const lace_layer *follower(const lace_feed *feed, const lace_layer *layer) {
+    const lace_layer *next = feed->stages[layer->index].reader;
+    if (!next || feed->stages[layer->index].readers != 1 || layer->activation != LACE_IDENTITY ||
+        next->segment != layer->segment)
         return NULL;
-    const lace_layer *next = all->reader[layer->index];
+    const lace_map **moves = feed->placements[next->index].moves;
     for (int32_t i = 0; i < next->input_count; i++)
-        if (feed->placements[next->index].moves[i] ||
-            feed->placements[next->inputs[i]->index].channels.index)
+        if ((moves && moves[i]) || feed->placements[next->inputs[i]->index].channels.index)
             return NULL;
     return feed->stages[next->index].head ? NULL : next;
 }
 
 /* Marks each layer of the stage with its head, and gives the last. */
-static const lace_layer *extend(const fusing *all, const lace_layer *head, lace_stage *stage) {
-    lace_stage *stages = all->feed->stages;
-    const bool folds = !all->feed->pass.training && (head->traits & LACE_FOLDS_NORM);
+static const lace_layer *extend(lace_feed *feed, const lace_layer *head, lace_stage *stage) {
+    lace_stage *stages = feed->stages;
+    const bool folds = !feed->pass.training && (head->traits & LACE_FOLDS_NORM);
     const lace_layer *last = head;
     stages[head->index].head = head;
-    for (const lace_layer *next; (next = follower(all, last)); last = next) {
+    for (const lace_layer *next; (next = follower(feed, last)); last = next) {
         if (folds && next->type->norm && last == head)
             stage->norm = next;
         else if ((folds || (head->traits & LACE_FUSES_RESIDUAL)) && (next->traits & LACE_IS_SUM) &&
@@ -66,17 +65,14 @@ static const lace_layer *extend(const fusing *all, const lace_layer *head, lace_
     return last;
 }
 
-lace_status lace_feed_fuse(lace_feed *feed) {
-    const lace_layer *layers = feed->engine->model->layers;
-    fusing all = {feed, NULL};
-    LACE_TAKE(&feed->device.host, all.reader, feed->wanted->index);
-    count_readers(&all);
-    for (const lace_layer *layer = layers + 1; layer <= feed->wanted; layer++) {
+void lace_feed_fuse(lace_feed *feed) {
+    count_readers(feed);
+    if (feed->pass.training) find_gradients(feed);
+    for (const lace_layer *layer = feed->engine->model->layers + 1; layer <= feed->last; layer++) {
         if (!feed->stages[layer->index].readers || feed->stages[layer->index].head) continue;
         lace_stage stage = {0};
-        lace_stage *last = &feed->stages[extend(&all, layer, &stage)->index];
+        lace_stage *last = &feed->stages[extend(feed, layer, &stage)->index];
         last->norm = stage.norm;
         last->residual = stage.residual;
     }
-    return LACE_OK;
 }

@@ -4,7 +4,7 @@
 
 #include "base/names.h"
 #include "layers/layer.h"
-#include "net/model.h"
+#include "net/info.h"
 
 #include <stdatomic.h>
 
@@ -33,6 +33,10 @@ struct lace_model {
     lace_layer *layers; /* the input, then the `info.layer_count` layers */
     lace_names layer_names, tensor_names;
     lace_tensor_info *tensors;
+    lace_input_info *inputs;
+    lace_output_info *outputs;
+    lace_loss_info *losses;
+    float *channel_scale; /* the factors on the first input's channels, or NULL */
     float *values;
     int64_t constant_bytes;
 };
@@ -48,6 +52,29 @@ const char *lace_activation_name(lace_activation activation);
 
 static inline const lace_layer *lace_model_last(const lace_model *model) {
     return &model->layers[model->info.layer_count];
+}
+
+static inline const lace_layer *lace_output_layer(const lace_model *model, int32_t output) {
+    return &model->layers[model->outputs[output].layer + 1];
+}
+
+/* Whether it has weights that training changes. */
+static inline bool lace_layer_learns(const lace_layer *layer) {
+    for (int32_t i = 0; !layer->frozen && i < layer->parameter_count; i++)
+        if (layer->parameters[i].role != LACE_PARAMETER_FIXED) return true;
+    return false;
+}
+
+/* How many of its inputs, from the first, it takes values from and passes gradients to. */
+static inline int32_t lace_layer_value_inputs(const lace_layer *layer) {
+    return layer->input_count - !!(layer->traits & LACE_CHOOSES_SITES);
+}
+
+/* Marks, by layer index, the layers that the gradients of those already marked flow back to. */
+static inline void lace_mark_gradient_flow(const lace_model *model, bool *marked) {
+    for (const lace_layer *layer = lace_model_last(model); layer > model->layers; layer--)
+        for (int32_t i = 0; marked[layer->index] && i < lace_layer_value_inputs(layer); i++)
+            marked[layer->inputs[i]->index] = true;
 }
 
 static inline int64_t lace_parameter_count(const lace_parameter *parameter) {

@@ -1,6 +1,7 @@
 /* Initial weights. */
 #include "base/random.h"
 #include "net/graph.h"
+#include "net/model.h"
 
 /* The pool that a layer feeds, past any layers that keep its sites and channels; else 1. */
 static double pooling_after(const lace_model *model, const lace_layer *layer) {

@@ -1,7 +1,10 @@
 /* A model's life, and what can be asked of it. */
-#include "net/graph.h"
+#include "net/model.h"
 
 #include "base/buffer.h"
+#include "net/expand.h"
+#include "net/graph.h"
+#include "net/ports.h"
 
 #include <string.h>
 
@@ -26,6 +29,7 @@ static lace_status list_tensor(lace_model *model, const lace_layer *layer,
     LACE_TRY(status);
 
     parameter->offset = info->value_count;
+    parameter->index = info->tensor_count;
     lace_tensor_info *tensor = &model->tensors[info->tensor_count++];
     *tensor = (lace_tensor_info){.name = model->tensor_names.items[position],
                                  .layer = layer->index - 1,
@@ -98,6 +102,10 @@ void lace_model_free(lace_model *model) {
     lace_names_free(&model->layer_names);
     lace_names_free(&model->tensor_names);
     lace_free(model->tensors);
+    lace_free(model->inputs);
+    lace_free(model->outputs);
+    lace_free(model->losses);
+    lace_free(model->channel_scale);
     lace_free(model->values);
     lace_free(model->text);
     json_decref(model->json);
@@ -123,9 +131,14 @@ lace_layer_info lace_model_layer(const lace_model *model, int32_t layer) {
     const lace_layer *at = &model->layers[layer + 1];
     lace_layer_info info = {at->name, at->type->name, lace_activation_name(at->activation),
                             at->form.field, at->form.channels};
-    info.on_input_sites = !model->info.per_sample && at->form.field.dims == model->info.field.dims;
+    bool by_point = false;
+    for (int32_t i = 0; i < model->info.output_count; i++)
+        by_point |= model->outputs[i].rows == LACE_ROWS_POINTS;
+    info.on_input_sites = by_point && !lace_form_is_per_sample(&at->form);
     for (int axis = 0; axis < at->form.field.dims; axis++)
         info.on_input_sites &= at->form.spacing[axis] == 1;
+    info.on_input_sites |= at->form.points;
+    info.per_sample = lace_form_is_per_sample(&at->form);
     for (int32_t i = 0; i < at->parameter_count; i++)
         if (at->parameters[i].role != LACE_PARAMETER_FIXED)
             info.parameters += lace_parameter_count(&at->parameters[i]);
@@ -134,6 +147,22 @@ lace_layer_info lace_model_layer(const lace_model *model, int32_t layer) {
 
 int32_t lace_model_find_layer(const lace_model *model, const char *name) {
     return LACE_MAX(lace_names_find(&model->layer_names, name, strlen(name)) - 1, -1);
+}
+
+const lace_input_info *lace_model_input(const lace_model *model, int32_t input) {
+    return &model->inputs[input];
+}
+
+const lace_output_info *lace_model_output(const lace_model *model, int32_t output) {
+    return &model->outputs[output];
+}
+
+const lace_loss_info *lace_model_loss(const lace_model *model, int32_t loss) {
+    return &model->losses[loss];
+}
+
+int32_t lace_model_find_output(const lace_model *model, const char *name) {
+    return lace_ports_find_output(model, name);
 }
 
 const lace_tensor_info *lace_model_tensor_at(const lace_model *model, int32_t tensor) {
@@ -176,12 +205,16 @@ lace_status lace_model_copy_layers(lace_model *model, const lace_model *source, 
     return LACE_OK;
 }
 
-bool lace_model_reach(const lace_model *model, int64_t *reach) {
-    const lace_form *last = &lace_model_last(model)->form;
-    if (last->reach > INT32_MAX) return false;
+bool lace_model_layer_reach(const lace_model *model, int32_t layer, int64_t *reach) {
+    const lace_form *form = &model->layers[layer + 1].form;
+    if (form->reach > INT32_MAX) return false;
     double widest_site = 1;
-    for (int axis = 0; axis < last->field.dims; axis++)
-        widest_site = fmax(widest_site, last->spacing[axis]);
-    *reach = (int64_t)ceil(last->reach + fmin(widest_site, INT32_MAX) - 1);
+    for (int axis = 0; axis < form->field.dims; axis++)
+        widest_site = fmax(widest_site, form->spacing[axis]);
+    *reach = (int64_t)ceil(form->reach + fmin(widest_site, INT32_MAX) - 1);
     return true;
+}
+
+bool lace_model_reach(const lace_model *model, int64_t *reach) {
+    return lace_model_layer_reach(model, model->outputs->layer, reach);
 }

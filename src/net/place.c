@@ -1,7 +1,7 @@
-/* The geometry pass: the sites, channels and maps of every layer, before any arithmetic. */
+#include "net/place.h"
+
 #include "base/random.h"
 #include "layers/filtered.h"
-#include "net/execution.h"
 
 /* Keep the draws of these apart from each other, and from the initial weights'. */
 enum { LAYER_DRAWS = -1, CHANNEL_DRAWS = -2 };
@@ -16,9 +16,11 @@ bool lace_pass_ignores_activity(const lace_feed *feed, int32_t *widest) {
     const lace_model *model = feed->engine->model;
     const unsigned indifferent =
         LACE_IGNORES_ACTIVITY | (feed->pass.training ? 0 : LACE_IGNORES_ACTIVITY_IN_EVALUATION);
-    if (!model->info.ground || feed->pass.by_site) return false;
-    for (const lace_layer *layer = model->layers + 1; layer <= feed->wanted; layer++) {
-        if (layer->reads_full) continue;
+    if (!model->info.ground) return false;
+    for (int32_t i = 0; i < feed->result_count; i++)
+        if (feed->results[i].kind == LACE_ROWS_SITES) return false;
+    for (const lace_layer *layer = model->layers + 1; layer <= feed->last; layer++) {
+        if (layer->reads_full || !feed->needed[layer->index]) continue;
         if (!(layer->traits & indifferent)) return false;
         if (layer->type->filter) *widest = LACE_MAX(*widest, layer->form.channels);
     }
@@ -51,11 +53,24 @@ static lace_status choose_channels(lace_feed *feed, const lace_layer *layer,
             *channels = feed->placements[layer->inputs[0]->index].channels;
         return LACE_OK;
     }
-    if (feed->pass.classes.index && layer == feed->wanted) {
+    if (feed->pass.classes.index && layer == feed->last) {
         *channels = feed->pass.classes;
         return upload_subset(feed, feed->pass.classes.index, channels);
     }
+    if (feed->pass.evaluating && lace_layer_kept_channels(layer) < channels->total)
+        return LACE_FAIL(LACE_ERROR_UNSUPPORTED,
+                         "layer \"%s\" has batchwise dropout, and so gradients only in training",
+                         layer->name);
     return feed->pass.training ? draw_channels(feed, layer, channels) : LACE_OK;
+}
+
+lace_status lace_feed_choose_channels(lace_feed *feed) {
+    const lace_model *model = feed->engine->model;
+    feed->placements->channels = lace_all_channels(model->info.channels);
+    for (const lace_layer *layer = model->layers + 1; layer <= feed->last; layer++)
+        if (feed->needed[layer->index])
+            LACE_TRY(choose_channels(feed, layer, &feed->placements[layer->index].channels));
+    return LACE_OK;
 }
 
 static lace_status place_layer(lace_feed *feed, const lace_layer *layer,
@@ -64,44 +79,61 @@ static lace_status place_layer(lace_feed *feed, const lace_layer *layer,
     placement->sites = feed->placements[layer->inputs[0]->index].sites;
     placement->moves = moves;
     placement->key = draw_key(feed, LAYER_DRAWS, feed->pass.draw, layer);
-    for (int32_t i = 0; i < layer->input_count; i++)
+    for (int32_t i = 0; i < lace_layer_value_inputs(layer); i++)
         LACE_TRY(lace_plan_move(planning, feed->placements[layer->inputs[i]->index].sites,
                                 placement->sites, layer->inputs[i]->form.channels, &moves[i]));
-    LACE_TRY(choose_channels(feed, layer, &placement->channels));
     return layer->type->place ? layer->type->place(layer, planning, placement) : LACE_OK;
 }
 
-static lace_status place_output(lace_feed *feed, const lace_planning *planning) {
-    const lace_form *form = &feed->wanted->form;
-    const lace_sites *own = feed->placements[feed->wanted->index].sites, *rows = own;
+static lace_status place_result(lace_feed *feed, const lace_planning *planning,
+                                lace_result *result) {
+    const lace_form *form = &result->layer->form;
+    const lace_sites *own = feed->placements[result->layer->index].sites, *rows = feed->row_sites;
+    if (form->points || result->kind == LACE_ROWS_SITES) return LACE_OK;
     bool on_input_grid = true;
     for (int axis = 0; axis < form->field.dims; axis++) on_input_grid &= form->spacing[axis] == 1;
-    if (feed->pass.by_site) {
-        feed->output_rows = LACE_ROWS_BY_SITE;
-    } else if (lace_field_volume(&form->field) == 1) {
-        feed->output_rows = LACE_ROWS_BY_SAMPLE;
+    if (result->kind == LACE_ROWS_SAMPLES) {
         LACE_TRY(lace_geometry_full(&feed->geometry, &form->field, &rows));
     } else if (on_input_grid) {
-        feed->output_rows = LACE_ROWS_BY_INPUT;
-        rows = feed->row_sites;
+        result->merge = planning->merge;
     } else {
-        feed->output_rows = LACE_ROWS_BY_COVER;
+        lace_form points = feed->engine->model->layers->form;
+        points.points = true;
+        return lace_plan_index(planning, &points, NULL, form, own, planning->training,
+                               &result->cover);
     }
-    return lace_plan_move(planning, own, rows, form->channels, &feed->output_move);
+    return lace_plan_move(planning, own, rows, form->channels, &result->move);
 }
 
-lace_status lace_feed_place(lace_feed *feed) {
+static bool belongs(const lace_feed *feed, const lace_layer *layer, int32_t segment) {
+    return layer->segment == segment && feed->needed[layer->index] &&
+           !(layer->traits & LACE_IS_INPUT);
+}
+
+lace_status lace_feed_place(lace_feed *feed, int32_t segment, const lace_tensor *choice) {
     const lace_model *model = feed->engine->model;
-    const lace_planning planning = {&feed->geometry, feed->placements, model->info.ground,
-                                    feed->pass.training};
+    const lace_planning planning = {.geometry = &feed->geometry,
+                                    .placements = feed->placements,
+                                    .ground = model->info.ground,
+                                    .training = feed->pass.training,
+                                    .points = &feed->points,
+                                    .rows = feed->row_sites,
+                                    .merge = lace_feed_merge(feed),
+                                    .choice = choice};
+    const lace_layer *first = model->layers + LACE_MAX(segment, 1);
     int64_t input_count = 0;
-    for (const lace_layer *layer = model->layers + 1; layer <= feed->wanted; layer++)
-        input_count += layer->input_count;
+    for (const lace_layer *layer = first; layer <= feed->last; layer++)
+        if (belongs(feed, layer, segment)) input_count += layer->input_count;
     const lace_map **moves = NULL;
     LACE_TAKE(&feed->device.host, moves, input_count);
-    for (const lace_layer *layer = model->layers + 1; layer <= feed->wanted; layer++) {
+    for (int64_t i = 0; i < input_count; i++) moves[i] = NULL;
+    for (const lace_layer *layer = first; layer <= feed->last; layer++) {
+        if (!belongs(feed, layer, segment)) continue;
         LACE_TRY_IN(place_layer(feed, layer, &planning, moves), "layer \"%.80s\"", layer->name);
         moves += layer->input_count;
     }
-    return place_output(feed, &planning);
+    for (lace_result *result = feed->results; result < feed->results + feed->result_count; result++)
+        if (result->layer->segment == segment) LACE_TRY(place_result(feed, &planning, result));
+    feed->placed = segment;
+    return LACE_OK;
 }

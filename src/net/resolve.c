@@ -1,15 +1,16 @@
 /* From a network's JSON to its layers, each with the size of its output and its parameters. */
 #include "net/graph.h"
+#include "net/ports.h"
 
 #include <float.h>
 #include <string.h>
 
-enum { FORMAT = 1 };
+enum { FORMAT = 2 };
 
 typedef struct network {
     int32_t format, dims, channels;
     int background, lattice, precision;
-    json_t *size, *layers, *input, *output, *train, *classes;
+    json_t *size, *layers, *input, *output, *train, *classes, *outputs, *losses;
     const char *description;
 } network;
 
@@ -33,6 +34,8 @@ static const lace_field_spec network_fields[] = {
     {"layers", LACE_FIELD_JSON, AT(layers)},
     {"input", LACE_FIELD_JSON, AT(input)},
     {"output", LACE_FIELD_JSON, AT(output)},
+    {"outputs", LACE_FIELD_JSON, AT(outputs)},
+    {"losses", LACE_FIELD_JSON, AT(losses)},
     {"train", LACE_FIELD_JSON, AT(train)},
     {"classes", LACE_FIELD_JSON, AT(classes)},
     {0},
@@ -83,6 +86,11 @@ static const lace_field_spec common_fields[] = {
 
 static lace_status read_inputs(const lace_model *model, lace_layer *layer, const json_t *names) {
     const size_t count = names ? json_array_size(names) : 1;
+    if (layer->type->traits & LACE_IS_INPUT) {
+        LACE_NEW(layer->inputs, 1);
+        layer->inputs[0] = model->layers;
+        return names ? LACE_FAIL(LACE_ERROR_DATA, "it takes no \"inputs\"") : LACE_OK;
+    }
     if (layer->type->many_inputs ? count < 2 || count > LACE_MAX_LAYERS : count != 1)
         return LACE_FAIL(LACE_ERROR_DATA, "\"inputs\" must be a list of %s",
                          layer->type->many_inputs ? "two names or more" : "one name");
@@ -154,6 +162,25 @@ static lace_status read_field(lace_model *model, const network *read) {
     return LACE_OK;
 }
 
+static lace_status check_alike(const lace_layer *first, const lace_layer *other) {
+    if (first->form.points != other->form.points)
+        return LACE_FAIL(
+            LACE_ERROR_DATA,
+            "\"%s\" has a row for each point, and \"%s\" has not; `gather` and `reduce` "
+            "go between the two",
+            (first->form.points ? first : other)->name, (first->form.points ? other : first)->name);
+    if (!lace_field_equal(&other->form.field, &first->form.field))
+        return LACE_FAIL(LACE_ERROR_DATA, "\"%s\" is %s, but \"%s\" is %s", first->name,
+                         lace_field_name(&first->form.field).text, other->name,
+                         lace_field_name(&other->form.field).text);
+    for (int axis = 0; !other->form.field.bounded && axis < other->form.field.dims; axis++)
+        if (other->form.spacing[axis] != first->form.spacing[axis])
+            return LACE_FAIL(LACE_ERROR_DATA, "\"%s\" has a stride of %g in all, but \"%s\" %g",
+                             first->name, first->form.spacing[axis], other->name,
+                             other->form.spacing[axis]);
+    return LACE_OK;
+}
+
 static lace_status resolve_layer(lace_layer *layer, const lace_resolving *resolving) {
     const lace_layer *first = layer->inputs[0];
     layer->form = first->form;
@@ -161,55 +188,99 @@ static lace_status resolve_layer(lace_layer *layer, const lace_resolving *resolv
     layer->l1 = layer->l2 = -1;
     layer->overlap = 1;
     layer->reads_full = true;
-    for (int32_t i = 0; i < layer->input_count; i++)
-        layer->reads_full &=
-            layer->inputs[i]->reads_full || (layer->inputs[i]->traits & LACE_FILLS_FIELD);
-    for (int32_t i = 1; i < layer->input_count; i++) {
-        const lace_layer *other = layer->inputs[i];
-        if (!lace_field_equal(&other->form.field, &first->form.field))
-            return LACE_FAIL(LACE_ERROR_DATA, "\"%s\" is %s, but \"%s\" is %s", first->name,
-                             lace_field_name(&first->form.field).text, other->name,
-                             lace_field_name(&other->form.field).text);
-        for (int axis = 0; !other->form.field.bounded && axis < other->form.field.dims; axis++)
-            if (other->form.spacing[axis] != first->form.spacing[axis])
-                return LACE_FAIL(LACE_ERROR_DATA, "\"%s\" has a stride of %g in all, but \"%s\" %g",
-                                 first->name, first->form.spacing[axis], other->name,
-                                 other->form.spacing[axis]);
-        layer->form.reach = fmax(layer->form.reach, other->form.reach);
+    for (int32_t i = 0; i < layer->input_count; i++) {
+        const lace_layer *input = layer->inputs[i];
+        LACE_TRY(check_alike(first, input));
+        layer->reads_full &= input->reads_full || (input->traits & LACE_FILLS_FIELD);
+        layer->form.reach = fmax(layer->form.reach, input->form.reach);
+        layer->segment = LACE_MAX(layer->segment, input->segment);
     }
+    if (first->form.points && layer->type->place && !(layer->traits & LACE_TAKES_POINTS))
+        return LACE_FAIL(LACE_ERROR_DATA,
+                         "it needs sites, and \"%s\" has points; put a `reduce` between them",
+                         first->name);
     if (layer->type->resolve) LACE_TRY(layer->type->resolve(layer, resolving));
+    if (layer->sites_from) layer->segment = LACE_MAX(layer->segment, layer->sites_from->segment);
+    if (layer->traits & LACE_CHOOSES_SITES) layer->segment = layer->index;
     if (layer->activation == LACE_PRELU)
         lace_layer_add_vector(layer, "slope", LACE_PARAMETER_CHANNEL, 0.25F);
     return LACE_OK;
 }
 
-/* Only the last layer with a filter is the classifier, whose size the data may give. */
+/* An output's last layer with a filter is its classifier, whose size its classes give, or for the
+ * first output the data. */
+static int32_t classifier_size(const lace_model *model, const lace_layer *layer,
+                               const lace_data_facts *facts) {
+    const bool named = json_object_get(model->json, "outputs");
+    for (int32_t i = 0; layer->type->filter && i < model->info.output_count; i++) {
+        const lace_layer *last = lace_output_layer(model, i), *classifier = last;
+        while (classifier > layer && !classifier->type->filter)
+            classifier = named ? classifier->inputs[0] : classifier - 1;
+        if (classifier != layer) continue;
+        const int32_t classes = (int32_t)json_array_size(model->outputs[i].classes);
+        if (named && classes) return classes == 2 && last->activation == LACE_SIGMOID ? 1 : classes;
+        if (i == 0) return facts->outputs;
+    }
+    return 0;
+}
+
 static lace_status resolve_layers(lace_model *model, const json_t *list,
                                   const lace_data_facts *facts) {
-    int32_t classifier = model->info.layer_count;
-    while (classifier > 0 && !model->layers[classifier].type->filter) classifier--;
-    for (int32_t i = 1; i <= model->info.layer_count; i++) {
+    for (lace_layer *layer = model->layers + 1; layer <= lace_model_last(model); layer++) {
         const lace_resolving resolving = {.ground = model->info.ground,
                                           .simplex = model->info.simplex,
                                           .layers = model->layers,
-                                          .json = json_array_get(list, (size_t)i - 1),
-                                          .data_outputs = i == classifier ? facts->outputs : 0,
+                                          .json = json_array_get(list, (size_t)layer->index - 1),
+                                          .data_outputs = classifier_size(model, layer, facts),
                                           .data_parents = facts->parents};
-        LACE_TRY_IN(resolve_layer(&model->layers[i], &resolving), "layer \"%.80s\"",
-                    model->layers[i].name);
+        LACE_TRY_IN(resolve_layer(layer, &resolving), "layer \"%.80s\"", layer->name);
     }
     return LACE_OK;
+}
+
+/* The keys that format 1 lacks, by their section. */
+static const struct {
+    const char *section, *key;
+} later_keys[] = {
+    {NULL, "outputs"},
+    {NULL, "losses"},
+    {"input", "revision"},
+    {"input", "white"},
+    {"input", "overflow"},
+    {"input", "units"},
+    {"input", "intensity_scale"},
+    {"input", "ignore"},
+    {"input", "columns"},
+    {"input", "dtype"},
+    {"input", "label_column"},
+    {"input", "sample_column"},
+    {"train", "phases"},
+    {"train", "validate_every"},
+};
+
+/* The earliest that can hold the network, so that older releases open all that they can. */
+static int32_t format_needed(const lace_model *model) {
+    int32_t format = 1;
+    for (int i = 0; i < LACE_COUNT_OF(later_keys); i++) {
+        const char *section = later_keys[i].section;
+        if (json_object_get(section ? json_object_get(model->json, section) : model->json,
+                            later_keys[i].key))
+            format = 2;
+    }
+    for (const lace_layer *layer = model->layers + 1; layer <= lace_model_last(model); layer++)
+        format = LACE_MAX(format, layer->type->format);
+    return format;
 }
 
 static lace_status read_sections(lace_model *model, const network *read) {
     LACE_TRY_IN(lace_fields_parse(output_fields, read->output, 1, model), "\"output\"");
     LACE_TRY_IN(lace_fields_read(initialization_fields, read->train, 1, model), "\"train\"");
+    /* The first is that of a model that names none, which earlier releases can then read. */
+    if (json_number_value(json_object_get(read->input, "revision")) == 1)
+        json_object_del(read->input, "revision");
     if (read->input && !json_is_object(read->input))
         return LACE_FAIL(LACE_ERROR_DATA, "\"input\" must be a JSON object, in braces");
-    bool named = !read->classes || json_is_array(read->classes);
-    for (size_t i = 0; i < json_array_size(read->classes); i++)
-        named &= json_is_string(json_array_get(read->classes, i));
-    return named ? LACE_OK : LACE_FAIL(LACE_ERROR_DATA, "\"classes\" must be a list of names");
+    return LACE_OK;
 }
 
 lace_status lace_model_resolve(lace_model *model, const lace_data_facts *facts) {
@@ -229,15 +300,14 @@ lace_status lace_model_resolve(lace_model *model, const lace_data_facts *facts) 
     model->precision = (lace_precision)(LACE_PRECISION_FP32 + read.precision);
     if (info->channels < 1)
         return LACE_FAIL(LACE_ERROR_DATA, "the input's \"channels\" is missing");
-    LACE_TRY(lace_json_set(model->json, "format", json_integer(FORMAT)));
+    LACE_TRY(lace_json_set(model->json, "format", json_integer(1)));
     LACE_TRY(lace_json_set(model->json, "channels", json_integer(info->channels)));
 
     LACE_TRY(read_layers(model, read.layers));
+    LACE_TRY(lace_ports_read(model));
     LACE_TRY(read_field(model, &read));
     model->layers[0].form = (lace_form){info->field, info->channels, {1, 1, 1, 1}};
     LACE_TRY(resolve_layers(model, read.layers, facts));
-    const lace_form *last = &lace_model_last(model)->form;
-    info->outputs = last->channels;
-    info->per_sample = lace_field_volume(&last->field) == 1;
-    return LACE_OK;
+    LACE_TRY(lace_ports_resolve(model));
+    return lace_json_set(model->json, "format", json_integer(format_needed(model)));
 }

@@ -2,7 +2,6 @@
 
 #include "base/order.h"
 #include "data/encoders/label_map.h"
-#include "train/settings.h"
 
 #include <float.h>
 #include <math.h>
@@ -189,13 +188,11 @@ lace_status lace_scores_add(lace_scores *scores, const lace_answers *answers) {
 lace_status lace_scores_begin(lace_scores *scores, const lace_run_options *run,
                               const lace_dataset *dataset, int32_t top_k) {
     const int32_t outputs = lace_model_describe(dataset->model)->outputs;
-    lace_train_settings settings;
-    LACE_TRY(lace_train_settings_read(dataset->model, &settings));
     *scores = (lace_scores){.dataset = dataset,
                             .outputs = outputs,
                             .classes = lace_class_count(outputs),
                             .top_k = top_k,
-                            .loss_kind = settings.loss,
+                            .loss_kind = lace_model_loss(dataset->model, 0)->kind,
                             .probabilities = lace_model_gives_probabilities(dataset->model)};
     LACE_NEW(scores->counts, scores->classes);
     if (top_k && scores->classes <= MOST_CONFUSION_CLASSES)

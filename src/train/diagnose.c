@@ -1,5 +1,6 @@
-/* Finding where a step that diverged went wrong, by running it forward again. */
-#include "train/learning.h"
+#include "train/diagnose.h"
+
+#include "net/results.h"
 
 typedef struct search {
     lace_engine *engine;
@@ -9,9 +10,11 @@ typedef struct search {
 static lace_status inspect(void *context, const lace_layer *layer, const lace_tensor *output) {
     const search *work = context;
     const lace_matrix values = output->values;
-    LACE_TRY(lace_engine_download(work->engine, values, NULL, values.rows));
+    float *host = NULL;
+    LACE_TRY(lace_engine_download(work->engine, values, values.rows, &host));
     for (int64_t i = 0; i < values.rows * values.channels; i++)
-        if (!isfinite(work->engine->host_output[i])) work->faults[layer->index] = 1;
+        if (!isfinite(host[i])) work->faults[layer->index] = 1;
+    lace_pool_give(&work->engine->device.host, host);
     return LACE_OK;
 }
 
@@ -19,9 +22,8 @@ static lace_status diagnose(lace_learner *learner, lace_feed *feed, search *work
     const int32_t layers = learner->engine->model->info.layer_count + 1;
     LACE_NEW(work->faults, layers);
     lace_run run = lace_learner_run(learner);
-    lace_tensor *output = NULL;
     const lace_observer observer = {inspect, work};
-    LACE_TRY(lace_engine_forward(learner->engine, feed, &observer, &run, &output));
+    LACE_TRY(lace_engine_forward(learner->engine, feed, &observer, &run));
     LACE_TRY(lace_learner_sum(learner, work->faults, layers));
     for (int32_t i = 1; i < layers; i++)
         if (work->faults[i] > 0)

@@ -1,6 +1,6 @@
-/* The rescale pass: it moves each layer's activations toward unit size, and has the next layer undo
- * that, so that a network of ReLU-like layers computes what it did before. */
-#include "train/learning.h"
+#include "train/rescale.h"
+
+#include "net/results.h"
 
 typedef struct rescaling {
     lace_learner *learner;
@@ -11,7 +11,8 @@ typedef struct rescaling {
 static bool can_rescale(const lace_layer *layer) { return layer->type->filter && !layer->frozen; }
 
 static void pin_outputs(const lace_model *model, bool *pinned) {
-    pinned[model->info.layer_count] = true;
+    for (int32_t i = 0; i < model->info.output_count; i++)
+        pinned[lace_output_layer(model, i)->index] = true;
     for (const lace_layer *layer = lace_model_last(model); layer > model->layers; layer--) {
         const bool passes = (layer->traits & LACE_PASSES_SCALE) && !pinned[layer->index];
         for (int32_t i = 0; i < layer->input_count; i++)
@@ -26,9 +27,11 @@ static lace_status measure(void *context, const lace_layer *last, const lace_ten
     while (layer->traits & LACE_IS_ACTIVATION && layer->inputs[0]->type) layer = layer->inputs[0];
     if (!can_rescale(layer) || all->pinned[layer->index]) return LACE_OK;
     const int64_t count = output->sites->count * output->values.channels;
-    LACE_TRY(lace_engine_download(engine, output->values, NULL, output->sites->count));
+    float *values = NULL;
+    LACE_TRY(lace_engine_download(engine, output->values, output->sites->count, &values));
     double sums[] = {0, (double)count};
-    for (int64_t i = 0; i < count; i++) sums[0] += fabsf(engine->host_output[i]);
+    for (int64_t i = 0; i < count; i++) sums[0] += fabsf(values[i]);
+    lace_pool_give(&engine->device.host, values);
     LACE_TRY(lace_learner_sum(all->learner, sums, LACE_COUNT_OF(sums)));
     if (sums[0] > 0 && isfinite(sums[0])) all->factors[layer->index] = pow(sums[0] / sums[1], -0.1);
     return LACE_OK;
@@ -39,11 +42,13 @@ static lace_status multiply(lace_engine *engine, float *array, const lace_parame
     lace_device *device = &engine->device;
     const int64_t count = lace_parameter_count(parameter);
     const size_t bytes = (size_t)count * sizeof(float);
-    LACE_RESERVE(engine->host_output, engine->host_capacity, count);
-    float *values = engine->host_output;
+    float *values = NULL;
+    LACE_TAKE(&device->host, values, count);
     LACE_TRY(device->backend->download(device, values, array + parameter->offset, bytes));
     for (int64_t i = 0; i < count; i++) values[i] = (float)(values[i] * factor);
-    return device->backend->upload(device, array + parameter->offset, values, bytes);
+    LACE_TRY(device->backend->upload(device, array + parameter->offset, values, bytes));
+    lace_pool_give(&device->host, values);
+    return LACE_OK;
 }
 
 static lace_status apply(const rescaling *all, const lace_layer *layer) {
@@ -55,7 +60,7 @@ static lace_status apply(const rescaling *all, const lace_layer *layer) {
         if (parameter->role == LACE_PARAMETER_CHANNEL) continue;
         const double factor =
             all->factors[layer->index] / (parameter->role == LACE_PARAMETER_BIAS ? 1 : below);
-        LACE_TRY(multiply(learner->engine, learner->engine->weights, parameter, factor));
+        LACE_TRY(multiply(learner->engine, learner->engine->values, parameter, factor));
         LACE_TRY(multiply(learner->engine, learner->first, parameter, factor));
     }
     return LACE_OK;
@@ -70,8 +75,7 @@ static lace_status rescale(rescaling *all, lace_feed *feed) {
     pin_outputs(model, all->pinned);
 
     lace_run run = lace_learner_run(all->learner);
-    lace_tensor *output = NULL;
-    LACE_TRY(lace_engine_forward(engine, feed, &(lace_observer){measure, all}, &run, &output));
+    LACE_TRY(lace_engine_forward(engine, feed, &(lace_observer){measure, all}, &run));
     for (const lace_layer *layer = model->layers + 1; layer <= lace_model_last(model); layer++)
         LACE_TRY(apply(all, layer));
     return LACE_OK;

@@ -6,12 +6,9 @@
 
 typedef struct section {
     lace_train_settings settings;
-    int loss;
-    json_t *init; /* read with the model */
+    json_t *init, *loss, *class_weights; /* read with the model */
 } section;
 
-enum { FROM_OUTPUT = -1, CROSS_ENTROPY, SQUARED_ERROR };
-static const char *const losses[] = {"cross_entropy", "squared_error", NULL};
 static const char *const optimizers[] = {"sgd",     "nag",      "adam", "adagrad",
                                          "rmsprop", "adadelta", NULL};
 static const char *const schedules[] = {"constant", "exponential", "cosine", "one_cycle", NULL};
@@ -41,8 +38,8 @@ static const lace_field_spec fields[] = {
     {KEY(schedule, CHOICE), LACE_SCHEDULE_CONSTANT, .choices = schedules},
     {KEY(lr_decay, REAL), 0.01, 0, 1e9},
     {KEY(warmup, REAL), 0.3, 0, 1},
-    {"loss", LACE_FIELD_CHOICE, offsetof(section, loss), FROM_OUTPUT, .choices = losses},
-    {KEY(class_weights, JSON)},
+    {"loss", LACE_FIELD_JSON, offsetof(section, loss)},
+    {"class_weights", LACE_FIELD_JSON, offsetof(section, class_weights)},
     {KEY(accumulate, INT), 1, 1, INT32_MAX},
     {KEY(index_learning, BOOL), false},
     {KEY(share_batch_norm, BOOL), false},
@@ -58,37 +55,13 @@ static const lace_field_spec fields[] = {
     {0},
 };
 
-static lace_status choose_loss(const lace_model *model, int asked, lace_loss_kind *loss) {
-    const lace_activation last = lace_model_last(model)->activation;
-    *loss = asked == SQUARED_ERROR ? LACE_LOSS_SQUARED
-            : last == LACE_SOFTMAX ? LACE_LOSS_SOFTMAX
-            : last == LACE_SIGMOID ? LACE_LOSS_SIGMOID
-                                   : LACE_LOSS_SQUARED;
-    if (asked != CROSS_ENTROPY || *loss != LACE_LOSS_SQUARED) return LACE_OK;
-    return LACE_FAIL(LACE_ERROR_DATA,
-                     "\"cross_entropy\" needs a softmax or sigmoid output, but the last layer's "
-                     "activation is %s",
-                     lace_activation_name(last));
-}
-
-static lace_status check_class_weights(const lace_model *model, const json_t *weights) {
-    const size_t classes = (size_t)LACE_MAX(model->info.outputs, 2);
-    bool good = !weights || json_array_size(weights) == classes;
-    for (size_t i = 0; i < json_array_size(weights); i++) {
-        const json_t *weight = json_array_get(weights, i);
-        good &= json_is_number(weight) && json_number_value(weight) >= 0;
-    }
-    if (good) return LACE_OK;
-    return LACE_FAIL(LACE_ERROR_DATA,
-                     "\"class_weights\" must list %zu numbers, one for each class and none below 0",
-                     classes);
-}
-
 static lace_status check_index_learning(const lace_model *model,
                                         const lace_train_settings *settings) {
-    const lace_layer *last = lace_model_last(model);
-    if (last->type->filter && (last->traits & LACE_TAKES_SUBSETS) && model->info.per_sample &&
-        settings->loss == LACE_LOSS_SOFTMAX && settings->accumulate == 1)
+    const lace_layer *last = lace_output_layer(model, 0);
+    const bool alone = model->info.output_count == 1 && model->info.loss_count == 1;
+    if (alone && last->type->filter && (last->traits & LACE_TAKES_SUBSETS) &&
+        model->info.per_sample && model->losses->kind == LACE_LOSS_SOFTMAX &&
+        !model->losses->labels && settings->accumulate == 1)
         return LACE_OK;
     return LACE_FAIL(LACE_ERROR_DATA,
                      "\"index_learning\" needs a last layer that is linear, with a softmax and one "
@@ -107,8 +80,6 @@ static lace_status read_section(const lace_model *model, lace_train_settings *se
                          optimizers[settings->optimizer]);
     if (settings->phases && !json_is_array(settings->phases))
         return LACE_FAIL(LACE_ERROR_DATA, "\"phases\" must be a list of objects");
-    LACE_TRY(choose_loss(model, read.loss, &settings->loss));
-    LACE_TRY(check_class_weights(model, settings->class_weights));
     return settings->index_learning ? check_index_learning(model, settings) : LACE_OK;
 }
 

@@ -20,8 +20,6 @@ typedef struct lace_train_settings {
     lace_schedule schedule;
     double lr_decay;     /* exponential: lr * exp(-lr_decay * epoch) */
     double warmup;       /* one_cycle: the share of steps spent rising */
-    lace_loss_kind loss; /* "cross_entropy" or "squared_error"; by default, from the output */
-    json_t *class_weights;
     int32_t accumulate;  /* batches to an update */
     bool index_learning; /* labels are sample numbers; the softmax covers those of the batch */
     bool share_batch_norm;

@@ -1,31 +1,6 @@
 /* The kernels that move values between layouts. */
 #include "cases.h"
 
-void case_import_export(trial *t) {
-    const int32_t channels = draw_channels(t, 100);
-    const int32_t rows = draw_rows(t, 300000 / (channels + 10));
-    const bool merged = !one_in(t, 3);
-    lace_sites sites = {.count = rows};
-    lace_merge merge = {0};
-    describe(t, " rows=%d channels=%d", rows, channels);
-    if (merged) {
-        const cloud from = draw_cloud(t, FIELD_SMALL, 2, one_in(t, 4) ? rows / 20 : rows);
-        make_sites(t, &(cloud){from.kind, from.field, LACE_MAX(1, from.samples), rows}, &sites,
-                   &merge);
-        settle_sites(t);
-        record_sites(t, "sites", &sites);
-    }
-    const float *values = draw_floats(t, "values", (int64_t)rows * channels, -2.0, 2.0);
-    const lace_matrix y = output_matrix(t, sites.count + one_in(t, 2), channels);
-    KERNEL(t, import_rows, values, rows, merged ? &merge : NULL, sites.count, y);
-    record_matrix(t, "imported", y, merged ? ABOUT(1.0) : EXACT);
-
-    const lace_matrix x = draw_matrix(t, "x", y.rows, channels);
-    float *exported = output_floats(t, (int64_t)rows * channels);
-    KERNEL(t, export_rows, x, merge.site_of_row, rows, exported);
-    record_floats(t, "exported", exported, (int64_t)rows * channels, EXACT);
-}
-
 void case_flatten(trial *t) {
     const int32_t channels = draw_channels(t, 130);
     const bool ground = one_in(t, 2);

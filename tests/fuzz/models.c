@@ -7,6 +7,7 @@
 #include "formats/models/cnn2015.h"
 #include "formats/models/model_file.h"
 #include "formats/tmva/tmva.h"
+#include "lacenet/trainer.h"
 
 #include <limits.h>
 #include <stdio.h>

@@ -118,10 +118,11 @@ def test_a_trainer_learns_and_leaves_its_model_alone(device):
 
 
 def test_divergence_is_an_exception(device):
-    batch = lines()
-    batch.features[0] = np.inf
+    model = Model({**NETWORK, "train": {"optimizer": "sgd", "lr": 1e30}})
+    trainer = Trainer(model, device=device, threads=1)
     with pytest.raises(lacenet.DivergedError):
-        Trainer(Model(NETWORK), device=device, threads=1).step(batch)
+        for _ in range(5):
+            trainer.step(lines())
 
 
 def test_threads_may_share_a_session(session):

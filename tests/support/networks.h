@@ -2,6 +2,7 @@
 #ifndef TESTS_SUPPORT_NETWORKS_H
 #define TESTS_SUPPORT_NETWORKS_H
 
+#include "lacenet/trainer.h"
 #include "net/model.h"
 #include "support/testing.h"
 

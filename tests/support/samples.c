@@ -87,7 +87,7 @@ lace_status try_encode(const lace_raw *raw, encoding how, lace_batch *batch) {
     LACE_TRY(settled);
     LACE_TRY(lace_encoder_create(input, &how.field, how.simplex, &source, &encoder));
     LACE_TRY(lace_input_resolve_scale(input, encoder, &source, 1));
-    LACE_TRY(lace_batcher_create(&source, encoder, input, NULL, 1, &batcher));
+    LACE_TRY(lace_batcher_create(&source, encoder, NULL, 1, &batcher));
     const lace_batch_request request = {&(int64_t){0}, 1,
                                         how.augment_key ? &how.augment_key : NULL};
     lace_filled_batch filled;

@@ -16,6 +16,7 @@ lace_backend make_table() {
     table.zero = zero;
     table.wait = wait;
     table.follow = follow;
+    table.check_memory = check_memory;
     table.borrow_stream = borrow_stream;
     table.stream = [](const lace_device *device) -> void * { return queue_of(device).stream; };
     table.enter = enter;
@@ -27,11 +28,15 @@ lace_backend make_table() {
     table.sites_spread = sites_spread;
     table.sites_settle = sites_settle;
     table.sites_coords = sites_coords;
+    table.sites_above = sites_above;
+    table.sites_locate = sites_locate;
+    table.index_group = index_group;
     table.map_build = map_build;
     table.map_table = map_table;
     table.map_pairs = map_pairs;
-    table.import_rows = import_rows;
-    table.export_rows = export_rows;
+    table.segment_reduce = segment_reduce;
+    table.gather_rows = gather_rows;
+    table.find_excess = find_excess;
     table.filter_bytes = filter_bytes;
     table.filters_pack = filters_pack;
     table.conv_forward = conv_forward;
@@ -52,6 +57,7 @@ lace_backend make_table() {
     table.tree_up = tree_up;
     table.loss = loss;
     table.accumulate = accumulate;
+    table.spread_gradient = spread_gradient;
     table.update = update;
     return table;
 }

@@ -11,6 +11,7 @@ void close(lace_device *device);
 const char *describe(const lace_device *device);
 lace_status wait(lace_device *device);
 lace_status follow(lace_device *device, lace_device *leader);
+lace_status check_memory(const lace_device *device, const void *memory, bool on_gpu);
 lace_status borrow_stream(lace_device *device, void *stream);
 
 lace_status upload(lace_device *device, void *to, const void *host, size_t bytes);
@@ -29,14 +30,21 @@ lace_status sites_spread(lace_device *device, const lace_sites *coarse, const la
                          lace_sites *fine);
 lace_status sites_settle(lace_device *device);
 lace_status sites_coords(lace_device *device, const lace_sites *sites, int32_t *coords);
+lace_status sites_above(lace_device *device, const lace_sites *sites, lace_matrix scores,
+                        float threshold, int32_t *coords, int64_t *count);
+lace_status sites_locate(lace_device *device, const lace_cover *cover, int32_t *found);
+lace_status index_group(lace_device *device, const int32_t *site_of_row, int64_t rows,
+                        int64_t segments, int32_t *first, int32_t *members);
 lace_status map_build(lace_device *device, lace_map *map);
 lace_status map_table(lace_device *device, const lace_map *map, int32_t *host);
 lace_status map_pairs(lace_device *device, const lace_map *map, int64_t *pairs);
 
-lace_status import_rows(lace_device *device, const float *values, int64_t rows,
-                        const lace_merge *merge, int64_t sites, lace_matrix y);
-lace_status export_rows(lace_device *device, lace_matrix x, const int32_t *index, int64_t rows,
-                        float *values);
+lace_status segment_reduce(lace_device *device, const lace_segment_reduce *reduce);
+lace_status gather_rows(lace_device *device, const lace_row_gather *gather);
+lace_status find_excess(lace_device *device, const lace_view *values, const float *scale,
+                        float largest, int32_t *fault);
+lace_status spread_gradient(lace_device *device, const lace_update_part *part, const float *compact,
+                            float *whole);
 
 size_t filter_bytes(const lace_device *device, const lace_filter *filter);
 lace_status filters_pack(lace_device *device, const lace_filter *filters, int32_t count);

@@ -30,6 +30,9 @@ lace_status lace_ref_take_places(lace_device *device, const lace_flattening *fla
 
 /* Scores one item against its row `x` into the loss's tally, and adds its gradient to `dx`. */
 void lace_ref_score_item(const lace_loss *loss, int64_t item, const float *x, double *dx);
+/* The rows from `begin` to `end` of segment_reduce's y, and of gather_rows' `to`. */
+void lace_ref_reduce_segments(const lace_segment_reduce *job, int64_t begin, int64_t end);
+void lace_ref_gather_some(const lace_row_gather *job, int64_t begin, int64_t end);
 /* Rounds `count` sums into `to`, or adds them to it. A NULL `to` is ignored. */
 void lace_ref_store(float *to, const double *sums, int64_t count, bool accumulate);
 /* The gradient at one element ahead of an activation that fuses backward. */
@@ -52,14 +55,20 @@ lace_status lace_ref_map_build(lace_device *device, lace_map *map);
 lace_status lace_ref_map_table(lace_device *device, const lace_map *map, int32_t *host);
 lace_status lace_ref_map_pairs(lace_device *device, const lace_map *map, int64_t *pairs);
 
-lace_status lace_ref_import_rows(lace_device *device, const float *values, int64_t rows,
-                                 const lace_merge *merge, int64_t sites, lace_matrix y);
-lace_status lace_ref_export_rows(lace_device *device, lace_matrix x, const int32_t *index,
-                                 int64_t rows, float *values);
 lace_status lace_ref_flatten(lace_device *device, const lace_flattening *flattening);
 lace_status lace_ref_unflatten(lace_device *device, const lace_flattening *flattening);
 lace_status lace_ref_copy_columns(lace_device *device, const lace_column_copy *copy);
-
+lace_status lace_ref_sites_above(lace_device *device, const lace_sites *sites, lace_matrix scores,
+                                 float threshold, int32_t *coords, int64_t *count);
+lace_status lace_ref_sites_locate(lace_device *device, const lace_cover *cover, int32_t *found);
+lace_status lace_ref_index_group(lace_device *device, const int32_t *site_of_row, int64_t rows,
+                                 int64_t segments, int32_t *first, int32_t *members);
+lace_status lace_ref_segment_reduce(lace_device *device, const lace_segment_reduce *reduce);
+lace_status lace_ref_gather_rows(lace_device *device, const lace_row_gather *gather);
+lace_status lace_ref_find_excess(lace_device *device, const lace_view *values, const float *scale,
+                                 float largest, int32_t *fault);
+lace_status lace_ref_spread_gradient(lace_device *device, const lace_update_part *part,
+                                     const float *compact, float *whole);
 size_t lace_ref_filter_bytes(const lace_device *device, const lace_filter *filter);
 lace_status lace_ref_filters_pack(lace_device *device, const lace_filter *filters, int32_t count);
 lace_status lace_ref_conv_forward(lace_device *device, const lace_conv *conv);

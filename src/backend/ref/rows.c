@@ -1,35 +1,56 @@
 /* Kernels that move values from one layout to another. */
 #include "backend/ref/ref.h"
 
-static float merged_value(const float *values, int32_t channels, const lace_merge *merge,
-                          int64_t site, int32_t channel) {
-    double sum = 0.0;
-    for (int32_t i = merge->first[site]; i < merge->first[site + 1]; i++)
-        sum += values[(int64_t)merge->members[i] * channels + channel];
-    return (float)(sum / (merge->first[site + 1] - merge->first[site]));
+#include "backend/rows.h"
+
+void lace_ref_reduce_segments(const lace_segment_reduce *job, int64_t begin, int64_t end) {
+    const lace_merge merge = job->merge ? *job->merge : (lace_merge){0};
+    for (int64_t row = begin; row < end; row++)
+        for (int32_t c = 0; c < job->y.channels; c++) {
+            int32_t choice = 0;
+            lace_ref_row(job->y, row)[c] = lace_segment_value(job, &merge, row, c, &choice);
+            if (job->choice) job->choice[row * job->y.channels + c] = choice;
+        }
 }
 
-lace_status lace_ref_import_rows(lace_device *device, const float *values, int64_t rows,
-                                 const lace_merge *merge, int64_t sites, lace_matrix y) {
+lace_status lace_ref_segment_reduce(lace_device *device, const lace_segment_reduce *reduce) {
     (void)device;
-    for (int64_t row = 0; row < y.rows; row++) {
-        float *to = lace_ref_row(y, row);
-        for (int32_t c = 0; c < y.channels; c++) {
-            if (merge)
-                to[c] = row < sites ? merged_value(values, y.channels, merge, row, c) : 0.0F;
-            else
-                to[c] = row < rows ? values[row * y.channels + c] : 0.0F;
-        }
-    }
+    lace_ref_reduce_segments(reduce, 0, reduce->y.rows);
     return LACE_OK;
 }
 
-lace_status lace_ref_export_rows(lace_device *device, lace_matrix x, const int32_t *index,
-                                 int64_t rows, float *values) {
+void lace_ref_gather_some(const lace_row_gather *job, int64_t begin, int64_t end) {
+    const lace_view x = {NULL, job->x.data, LACE_ARRAY_FLOAT32, job->x.rows, job->x.channels};
+    for (int64_t row = begin; row < end; row++) {
+        if (job->to.type == LACE_ARRAY_INT32)
+            *(int32_t *)lace_view_row(&job->to, row) = lace_gathered_class(job, &x, row);
+        else
+            for (int32_t c = 0; c < x.columns; c++)
+                lace_view_put(&job->to, row, c, lace_gathered_value(job, &x, row, c));
+    }
+}
+
+lace_status lace_ref_gather_rows(lace_device *device, const lace_row_gather *gather) {
     (void)device;
-    for (int64_t row = 0; row < rows; row++)
-        for (int32_t c = 0; c < x.channels; c++)
-            values[row * x.channels + c] = lace_ref_row(x, index ? index[row] : row)[c];
+    lace_ref_gather_some(gather, 0, gather->to.rows);
+    return LACE_OK;
+}
+
+lace_status lace_ref_find_excess(lace_device *device, const lace_view *values, const float *scale,
+                                 float largest, int32_t *fault) {
+    (void)device;
+    for (int64_t row = 0; row < values->rows && !*fault; row++)
+        for (int32_t c = 0; c < values->columns; c++)
+            if (lace_value_exceeds(values, scale, largest, row, c))
+                *fault = (int32_t)(values->rows - row);
+    return LACE_OK;
+}
+
+lace_status lace_ref_spread_gradient(lace_device *device, const lace_update_part *part,
+                                     const float *compact, float *whole) {
+    (void)device;
+    const int64_t count = (int64_t)part->planes * part->rows.count * part->columns.count;
+    for (int64_t i = 0; i < count; i++) whole[lace_part_place(part, i)] = compact[i];
     return LACE_OK;
 }
 

@@ -61,12 +61,16 @@ const lace_backend *lace_reference_backend(void) {
         .sites_spread = lace_ref_sites_spread,
         .sites_settle = nothing_queued,
         .sites_coords = lace_ref_sites_coords,
+        .sites_above = lace_ref_sites_above,
+        .sites_locate = lace_ref_sites_locate,
+        .index_group = lace_ref_index_group,
         .map_build = lace_ref_map_build,
         .map_table = lace_ref_map_table,
         .map_pairs = lace_ref_map_pairs,
 
-        .import_rows = lace_ref_import_rows,
-        .export_rows = lace_ref_export_rows,
+        .segment_reduce = lace_ref_segment_reduce,
+        .gather_rows = lace_ref_gather_rows,
+        .find_excess = lace_ref_find_excess,
         .filter_bytes = lace_ref_filter_bytes,
         .filters_pack = lace_ref_filters_pack,
         .conv_forward = lace_ref_conv_forward,
@@ -87,6 +91,7 @@ const lace_backend *lace_reference_backend(void) {
         .tree_up = lace_ref_tree_up,
         .loss = lace_ref_loss,
         .accumulate = lace_ref_accumulate,
+        .spread_gradient = lace_ref_spread_gradient,
         .update = lace_ref_update,
     };
     return &table;

@@ -4,6 +4,9 @@
 
 #include "base/order.h"
 #include "base/parallel.h"
+#include "train/diagnose.h"
+#include "train/labels.h"
+#include "train/rescale.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -142,12 +145,12 @@ static double rate_at(const lace_training *training, int64_t step) {
 /* Waits for the device, and brings the epoch's sums up to date. */
 static lace_status catch_up(lace_training *training) {
     lace_epoch_sums *sums = &training->sums;
-    lace_tally tally;
+    const lace_tally *tally = NULL;
     LACE_TRY(lace_learner_tally(training->learner, &tally));
-    sums->loss += tally.loss;
-    sums->weight += tally.weight;
-    sums->items += tally.items;
-    sums->mistakes += tally.mistakes;
+    sums->loss += tally->loss;
+    sums->weight += tally->weight;
+    sums->items += tally->items;
+    sums->mistakes += tally->mistakes;
     const double now = lace_seconds();
     sums->seconds += now - training->counted_until;
     training->counted_until = now;

@@ -4,6 +4,7 @@
 #include "commands/train/fingerprint.h"
 #include "commands/train/training.h"
 #include "datasets/hierarchy.h"
+#include "net/expand.h"
 
 #include <string.h>
 

@@ -1,6 +1,5 @@
 #include "train/distributed/exchange.h"
 
-#include "net/execution.h"
 #include "train/distributed/nccl.h"
 
 /* More buckets hide more of the exchange, but each has its latency. A bucket bridges a small gap,
@@ -80,11 +79,14 @@ lace_status lace_exchange_weights(lace_exchange *exchange) {
     lace_engine *engine = exchange->engine;
     lace_device *device = exchange->device;
     const size_t bytes = array_bytes(exchange);
-    LACE_RESERVE(engine->host_output, engine->host_capacity, engine->model->info.value_count);
-    LACE_TRY(device->backend->download(device, engine->host_output, engine->weights, bytes));
-    LACE_TRY(lace_team_broadcast(exchange->team, engine->host_output, (int64_t)bytes));
-    engine->packed_for = NULL;
-    return device->backend->upload(device, engine->weights, engine->host_output, bytes);
+    float *host = NULL;
+    LACE_TAKE(&device->host, host, engine->model->info.value_count);
+    LACE_TRY(device->backend->download(device, host, engine->values, bytes));
+    LACE_TRY(lace_team_broadcast(exchange->team, host, (int64_t)bytes));
+    engine->packed = false;
+    LACE_TRY(device->backend->upload(device, engine->values, host, bytes));
+    lace_pool_give(&device->host, host);
+    return LACE_OK;
 }
 
 static lace_status send_bucket(lace_exchange *exchange, float *gradients) {

@@ -1,62 +1,84 @@
 /* Kernels that move rows in and out of matrices, and columns between them. */
 #include "backend/cpu/simd/slots.h"
 #include "backend/cpu/simd/spans.h"
+#include "backend/ref/ref.h"
 
 enum { ROW_COST = 16 }; /* of finding a row, in moves of a float */
 
-typedef struct moving {
-    lace_matrix from, to;
-    const lace_merge *merge;
-    const int32_t *index;
-} moving;
-
-static void average_rows(void *context, int64_t begin, int64_t end, int worker) {
+/* Most segments have one row, of float32. The rest are left to the reference. */
+static void reduce_segments(void *context, int64_t begin, int64_t end, int worker) {
     (void)worker;
-    const moving job = *(const moving *)context;
-    const int32_t *first = job.merge->first, *members = job.merge->members;
-    for (int64_t site = begin; site < end; site++) {
-        const int32_t count = first[site + 1] - first[site], *rows = members + first[site];
-        float *y = lace_row_of(job.to, site);
-        if (count == 1) {
-            put_span(y, lace_row_of(job.from, rows[0]), job.to.channels, false);
+    const lace_segment_reduce job = *(const lace_segment_reduce *)context;
+    const int32_t *first = job.merge ? job.merge->first : NULL;
+    const bool plain = job.from.type == LACE_ARRAY_FLOAT32 && !job.choice;
+    for (int64_t row = begin; row < end; row++) {
+        if (!plain || row >= job.segments || (first && first[row + 1] - first[row] != 1)) {
+            lace_ref_reduce_segments(&job, row, row + 1);
             continue;
         }
-        for (int32_t c = 0; c < job.to.channels; c++) {
-            double sum = 0.0; /* so that the order of the caller's rows hardly shows */
-            for (int32_t i = 0; i < count; i++) sum += lace_row_of(job.from, rows[i])[c];
-            y[c] = (float)(sum / count);
-        }
+        const float *from = lace_view_row(&job.from, first ? job.merge->members[first[row]] : row);
+        float *y = lace_row_of(job.y, row);
+        if (!job.scale) put_span(y, from, job.y.channels, false);
+        for (int32_t c = 0; job.scale && c < job.y.channels; c++) y[c] = from[c] * job.scale[c];
     }
 }
 
-static lace_status import_rows(lace_device *device, const float *values, int64_t rows,
-                               const lace_merge *merge, int64_t sites, lace_matrix y) {
-    const int64_t filled = LACE_MIN(merge ? sites : rows, y.rows);
+static bool is_packed_float(const lace_view *view) {
+    return view->type == LACE_ARRAY_FLOAT32 && lace_view_stride(view) == lace_view_row_bytes(view);
+}
+
+static lace_status segment_reduce(lace_device *device, const lace_segment_reduce *job) {
+    const lace_matrix y = job->y;
+    if (job->merge || job->scale || job->choice || !is_packed_float(&job->from)) {
+        lace_pass(device, y.rows, y.channels + ROW_COST, reduce_segments, (void *)job);
+        return LACE_OK;
+    }
+    const int64_t filled = LACE_MIN(job->segments, y.rows);
     zero_span(lace_row_of(y, filled), (y.rows - filled) * y.channels);
-    if (!merge)
-        return device->backend->copy(device, y.data, values,
-                                     (size_t)(filled * y.channels) * sizeof *values);
-    lace_pass(device, filled, y.channels + ROW_COST, average_rows,
-              &(moving){{(float *)values, rows, y.channels}, y, merge});
-    return LACE_OK;
+    return device->backend->copy(device, y.data, job->from.data,
+                                 (size_t)(filled * y.channels) * sizeof(float));
 }
 
-static void pick_rows(void *context, int64_t begin, int64_t end, int worker) {
+static bool only_copies(const lace_row_gather *job) {
+    return job->to.type == LACE_ARRAY_FLOAT32 && !job->picks && !job->shared_by && !job->choice &&
+           !job->scale && !job->replaces_nan;
+}
+
+static void gather_some(void *context, int64_t begin, int64_t end, int worker) {
     (void)worker;
-    const moving job = *(const moving *)context;
-    for (int64_t row = begin; row < end; row++)
-        put_span(lace_row_of(job.to, row), lace_row_of(job.from, job.index[row]), job.to.channels,
-                 false);
+    const lace_row_gather job = *(const lace_row_gather *)context;
+    if (!only_copies(&job)) {
+        lace_ref_gather_some(&job, begin, end);
+        return;
+    }
+    for (int64_t i = begin; i < end; i++) {
+        const int64_t row = job.index ? job.index[i] : i;
+        if (row < job.x.rows)
+            put_span(lace_view_row(&job.to, i), lace_row_of(job.x, row), job.x.channels, false);
+        else
+            zero_span(lace_view_row(&job.to, i), job.x.channels);
+    }
 }
 
-static lace_status export_rows(lace_device *device, lace_matrix x, const int32_t *index,
-                               int64_t rows, float *values) {
-    if (!index)
-        return device->backend->copy(device, values, x.data,
-                                     (size_t)(rows * x.channels) * sizeof *values);
-    lace_pass(device, rows, x.channels + ROW_COST, pick_rows,
-              &(moving){x, {values, rows, x.channels}, .index = index});
+static lace_status gather_rows(lace_device *device, const lace_row_gather *job) {
+    if (only_copies(job) && !job->index && is_packed_float(&job->to) && job->to.rows <= job->x.rows)
+        return device->backend->copy(device, job->to.data, job->x.data,
+                                     (size_t)lace_view_bytes(&job->to));
+    lace_pass(device, job->to.rows, job->x.channels + ROW_COST, gather_some, (void *)job);
     return LACE_OK;
+}
+
+/* Looks quickly for any value that might be too large, and only then for its row. */
+static lace_status find_excess(lace_device *device, const lace_view *values, const float *scale,
+                               float largest, int32_t *fault) {
+    float most = 1;
+    for (int32_t c = 0; scale && c < values->columns; c++) most = fmaxf(most, fabsf(scale[c]));
+    const float safe = scale ? largest / most / 2 : largest, *at = values->data;
+    const int64_t count = is_packed_float(values) ? values->rows * values->columns : 0;
+    int doubtful = !is_packed_float(values);
+#pragma omp simd reduction(| : doubtful)
+    for (int64_t i = 0; i < count; i++) doubtful |= !(fabsf(at[i]) <= safe);
+    return doubtful ? lace_ref_find_excess(device, values, scale, largest, fault) : LACE_OK;
 }
 
 static void copy_some_rows(void *context, int64_t begin, int64_t end, int worker) {
@@ -83,7 +105,8 @@ static lace_status copy_columns(lace_device *device, const lace_column_copy *cop
 }
 
 void LACE_SIMD(lace_install_rows)(lace_cpu_table *table) {
-    table->backend.import_rows = import_rows;
-    table->backend.export_rows = export_rows;
+    table->backend.segment_reduce = segment_reduce;
+    table->backend.gather_rows = gather_rows;
+    table->backend.find_excess = find_excess;
     table->backend.copy_columns = copy_columns;
 }

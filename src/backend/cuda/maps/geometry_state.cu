@@ -7,6 +7,7 @@ namespace {
 lace_status allocate_state(lace_device *device, geometry_state *state) {
     constexpr size_t BITMAP_BYTES = (size_t{1} << BITMAP_BITS) / CHAR_BIT;
     constexpr size_t TOTALS_BYTES = SCAN_BLOCKS * sizeof *state->scan_totals;
+    LACE_TRY(lace_device_charge(device, BITMAP_BYTES + TOTALS_BYTES + sizeof *state->results));
     LACE_TRY_CUDA(cudaMalloc(&state->bitmap, BITMAP_BYTES));
     LACE_TRY_CUDA(cudaMalloc(&state->scan_totals, TOTALS_BYTES));
     LACE_TRY_CUDA(cudaMalloc(&state->scan_tickets, sizeof *state->scan_tickets));

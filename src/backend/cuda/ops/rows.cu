@@ -141,42 +141,7 @@ lace_status sum_into_background(lace_device *device, const cell_layout &layout) 
         });
 }
 
-__device__ float mean_of_members(const lace_merge &merge, int64_t site_row, const float *column,
-                                 int64_t channels) {
-    const int32_t first = merge.first[site_row];
-    const int32_t end = merge.first[site_row + 1];
-    if (end - first == 1) return column[merge.members[first] * channels];
-    double sum = 0.0;
-    for (int32_t i = first; i < end; i++) sum += column[merge.members[i] * channels];
-    return static_cast<float>(sum / (end - first));
-}
-
 } // namespace
-
-lace_status import_rows(lace_device *device, const float *values, int64_t rows,
-                        const lace_merge *merge, int64_t sites, lace_matrix y) {
-    const lace_dtype dtype = device->dtype;
-    const lace_merge merged = merge ? *merge : lace_merge{};
-    const int64_t filled = (merge ? sites : rows) * y.channels;
-    return for_each(device, y.rows * y.channels, [=] __device__(int64_t i) {
-        float value = 0.0F;
-        if (i < filled && merged.first)
-            value = mean_of_members(merged, i / y.channels, values + i % y.channels, y.channels);
-        else if (i < filled)
-            value = values[i];
-        store_value(dtype, y.data, i, value);
-    });
-}
-
-lace_status export_rows(lace_device *device, lace_matrix x, const int32_t *index, int64_t rows,
-                        float *values) {
-    const lace_dtype dtype = device->dtype;
-    const int64_t channels = x.channels;
-    return for_each(device, rows * channels, [=] __device__(int64_t i) {
-        const int64_t from = index ? index[i / channels] * channels + i % channels : i;
-        values[i] = load_value(dtype, x.data, from);
-    });
-}
 
 lace_status copy_columns(lace_device *device, const lace_column_copy *copy) {
     /* A power of two divides all of these if it divides their union of bits. */

@@ -1,12 +1,16 @@
 /* Moving bytes to, from and within the GPU. */
 #include "backend/cuda/slots.cuh"
 
+extern "C" {
+#include "base/parallel.h"
+}
+
 #include <cstring>
 
 namespace lace_cuda {
 
 constexpr int SEGMENTS = 8;
-constexpr size_t SEGMENT_BYTES = 1 << 20;
+constexpr size_t SEGMENT_BYTES = 2 << 20;
 
 /* A ring of pinned memory. An upload copies into it and returns, and waits only when the ring has
  * come round to a segment that the GPU has yet to read. */
@@ -41,8 +45,12 @@ lace_status upload_parcel(lace_device *device, void *to, const void *host, size_
 }
 
 /* A later call completes what a failed one left. */
-lace_status prepare_staging(queue &own) {
-    if (!own.uploads) LACE_NEW(own.uploads, 1);
+lace_status prepare_staging(lace_device *device) {
+    queue &own = queue_of(device);
+    if (!own.uploads) {
+        LACE_TRY(lace_device_charge(device, SEGMENTS * SEGMENT_BYTES));
+        LACE_NEW(own.uploads, 1);
+    }
     staging &ring = *own.uploads;
     for (cudaEvent_t &event : ring.read)
         if (!event) LACE_TRY_CUDA(cudaEventCreateWithFlags(&event, cudaEventDisableTiming));
@@ -50,8 +58,25 @@ lace_status prepare_staging(queue &own) {
     return LACE_OK;
 }
 
-lace_status upload_piece(queue &own, char *to, const char *host, size_t bytes) {
+/* One thread copies several times slower than the bus carries. */
+void stage(int threads, char *staged, const char *host, size_t bytes) {
+    constexpr int64_t BYTES_PER_TASK = 1 << 17;
+    struct copying {
+        char *to;
+        const char *from;
+    } job = {staged, host};
+    lace_parallel_for(
+        bytes < 4 * BYTES_PER_TASK ? 1 : threads, static_cast<int64_t>(bytes), BYTES_PER_TASK,
+        [](void *context, int64_t begin, int64_t end, int) {
+            const auto *all = static_cast<const copying *>(context);
+            std::memcpy(all->to + begin, all->from + begin, end - begin);
+        },
+        &job);
+}
+
+lace_status upload_piece(lace_device *device, char *to, const char *host, size_t bytes) {
     constexpr int64_t ALIGNMENT = 256;
+    queue &own = queue_of(device);
     staging &ring = *own.uploads;
     if (ring.filled + bytes > SEGMENT_BYTES) {
         LACE_TRY_CUDA(cudaEventRecord(ring.read[ring.segment], own.stream));
@@ -61,7 +86,7 @@ lace_status upload_piece(queue &own, char *to, const char *host, size_t bytes) {
     }
     char *staged = ring.memory + ring.segment * SEGMENT_BYTES + ring.filled;
     ring.filled += lace_round_up(static_cast<int64_t>(bytes), ALIGNMENT);
-    std::memcpy(staged, host, bytes);
+    stage(device->threads, staged, host, bytes);
     return check(cudaMemcpyAsync(to, staged, bytes, cudaMemcpyHostToDevice, own.stream));
 }
 
@@ -75,14 +100,27 @@ void staging_free(staging *uploads) {
     lace_free(uploads);
 }
 
+lace_status check_memory(const lace_device *device, const void *memory, bool on_gpu) {
+    LACE_ON_GPU(device);
+    cudaPointerAttributes where;
+    LACE_TRY_CUDA(cudaPointerGetAttributes(&where, memory));
+    const bool on_a_gpu = where.type == cudaMemoryTypeDevice;
+    if (on_gpu ? where.type == cudaMemoryTypeUnregistered : on_a_gpu)
+        return LACE_FAIL(LACE_ERROR_ARGUMENT, "its data are on %s, and `on_gpu` says otherwise",
+                         on_a_gpu ? "a GPU" : "the host");
+    if (on_a_gpu && where.device != device->gpu)
+        return LACE_FAIL(LACE_ERROR_ARGUMENT, "its data are on GPU %d, but the computing is on %d",
+                         where.device, device->gpu);
+    return LACE_OK;
+}
+
 lace_status upload(lace_device *device, void *to, const void *host, size_t bytes) {
     if (bytes == 0) return LACE_OK;
     if (bytes <= PARCEL_BYTES) return upload_parcel(device, to, host, bytes);
-    queue &own = queue_of(device);
     LACE_ON_GPU(device);
-    LACE_TRY(prepare_staging(own));
+    LACE_TRY(prepare_staging(device));
     for (size_t done = 0; done < bytes; done += SEGMENT_BYTES)
-        LACE_TRY(upload_piece(own, static_cast<char *>(to) + done,
+        LACE_TRY(upload_piece(device, static_cast<char *>(to) + done,
                               static_cast<const char *>(host) + done,
                               LACE_MIN(bytes - done, SEGMENT_BYTES)));
     return LACE_OK;

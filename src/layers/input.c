@@ -1,0 +1,55 @@
+/* Values that come with the batch: `input` is one more of them, by its name, and `points` is the
+ * batch's own features before the rows of a site are averaged. The net makes their tensors. */
+#include "layers/input.h"
+
+#include "layers/steps.h"
+
+typedef struct settings {
+    lace_row_kind rows;
+    int32_t channels;
+} settings;
+
+const char *const lace_row_kind_names[] = {"points", "samples", "sites", NULL};
+
+static const lace_field_spec fields[] = {
+    {"rows", LACE_FIELD_CHOICE, offsetof(settings, rows), .choices = lace_row_kind_names,
+     .required = true},
+    {"channels", LACE_FIELD_INT, offsetof(settings, channels), 0, 1, LACE_MAX_CHANNELS,
+     .required = true},
+    {0},
+};
+
+lace_row_kind lace_input_rows(const lace_layer *layer) {
+    return ((const settings *)layer->settings)->rows;
+}
+
+static lace_status resolve(lace_layer *layer, const lace_resolving *resolving) {
+    const settings *input = layer->settings;
+    if (input->channels) layer->form.channels = input->channels;
+    layer->reads_full = false;
+    layer->form.points = input->rows == LACE_ROWS_POINTS;
+    if (input->rows == LACE_ROWS_SAMPLES) {
+        layer->form.field = lace_field_point(layer->form.field.dims);
+        layer->traits |= LACE_FILLS_FIELD | LACE_IGNORES_ACTIVITY;
+    }
+    return layer->form.points ? lace_need_zero_background(resolving) : LACE_OK;
+}
+
+const lace_layer_type lace_input_layer = {
+    .name = "input",
+    .fields = {fields},
+    .settings_bytes = sizeof(settings),
+    .traits = LACE_IS_INPUT,
+    .format = 2,
+    .resolve = resolve,
+    .forward = lace_forward_unchanged,
+};
+
+const lace_layer_type lace_points_layer = {
+    .name = "points",
+    .settings_bytes = sizeof(settings),
+    .traits = LACE_IS_INPUT,
+    .format = 2,
+    .resolve = resolve,
+    .forward = lace_forward_unchanged,
+};

@@ -1,0 +1,11 @@
+/* Grouping layers into stages, so that a norm, a sum or an activation rides on the kernel before
+ * it and its input never goes to memory. */
+#ifndef LACE_NET_FUSE_H
+#define LACE_NET_FUSE_H
+
+#include "net/feed.h"
+
+/* No stage crosses segments, so doing this again once another is placed changes only that one. */
+void lace_feed_fuse(lace_feed *feed);
+
+#endif

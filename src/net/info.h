@@ -1,0 +1,76 @@
+/* What is known of a resolved network. Layers are counted from 0, in the order of its file. */
+#ifndef LACE_NET_INFO_H
+#define LACE_NET_INFO_H
+
+#include "backend/operands.h"
+#include "base/fields.h"
+#include "lacenet/session.h"
+
+enum { LACE_MAX_RANK = 3 };
+
+typedef struct lace_tensor_info {
+    const char *name; /* "<layer>.<tensor>" */
+    int32_t layer;
+    int32_t rank;
+    int64_t shape[LACE_MAX_RANK];
+    int64_t count;
+    int64_t offset; /* in lace_model_values */
+} lace_tensor_info;
+
+typedef struct lace_layer_info {
+    const char *name, *type, *activation;
+    lace_field field; /* of its output */
+    int32_t channels;
+    int64_t parameters;
+    /* It has the batch's rows, or is on their grid in a network that answers row by row. */
+    bool on_input_sites;
+    bool per_sample;
+} lace_layer_info;
+
+/* The first is the batch's "features". */
+typedef struct lace_input_info {
+    const char *name;
+    int32_t layer; /* -1 for the first */
+    lace_row_kind rows;
+    int32_t channels;
+} lace_input_info;
+
+typedef struct lace_output_info {
+    const char *name, *activation;
+    int32_t layer;
+    lace_row_kind rows;
+    int32_t channels;
+    const json_t *classes; /* their names, or NULL */
+} lace_output_info;
+
+typedef struct lace_loss_info {
+    const char *name;
+    const char *labels; /* the view that has them, or NULL for the batch's own */
+    int32_t output;
+    lace_loss_kind kind;
+    double weight;
+    const json_t *class_weights; /* or NULL */
+} lace_loss_info;
+
+/* A network with one output tells two classes apart. */
+static inline int32_t lace_class_count(int32_t outputs) { return outputs == 1 ? 2 : outputs; }
+
+typedef struct lace_model_info {
+    lace_field field; /* of the input */
+    int32_t channels;
+    bool ground, simplex;
+    /* Of the first output: its channels, and whether it is in a field of size 1. */
+    int32_t outputs;
+    bool per_sample;
+    int32_t layer_count, tensor_count, input_count, output_count, loss_count;
+    int64_t value_count;
+} lace_model_info;
+
+/* What a network file may leave to the training data. Zero where unknown. */
+typedef struct lace_data_facts {
+    int32_t channels;      /* of the input */
+    int32_t outputs;       /* for the first output's `linear` without "channels" */
+    const json_t *parents; /* for a `tree_linear` without "parents" */
+} lace_data_facts;
+
+#endif
