@@ -52,6 +52,29 @@ typedef struct lace_voxels {
 /* Finds the sites of a batch with `points` or `coords`, as a session would, on the CPU. */
 LACE_API lace_status lace_voxelize(const lace_batch *batch, int32_t threads, lace_voxels *voxels);
 
+/* Points, and the voxels that a detector makes of them. A point's first `dims` channels are its
+ * position, and its cell is (position - origin) / voxel, in float32, rounded down. Voxels are
+ * numbered as their first points come; those past the limits, and points outside, are left out. */
+typedef struct lace_point_groups {
+    size_t size;
+    int32_t dims, channels;
+    float origin[4], voxel[4];
+    int32_t extent[4];                /* in voxels */
+    int32_t most_voxels, most_points; /* in all, and in each voxel */
+    int64_t rows;
+    const float *points; /* [rows, channels] */
+
+    /* The first three have room for `most_voxels`, or `rows` if that is less. */
+    float *members;          /* [count, most_points, channels], filled up with zeros */
+    int32_t *coords;         /* [count, dims], the last axis first: z, y, x */
+    int32_t *counts;         /* [count], of members */
+    int64_t *voxel_of_point; /* [rows], -1 for none; also for points that their voxel left out */
+    int32_t count;           /* receives the number of voxels */
+} lace_point_groups;
+
+/* On the CPU. It agrees exactly with spconv's voxeliser. */
+LACE_API lace_status lace_group_points(lace_point_groups *groups);
+
 #ifdef __cplusplus
 }
 #endif

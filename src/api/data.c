@@ -4,6 +4,7 @@
 #include "base/fork.h"
 #include "base/required.h"
 #include "commands/resolve.h"
+#include "data/point_groups.h"
 #include "data/raw_arrays.h"
 #include "geometry/voxels.h"
 #include "net/engine.h"
@@ -125,5 +126,14 @@ lace_status lace_voxelize(const lace_batch *batch, int32_t threads, lace_voxels 
         return LACE_FAIL(LACE_ERROR_ARGUMENT, "voxels need a batch with points or coords");
     const lace_status status = lace_voxels_find(&rows, threads, &out);
     voxels->count = out.count;
+    return status;
+}
+
+lace_status lace_group_points(lace_point_groups *groups) {
+    LACE_REQUIRE(groups);
+    lace_point_groups adopted;
+    LACE_TRY(lace_adopt_struct(&adopted, sizeof adopted, groups, "lace_point_groups"));
+    const lace_status status = lace_point_groups_fill(&adopted);
+    groups->count = adopted.count;
     return status;
 }

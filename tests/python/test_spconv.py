@@ -243,6 +243,19 @@ def test_voxels_are_the_same_on_the_gpu(gpu):
         assert a.is_cuda and torch.equal(a.cpu(), b)
 
 
+@pytest.mark.parametrize("dims", [1, 2, 3, 4])
+@pytest.mark.parametrize("limits", [(30_000, 5), (70, 1), (0, 2)])
+def test_the_library_and_pytorch_make_the_same_voxels(dims, limits):
+    points = cloud()[:3000]
+    points[:4, 0] = torch.tensor([torch.nan, torch.inf, -torch.inf, -0.0])
+    voxelise = ours.utils.PointToVoxel([0.3] * dims, [0] * dims + [2.1] * dims, 4, *limits)
+    found = voxelise.generate_voxel_with_id(points.T.contiguous().T)
+    for a, b in zip(found, voxelise.generate_voxel_with_id(points.requires_grad_())):
+        assert a.dtype == b.dtype and torch.equal(a, b)
+    with pytest.raises(lacenet.ArgumentError, match="a channel for each"):
+        ours.utils.PointToVoxel([1, 1], [0, 0, 1, 1], 1, 9, 9)(torch.zeros(3, 1))
+
+
 def test_empty_places_take_their_own_voxels_mean(device):
     voxelise = ours.utils.PointToVoxel([1], [0, 9], 1, 5, 3, device)
     points = torch.tensor([[4.25], [1.5], [float("nan")], [4.75]], device=device)

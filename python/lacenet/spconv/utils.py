@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from lacenet._errors import ArgumentError
 from lacenet.spconv import tensorview
+from lacenet.spconv._groups import group_points
 
 
 class PointToVoxel:
@@ -34,6 +35,10 @@ class PointToVoxel:
         low, high = np.asarray(coors_range_xyz, np.float32).reshape(2, self.ndim)[:, ::-1]
         if not ((size > 0) & (high > low)).all():
             raise ArgumentError(f"voxels of {vsize_xyz} cannot fill the range {coors_range_xyz}")
+        if max_num_voxels < 0 or max_num_points_per_voxel < 1:
+            raise ArgumentError(
+                f"there cannot be {max_num_voxels} voxels of {max_num_points_per_voxel} points"
+            )
         self.vsize: list[float] = size.tolist()
         self.coors_range: list[float] = low.tolist() + high.tolist()
         self.grid_size = [int(float(cells) + 0.5) for cells in (high - low) / size]
@@ -69,6 +74,21 @@ class PointToVoxel:
                 f"{pc.dtype} in the shape {list(pc.shape)}"
             )
         pc = pc if pc.dtype == torch.float64 else pc.float()
+        if pc.is_cuda or pc.requires_grad or pc.dtype == torch.float64:
+            voxels, indices, counts, voxel_of_point = self._group_by_sorting(pc)
+        else:
+            axes = (self.coors_range[: self.ndim], self.vsize, self.grid_size)
+            limits = (self.max_num_voxels, self.max_num_points_per_voxel)
+            arrays = group_points(pc.numpy(), axes, *limits)
+            voxels, indices, counts, voxel_of_point = map(torch.from_numpy, arrays)
+        if empty_mean:
+            filled = torch.arange(voxels.shape[1], device=pc.device) < counts[:, None]
+            means = voxels.sum(dim=1, keepdim=True) / counts[:, None, None]
+            voxels = voxels.where(filled[:, :, None], means)
+        return voxels, indices, counts, voxel_of_point
+
+    def _group_by_sorting(self, pc: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """As the library does, for what it cannot take: a GPU's points, float64 and gradients."""
         rows, keys = self._keys(pc.detach())
         keys, by_cell = keys.sort(stable=True)
         rows, most = rows.take(by_cell), self.max_num_points_per_voxel
@@ -83,8 +103,6 @@ class PointToVoxel:
         filled = (places < counts[:, None])[:, :, None]
         members = rows.take((starts.take(kept)[:, None] + places).clamp(max=len(rows) - 1))
         voxels = nn.functional.embedding(members, pc).float().masked_fill_(~filled, 0)
-        if empty_mean:
-            voxels = voxels.where(filled, voxels.sum(dim=1, keepdim=True) / counts[:, None, None])
         strides, widths = keys.new_tensor([self.grid_stride, self.grid_size])
         indices = keys.take(kept)[:, None] // strides % widths
         return voxels, indices.int(), counts.int(), voxel_of_point
