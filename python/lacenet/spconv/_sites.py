@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import weakref
 from collections.abc import Sequence
 from typing import Any
@@ -14,6 +15,8 @@ from lacenet.torch._grid import Grid
 from lacenet.torch._traceable import uncompiled
 
 _is_copy_on_write = torch._C._is_cow_tensor
+_memcmp = ctypes.CDLL(None).memcmp
+_memcmp.argtypes = (ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t)
 
 
 class Seal:
@@ -46,6 +49,15 @@ def _is_sealed(indices: Tensor) -> bool:
     return indices.is_cuda
 
 
+def _equal(indices: Tensor, copy: Tensor) -> bool:
+    """`torch.equal` takes ten times as long, and on the CPU each layer asks."""
+    if indices.is_cuda or indices.dtype is not copy.dtype or not indices.is_contiguous():
+        return torch.equal(indices, copy)
+    return indices.shape == copy.shape and not _memcmp(
+        indices.data_ptr(), copy.data_ptr(), copy.nbytes
+    )
+
+
 class _Known:
     """A grid, and the means to tell whether the indices are still those that it was made from."""
 
@@ -62,7 +74,7 @@ class _Known:
             return True
         if self._copy is None:
             self._copy = self.grid.row_coords().to(indices.dtype)
-        if indices.device != self.grid.device or not torch.equal(indices, self._copy):
+        if indices.device != self.grid.device or not _equal(indices, self._copy):
             return False
         if self._seal:
             self._seal = Seal(indices)

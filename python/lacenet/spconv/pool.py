@@ -86,6 +86,7 @@ class _OfDimensions(_Pool):
 class _GlobalPool(SparseModule, Leaf):
     _kind: int
 
+    @uncompiled
     def forward(self, input: SparseConvTensor) -> Tensor:
         grid, by_site = input._by_site()
         return pool(by_site, Step(self._kind, WHOLE[False], grid))

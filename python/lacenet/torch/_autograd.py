@@ -21,7 +21,7 @@ from lacenet._library import declare
 from lacenet.torch import _reference
 from lacenet.torch._kernel import c_kernel
 from lacenet.torch._step import MAX_POOL, Step
-from lacenet.torch._traceable import direct_apply, uncompiled
+from lacenet.torch._traceable import direct_apply
 
 _TYPES = frozenset((torch.float32, torch.float16, torch.bfloat16))
 _ALIGNMENT = 16
@@ -47,26 +47,47 @@ _forward = declare("lace_op_forward", c_int, c_void_p, c_char_p)
 _backward = declare("lace_op_backward", c_int, c_void_p, c_char_p)
 
 
-def _describe(step: Step, channels: int, training: bool, *addresses: int) -> bytes:
-    """`addresses` are the members from `x` to `bias_gradient`."""
+def _call(
+    function: Any,
+    step: Step,
+    precision: torch.dtype,
+    channels: int,
+    training: bool,
+    tensors: tuple[Tensor | None, ...],
+) -> None:
+    """`tensors` are the members from `x` to `bias_gradient`."""
     kind, kernel, source, target, filter, statistics = step
-    running: tuple[float, ...] = (0, 0, 0, 0)
+    mean = variance = 0
+    eps = momentum = 0.0
     if statistics:
-        mean, variance, training, eps, momentum = statistics
-        running = (mean.data_ptr(), variance.data_ptr(), eps, momentum)
-    return _PACKED.pack(
+        mean, variance = statistics[0].data_ptr(), statistics[1].data_ptr()
+        training, eps, momentum = statistics[2:]
+    x, y, weight, bias, kept, dy, dx, weight_gradient, bias_gradient = tensors
+    op = _PACKED.pack(
         _PACKED.size,
         kind,
         c_kernel(kernel),
         source.handle,
-        target.handle if target else 0,
+        0 if target is None else target.handle,
         channels,
         filter.out_channels if filter else channels,
         filter.groups if filter else 1,
         training,
-        *addresses,
-        *running,
+        0 if x is None else x.data_ptr(),
+        0 if y is None else y.data_ptr(),
+        0 if weight is None else weight.data_ptr(),
+        0 if bias is None else bias.data_ptr(),
+        0 if kept is None else kept.data_ptr(),
+        0 if dy is None else dy.data_ptr(),
+        0 if dx is None else dx.data_ptr(),
+        0 if weight_gradient is None else weight_gradient.data_ptr(),
+        0 if bias_gradient is None else bias_gradient.data_ptr(),
+        mean,
+        variance,
+        eps,
+        momentum,
     )
+    source.queue(precision).call(function, op)
 
 
 def _laid_out(tensor: Tensor, dtype: torch.dtype) -> Tensor:
@@ -74,10 +95,6 @@ def _laid_out(tensor: Tensor, dtype: torch.dtype) -> Tensor:
     if tensor.dtype is dtype and tensor.is_contiguous() and not tensor.data_ptr() % _ALIGNMENT:
         return tensor
     return tensor.to(dtype, copy=True, memory_format=torch.contiguous_format)
-
-
-def _address(tensor: Tensor | None) -> int:
-    return 0 if tensor is None else tensor.data_ptr()
 
 
 def _launch(
@@ -101,11 +118,8 @@ def _launch(
             kept = weight.new_empty(4 * (channels + 1))
     elif training and kind == MAX_POOL:
         kept = torch.empty_like(y, dtype=torch.int32)
-    op = _describe(
-        *(step, channels, training, x.data_ptr(), y.data_ptr()),
-        *(_address(weight), _address(bias), _address(kept), 0, 0, 0, 0),
-    )
-    source.queue(precision).call(_forward, op)
+    tensors = (x, y, weight, bias, kept, None, None, None, None)
+    _call(_forward, step, precision, channels, training, tensors)
     return y, weight, bias, kept
 
 
@@ -136,9 +150,8 @@ class _Operation(torch.autograd.Function):
         dx = dy.new_empty(*shape) if ctx.needs_input_grad[0] else None
         weight_gradient = None if weight is None else torch.empty_like(weight)
         bias_gradient = None if bias is None else torch.empty_like(bias)
-        operands = (x, None, weight, bias, kept, dy, dx, weight_gradient, bias_gradient)
-        op = _describe(step, shape[1], True, *map(_address, operands))
-        step.source.queue(precision).call(_backward, op)
+        tensors = (x, None, weight, bias, kept, dy, dx, weight_gradient, bias_gradient)
+        _call(_backward, step, precision, shape[1], True, tensors)
         if step.filter and weight_gradient is not None:
             order = step.filter.order
             weight_gradient = torch.permute_copy(
@@ -169,14 +182,16 @@ def _counting() -> bool:
     return any(type(mode).__module__ == "torch.utils.flop_counter" for mode in modes)
 
 
-@uncompiled
 def run(step: Step, x: Tensor, weight: Tensor | None = None, bias: Tensor | None = None) -> Tensor:
-    """The caller has checked the shapes of the weights. Autocast applies to convolutions."""
-    grid, dtype = step.source, x.dtype
-    device = grid.device
+    """The caller has checked the shapes of the weights. Autocast applies to convolutions.
+
+    It must not be compiled: only its locals keep the memory whose addresses the library gets.
+    """
+    _, kernel, grid, _, filter, _ = step
+    dtype, device, device_type = x.dtype, grid.device, grid.device_type
     if x.device != device:
         raise ArgumentError(f"the features are on {x.device}, but their sites on {device}")
-    check_rows(x, grid.count + step.kernel.ground)
+    check_rows(x, grid.count + kernel.ground)
     training = x.requires_grad
     for operand in (weight, bias):
         if operand is not None:
@@ -191,13 +206,13 @@ def run(step: Step, x: Tensor, weight: Tensor | None = None, bias: Tensor | None
                 f"features must be float64, float32, float16 or bfloat16, not {dtype}"
             )
         return _reference.compute(step, x, weight, bias)
-    if step.filter and torch.is_autocast_enabled(grid.device_type):
-        dtype = torch.get_autocast_dtype(grid.device_type)
+    if filter and torch.is_autocast_enabled(device_type):
+        dtype = torch.get_autocast_dtype(device_type)
     if forward_ad._current_level >= 0 or (
-        torch._C._len_torch_dispatch_stack() and step.filter and _counting()
+        torch._C._len_torch_dispatch_stack() and filter and _counting()
     ):
         return _reference.compute(step, x, weight, bias).to(dtype)
-    stored = torch.float32 if grid.device_type == "cpu" else dtype
+    stored = torch.float32 if device_type == "cpu" else dtype
     x = _laid_out(x, stored)
     if training and torch.is_grad_enabled():
         y = _apply(x, weight, bias, step, dtype)

@@ -261,6 +261,7 @@ class GlobalPool(Leaf):
             raise ArgumentError(f'the mode is "avg", "max" or "sum", not {mode!r}')
         self.mode = mode
 
+    @uncompiled
     def forward(self, x: SparseTensor) -> Tensor:
         require_sparse(self, x)
         return pool(x._features, Step(POOL_MODES[self.mode], WHOLE[x._ground], x._grid))

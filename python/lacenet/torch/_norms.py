@@ -18,18 +18,25 @@ from lacenet.torch._step import AVG_POOL, BATCH_NORM, Statistics, Step
 from lacenet.torch._traceable import uncompiled
 
 
-def _vector(norm: str, given: Tensor | None, default: float, features: Tensor) -> Tensor:
-    """A value for each channel, in the type that the norm computes in."""
+def _vectors(
+    norm: str, features: Tensor, given: tuple[Tensor | None, ...], defaults: tuple[float, ...]
+) -> list[Tensor]:
+    """For each, a value for every channel, in the type that the norm computes in."""
     dtype = torch.float64 if features.dtype is torch.float64 else torch.float32
-    shape = (features.shape[1],)
-    if given is None:
-        return features.new_full(shape, default, dtype=dtype)
-    if given.shape != shape or given.device != features.device:
-        raise ArgumentError(
-            f"{norm} of {given.numel()} channels on {given.device} cannot take "
-            f"{shape[0]} on {features.device}"
-        )
-    return (given if given.dtype is dtype else given.to(dtype)).contiguous()
+    shape, device = (features.shape[1],), features.device
+    vectors = []
+    for vector, default in zip(given, defaults):
+        if vector is None:
+            vector = features.new_full(shape, default, dtype=dtype)
+        elif vector.shape != shape or vector.device != device:
+            raise ArgumentError(
+                f"{norm} of {vector.numel()} channels on {vector.device} cannot take "
+                f"{shape[0]} on {device}"
+            )
+        elif vector.dtype is not dtype or not vector.is_contiguous():
+            vector = vector.to(dtype).contiguous()
+        vectors.append(vector)
+    return vectors
 
 
 @uncompiled
@@ -46,14 +53,12 @@ def batch_norm(
     eps: float = 1e-5,
 ) -> Tensor:
     """From `features` on, the parameters are those of `torch.nn.functional.batch_norm`."""
-    name = "a batch norm"
-    mean = _vector(name, running_mean, 0, features)
-    variance = _vector(name, running_var, 1, features)
-    statistics = Statistics(mean, variance, training, eps, momentum)
-    normalised = run(
-        Step(BATCH_NORM, WHOLE[ground], grid, None, None, statistics),
-        *(features, _vector(name, weight, 1, features), _vector(name, bias, 0, features)),
+    mean, variance, weight, bias = _vectors(
+        "a batch norm", features, (running_mean, running_var, weight, bias), (0, 1, 1, 0)
     )
+    statistics = Statistics(mean, variance, training, eps, momentum)
+    step = Step(BATCH_NORM, WHOLE[ground], grid, None, None, statistics)
+    normalised = run(step, features, weight, bias)
     if training:
         for given, updated in ((running_mean, mean), (running_var, variance)):
             if given is not None and given is not updated:
@@ -76,7 +81,7 @@ def _by_sample(
         raise ArgumentError("a norm of each sample needs a zero background: all share a ground one")
     if channels % groups:
         raise ArgumentError(f"{channels} channels do not fall into {groups} groups")
-    scale, shift = _vector("a norm", weight, 1, features), _vector("a norm", bias, 0, features)
+    scale, shift = _vectors("a norm", features, (weight, bias), (1, 0))
     sample_of_site = grid.coords()[:, 0].long()
 
     def average(rows: Tensor) -> Tensor:
@@ -143,7 +148,7 @@ class _OneRow(TorchFunctionMode):
         if function is functional.batch_norm and getattr(arguments[0], "shape", ())[:-1] == (1,):
             row, mean, variance = arguments
             if mean is None:
-                mean, variance = _vector("", None, 0, row), _vector("", None, 1, row)
+                mean, variance = _vectors("a batch norm", row, (None, None), (0, 1))
             return function(row, mean, variance, **{**options, "training": False})
         return function(*arguments, **options)
 

@@ -60,9 +60,6 @@ class Queue:
         self.stream = stream
         self._handle = c_void_p()
         self._free = _free  # A module's names may be gone before its objects are.
-        # The library makes its GPU the thread's current one.
-        self._among_gpus = device.type == "cuda" and torch.cuda.device_count() > 1
-        self._device = device
         allocator = _Allocator(device)
         self._access = _GpuAccess(
             ctypes.sizeof(_GpuAccess),
@@ -72,20 +69,11 @@ class Queue:
         )
         compute = _c.compute(device.type, precision, threads, device.index or 0, 0)
         pointers = map(ctypes.byref, (compute, self._access, self._handle))
-        check(self._on_device(_create, *pointers))
-
-    def _on_device(self, function: Callable[..., Any], *arguments: Any) -> Any:
-        if not self._among_gpus:
-            return function(*arguments)
-        with torch.cuda.device(self._device):
-            return function(*arguments)
+        check(_create(*pointers))
 
     def call(self, function: Callable[..., int], *arguments: Any) -> None:
         """Calls a C function whose first parameter is the queue, and raises its failure."""
-        if self._among_gpus:
-            status = self._on_device(function, self._handle, *arguments)
-        else:
-            status = function(self._handle, *arguments)
+        status = function(self._handle, *arguments)
         if status:
             if _thread.failure:
                 try:
@@ -95,7 +83,7 @@ class Queue:
             check(status)
 
     def __del__(self) -> None:
-        self._on_device(self._free, self._handle)
+        self._free(self._handle)
 
 
 class _PerThread(threading.local):

@@ -6,7 +6,8 @@ import functools
 from typing import Any, Callable, TypeVar, cast
 
 import torch
-from torch import Tensor, fx, nn
+from torch import Tensor, nn
+from torch.fx import Proxy
 from torch.overrides import handle_torch_function, has_torch_function_unary
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -48,7 +49,7 @@ class Leaf(nn.Module):
         x = arguments[0] if arguments else next(iter(options.values()), None)
         if isinstance(x, list) and x:
             x = x[0]
-        if isinstance(x, fx.Proxy):
+        if isinstance(x, Proxy):
             tracer: Any = x.tracer
             return tracer.create_proxy(
                 "call_module", tracer.path_of_module(self), arguments, options
