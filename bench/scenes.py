@@ -30,6 +30,10 @@ def npy_points(path: Path) -> np.ndarray:
     return np.asarray(np.load(io.BytesIO(read(path)))[:, :3])
 
 
+def street_points(path: Path) -> np.ndarray:
+    return npy_points(path) if ".npy" in path.suffixes else kitti_points(path)
+
+
 def las_points(path: Path) -> np.ndarray:
     data = read(path)
     start, _, _, record_bytes, count = struct.unpack_from("<IIBHI", data, 96)

@@ -9,13 +9,12 @@ from __future__ import annotations
 
 import argparse
 import json
-import statistics
-import time
 from pathlib import Path
-from typing import Any, Callable
+from typing import Any
 
 import scenes
 import torch
+from timing import milliseconds
 from torch import Tensor, nn
 
 import lacenet.torch as lace
@@ -82,25 +81,8 @@ class ResUNet42(nn.Module):
 
 def read_sites(paths: list[Path]) -> Tensor:
     """In the order of their coordinates, as the peers were given them."""
-    clouds = [
-        scenes.npy_points(path) if ".npy" in path.suffixes else scenes.kitti_points(path)
-        for path in paths
-    ]
+    clouds = [scenes.street_points(path) for path in paths]
     return torch.from_numpy(scenes.batch(clouds, scenes.STREET_VOXEL))
-
-
-def milliseconds(
-    work: Callable[[], object], device: torch.device, repeats: int
-) -> dict[str, float]:
-    """Each call starts on an idle device, and is timed until the device is idle again."""
-    times = []
-    for _ in range(repeats + 3):
-        start = time.perf_counter()
-        work()
-        if device.type == "cuda":
-            torch.cuda.synchronize(device)
-        times.append(round(1000 * (time.perf_counter() - start), 2))
-    return {"median": statistics.median(times[3:]), "least": min(times[3:]), "most": max(times[3:])}
 
 
 class Workload:
