@@ -1,7 +1,7 @@
 """Times what one eager layer costs the host, on four sites, where the arithmetic is nothing.
 
 Usage: python bench/host_cost.py [--device cuda]
-It prints the least CPU time of a forward call in microseconds, with PyTorch's own layers as a scale.
+It prints the least CPU time of a forward call in microseconds, beside PyTorch's own layers.
 """
 
 from __future__ import annotations

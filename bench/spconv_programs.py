@@ -1,7 +1,7 @@
 """Times two programs written for spconv: inference on one scan, and an SGD step on all of them.
 
 Usage: python bench/spconv_programs.py SCAN... [--library lacenet|spconv] [--checkout FOLDER]
-A scan is a KITTI .bin or an [n, 3] .npy, perhaps under xz. The backbone has the shape of OpenPCDet's
+A scan is a KITTI .bin or an [n, 3] .npy, perhaps under xz. The backbone is shaped as OpenPCDet's
 VoxelResBackBone8x, and the U-Net that of MinkUNet34C. Rows are in the order in which a voxeliser
 meets them. Building the maps is timed; reading, voxelising and the upload are not. `--checkout`
 takes the stand-in from another checkout of lacenet, built in its `build`.

@@ -35,7 +35,7 @@ def group_points(
 ) -> list[NDArray[Any]]:
     """The members, coordinates and counts of the voxels, and each point's voxel.
 
-    `axes` has the origin, the voxel and the extent, each with the last of the points' columns first.
+    `axes` has the origin, the voxel and the extent, each with the last axis first.
     """
     points = np.ascontiguousarray(points)
     (rows, channels), dims = points.shape, len(axes[0])
