@@ -40,7 +40,7 @@ typedef struct lace_backward_options {
 } lace_backward_options;
 
 LACE_API lace_status lace_graph_create(const lace_model *model, const lace_compute *compute,
-                                       lace_graph **graph);
+                                       const lace_resources *resources, lace_graph **graph);
 /* As lace_session_run, but without raw points, and values that are not finite pass through. Memory
  * that it lends lasts as long as `*pending`, or with NULL for that until the graph's next call. */
 LACE_API lace_status lace_graph_forward(lace_graph *graph, const lace_batch *batch,

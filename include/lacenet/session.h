@@ -45,10 +45,15 @@ typedef struct lace_compute {
     int32_t threads; /* 0: as many as the process may use */
     int32_t gpu;     /* which GPU, from 0 */
     uint64_t seed;   /* of dropout, random pools, shuffling and augmentation */
+} lace_compute;
+
+/* What a program that embeds lacenet lets a session, a trainer or a graph use. */
+typedef struct lace_resources {
+    size_t size;
     /* Views on the GPU are read and written in the order of this stream; NULL for the default. */
     const lace_gpu_access *gpu_access;
     size_t memory_limit; /* in bytes, on the host and the GPU together; 0 for none */
-} lace_compute;
+} lace_resources;
 
 /* A named matrix in the caller's memory. A row's values are next to each other. */
 typedef struct lace_view {
@@ -106,6 +111,9 @@ typedef struct lace_session lace_session;
 
 LACE_API lace_status lace_session_create(const lace_model *model, const lace_compute *compute,
                                          lace_session **session);
+LACE_API lace_status lace_session_create_with(const lace_model *model, const lace_compute *compute,
+                                              const lace_resources *resources,
+                                              lace_session **session);
 /* Fills each view, in one pass, with the output that it names (NULL for the first), with a layer's
  * active sites, or for "<name>.coords" with those sites' coordinates. An output of type INT32 gets
  * a class id for each row, or -1 where there is no answer.

@@ -16,6 +16,9 @@ typedef struct lace_trainer lace_trainer;
 LACE_API lace_status lace_trainer_create(const lace_model *model, const lace_compute *compute,
                                          int64_t total_steps, int64_t steps_per_epoch,
                                          lace_trainer **trainer);
+LACE_API lace_status lace_trainer_create_with(const lace_model *model, const lace_compute *compute,
+                                              const lace_resources *resources, int64_t total_steps,
+                                              int64_t steps_per_epoch, lace_trainer **trainer);
 /* Runs forward, backward and the optimiser. `loss` receives the weighted sum of the network's
  * losses; pass NULL not to wait for a GPU. A batch that is refused leaves the trainer as it was. */
 LACE_API lace_status lace_trainer_step(lace_trainer *trainer, const lace_batch *batch,

@@ -57,9 +57,11 @@ class Compute(Sized):
         threads=c_int32,
         gpu=c_int32,
         seed=ctypes.c_uint64,
-        gpu_access=c_void_p,
-        memory_limit=c_size_t,
     )
+
+
+class Resources(Sized):
+    _fields_ = members(gpu_access=c_void_p, memory_limit=c_size_t)
 
 
 class View(ctypes.Structure):
@@ -163,9 +165,7 @@ def whole(name: str, value: int, c_type: Any) -> int:
     return number
 
 
-def compute(
-    device: str, precision: str | None, threads: int, gpu: int, seed: int, memory_limit: int = 0
-) -> Compute:
+def compute(device: str, precision: str | None, threads: int, gpu: int, seed: int) -> Compute:
     def position(name: str, value: str | None, choices: tuple[str | None, ...]) -> int:
         if value not in choices:
             listed = ", ".join(filter(None, choices))
@@ -178,7 +178,6 @@ def compute(
         threads=threads,
         gpu=gpu,
         seed=seed,
-        memory_limit=memory_limit,
     )
 
 

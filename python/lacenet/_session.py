@@ -19,7 +19,7 @@ from lacenet._library import check, declare
 from lacenet._model import Model
 from lacenet._points import Points
 
-_create = _c.status_function("lace_session_create", c_void_p, c_void_p, c_void_p)
+_create = _c.status_function("lace_session_create_with", c_void_p, c_void_p, c_void_p, c_void_p)
 _run = _c.status_function("lace_session_run", c_void_p, c_void_p, c_void_p, c_int32)
 _features = _c.status_function("lace_session_features", c_void_p, c_void_p, c_char_p, c_void_p)
 _memory = declare("lace_session_memory", c_size_t, c_void_p)
@@ -100,8 +100,9 @@ class Session:
         memory_limit: int = 0,
     ) -> None:
         self._intake, self._model = _Intake(model), model
-        compute = _c.compute(device, precision, threads, gpu, seed, memory_limit)
-        self._handle = _c.Handle(_free, _create, model._handle, byref(compute))
+        compute = _c.compute(device, precision, threads, gpu, seed)
+        resources = _c.Resources(memory_limit=memory_limit)
+        self._handle = _c.Handle(_free, _create, model._handle, byref(compute), byref(resources))
         self._turn = _Turns()
 
     def predict(self, batch: Batch | Points) -> NDArray[np.float32]:

@@ -3,12 +3,12 @@
 #include "runtime/passes.h"
 
 lace_status lace_graph_create(const lace_model *model, const lace_compute *compute,
-                              lace_graph **graph) {
+                              const lace_resources *resources, lace_graph **graph) {
     LACE_REQUIRE(graph);
     *graph = NULL;
     LACE_REQUIRE(model);
     LACE_NEW(*graph, 1);
-    const lace_status status = lace_graph_open(*graph, model, compute);
+    const lace_status status = lace_graph_open(*graph, model, compute, resources);
     if (status != LACE_OK) {
         lace_graph_free(*graph);
         *graph = NULL;

@@ -8,11 +8,16 @@
 
 lace_status lace_session_create(const lace_model *model, const lace_compute *compute,
                                 lace_session **session) {
+    return lace_session_create_with(model, compute, NULL, session);
+}
+
+lace_status lace_session_create_with(const lace_model *model, const lace_compute *compute,
+                                     const lace_resources *resources, lace_session **session) {
     LACE_REQUIRE(session);
     *session = NULL;
     LACE_REQUIRE(model);
     LACE_NEW(*session, 1);
-    const lace_status status = lace_session_open(*session, model, compute);
+    const lace_status status = lace_session_open(*session, model, compute, resources);
     if (status != LACE_OK) {
         lace_session_free(*session);
         *session = NULL;

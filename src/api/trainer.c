@@ -16,7 +16,7 @@ struct lace_trainer {
 };
 
 static lace_status open_trainer(lace_trainer *trainer, const lace_model *model,
-                                const lace_compute *compute) {
+                                const lace_compute *compute, const lace_resources *resources) {
     lace_train_settings settings;
     LACE_TRY(lace_train_settings_read(model, &settings));
     if (settings.schedule == LACE_SCHEDULE_EXPONENTIAL && trainer->steps_per_epoch <= 0)
@@ -28,20 +28,26 @@ static lace_status open_trainer(lace_trainer *trainer, const lace_model *model,
             LACE_ERROR_UNSUPPORTED,
             "a trainer takes single steps, and cannot follow the network's \"phases\"");
     LACE_NEW(trainer->losses, lace_model_describe(model)->loss_count);
-    LACE_TRY(lace_engine_create(model, compute, &trainer->runner.engine));
+    LACE_TRY(lace_engine_create_with(model, compute, resources, &trainer->runner.engine));
     return lace_learner_create(trainer->runner.engine, &trainer->learner);
 }
 
 lace_status lace_trainer_create(const lace_model *model, const lace_compute *compute,
                                 int64_t total_steps, int64_t steps_per_epoch,
                                 lace_trainer **trainer) {
+    return lace_trainer_create_with(model, compute, NULL, total_steps, steps_per_epoch, trainer);
+}
+
+lace_status lace_trainer_create_with(const lace_model *model, const lace_compute *compute,
+                                     const lace_resources *resources, int64_t total_steps,
+                                     int64_t steps_per_epoch, lace_trainer **trainer) {
     LACE_REQUIRE(trainer);
     *trainer = NULL;
     LACE_REQUIRE(model);
     LACE_NEW(*trainer, 1);
     (*trainer)->total_steps = total_steps;
     (*trainer)->steps_per_epoch = steps_per_epoch;
-    const lace_status status = open_trainer(*trainer, model, compute);
+    const lace_status status = open_trainer(*trainer, model, compute, resources);
     if (status != LACE_OK) {
         lace_trainer_free(*trainer);
         *trainer = NULL;

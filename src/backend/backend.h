@@ -171,6 +171,9 @@ bool lace_cuda_sees_gpu(void);
 
 /* Opens the device that `compute` asks for. Its precision must not be DEFAULT. */
 lace_status lace_device_open(const lace_compute *compute, lace_device *device);
+/* With `access`, it works on the caller's stream and memory. */
+lace_status lace_device_open_with(const lace_compute *compute, const lace_gpu_access *access,
+                                  lace_device *device);
 /* If `compute` leaves the device open, and a GPU is there that cannot be used, says why. */
 void lace_device_explain_auto(const lace_compute *compute, const lace_warnings *warnings);
 /* Opens another queue on the same hardware and budget. With an allocator of the caller's, whose
@@ -178,7 +181,7 @@ void lace_device_explain_auto(const lace_compute *compute, const lace_warnings *
 lace_status lace_device_open_beside(const lace_device *other, lace_device *device);
 /* A zeroed or closed device is ignored. */
 void lace_device_close(lace_device *device);
-/* From now on a GPU works on the caller's stream, the default one unless `compute` named another.
+/* From now on a GPU works on the caller's stream, the default one unless its access named another.
  */
 lace_status lace_device_join_caller(lace_device *device);
 /* Counts memory that the back end holds until it is closed against the pools' budget. */

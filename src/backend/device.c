@@ -91,9 +91,14 @@ static lace_status open_chosen(const lace_compute *compute, lace_device *device)
 }
 
 lace_status lace_device_open(const lace_compute *compute, lace_device *device) {
+    return lace_device_open_with(compute, NULL, device);
+}
+
+lace_status lace_device_open_with(const lace_compute *compute, const lace_gpu_access *given,
+                                  lace_device *device) {
     *device = (lace_device){0};
     lace_gpu_access access;
-    LACE_TRY(lace_adopt_struct(&access, sizeof access, compute->gpu_access, "lace_gpu_access"));
+    LACE_TRY(lace_adopt_struct(&access, sizeof access, given, "lace_gpu_access"));
     if (!access.allocate != !access.release)
         return LACE_FAIL(LACE_ERROR_ARGUMENT, "give both allocate and release, or neither");
     lace_compute chosen = *compute;
@@ -101,7 +106,7 @@ lace_status lace_device_open(const lace_compute *compute, lace_device *device) {
     if (chosen.device == LACE_DEVICE_AUTO && (access.allocate || access.stream))
         chosen.device = LACE_DEVICE_CUDA;
     LACE_TRY(open_chosen(&chosen, device));
-    return compute->gpu_access ? use_access(device, &access) : LACE_OK;
+    return given ? use_access(device, &access) : LACE_OK;
 }
 
 static bool gpu_is_there(void) {

@@ -164,8 +164,8 @@ static lace_status open_session(network_bench *bench) {
     const lace_gpu_access access = {sizeof access,
                                     backend->on_host ? NULL : backend->stream(&bench->home)};
     compute.size = sizeof compute;
-    compute.gpu_access = &access;
-    return lace_session_create(bench->data.model, &compute, &bench->session);
+    const lace_resources resources = {sizeof resources, &access};
+    return lace_session_create_with(bench->data.model, &compute, &resources, &bench->session);
 }
 
 static lace_status put_sizes(network_bench *bench) {

@@ -18,12 +18,8 @@ lace_status lace_queue_open(lace_queue *queue, const lace_compute *compute,
                             const lace_gpu_access *access) {
     lace_compute chosen;
     LACE_TRY(lace_adopt_struct(&chosen, sizeof chosen, compute, "lace_compute"));
-    if (chosen.memory_limit)
-        return LACE_FAIL(LACE_ERROR_UNSUPPORTED,
-                         "a queue takes no memory limit; give it an allocator");
     if (chosen.precision == LACE_PRECISION_DEFAULT) chosen.precision = LACE_PRECISION_FP32;
-    if (access) chosen.gpu_access = access;
-    LACE_TRY(lace_device_open(&chosen, &queue->device));
+    LACE_TRY(lace_device_open_with(&chosen, access, &queue->device));
     return lace_device_join_caller(&queue->device);
 }
 

@@ -59,15 +59,16 @@ static lace_status make_tables(lace_engine *engine) {
     return LACE_OK;
 }
 
-static lace_status start(lace_engine *engine, const lace_compute *given, lace_budget *budget) {
+static lace_status start(lace_engine *engine, const lace_compute *given,
+                         const lace_resources *resources, lace_budget *budget) {
     const lace_model *model = engine->model;
     lace_device *device = &engine->device;
     lace_compute compute;
     LACE_TRY(lace_adopt_struct(&compute, sizeof compute, given, "lace_compute"));
     if (compute.precision == LACE_PRECISION_DEFAULT) compute.precision = model->precision;
-    LACE_TRY(lace_device_open(&compute, device));
+    LACE_TRY(lace_device_open_with(&compute, resources->gpu_access, device));
     engine->seed = compute.seed;
-    engine->own_budget.limit = compute.memory_limit;
+    engine->own_budget.limit = resources->memory_limit;
     device->memory.budget = device->host.budget = budget ? budget : &engine->own_budget;
     engine->lasting = engine->weight_pool = lace_pool_like(&device->memory);
     LACE_TRY(make_tables(engine));
@@ -78,12 +79,13 @@ static lace_status start(lace_engine *engine, const lace_compute *given, lace_bu
     return device->backend->on_host ? LACE_OK : lace_engine_own_weights(engine);
 }
 
-lace_status lace_engine_create_bare(const lace_model *model, const lace_compute *compute,
-                                    lace_budget *budget, lace_engine **engine) {
+static lace_status create(const lace_model *model, const lace_compute *compute,
+                          const lace_resources *resources, lace_budget *budget,
+                          lace_engine **engine) {
     LACE_NEW(*engine, 1);
     (*engine)->model = lace_model_retain(model);
     lace_device *device = &(*engine)->device;
-    lace_status status = start(*engine, compute, budget);
+    lace_status status = start(*engine, compute, resources, budget);
     /* Feeds read the constants on queues of their own. */
     if (status == LACE_OK) status = device->backend->wait(device);
     if (status != LACE_OK) {
@@ -95,7 +97,20 @@ lace_status lace_engine_create_bare(const lace_model *model, const lace_compute 
 
 lace_status lace_engine_create(const lace_model *model, const lace_compute *compute,
                                lace_engine **engine) {
-    return lace_engine_create_bare(model, compute, NULL, engine);
+    return lace_engine_create_with(model, compute, NULL, engine);
+}
+
+lace_status lace_engine_create_with(const lace_model *model, const lace_compute *compute,
+                                    const lace_resources *resources, lace_engine **engine) {
+    lace_resources given;
+    LACE_TRY(lace_adopt_struct(&given, sizeof given, resources, "lace_resources"));
+    return create(model, compute, &given, NULL, engine);
+}
+
+lace_status lace_engine_create_bare(const lace_model *model, const lace_compute *compute,
+                                    const lace_gpu_access *access, lace_budget *budget,
+                                    lace_engine **engine) {
+    return create(model, compute, &(lace_resources){.gpu_access = access}, budget, engine);
 }
 
 void lace_engine_trim(lace_engine *engine) {

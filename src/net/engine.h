@@ -34,9 +34,12 @@ typedef struct lace_engine {
 
 lace_status lace_engine_create(const lace_model *model, const lace_compute *compute,
                                lace_engine **engine);
+lace_status lace_engine_create_with(const lace_model *model, const lace_compute *compute,
+                                    const lace_resources *resources, lace_engine **engine);
 /* An engine without weights, whose caller sets `weights`. Its memory counts against `budget`. */
 lace_status lace_engine_create_bare(const lace_model *model, const lace_compute *compute,
-                                    lace_budget *budget, lace_engine **engine);
+                                    const lace_gpu_access *access, lace_budget *budget,
+                                    lace_engine **engine);
 void lace_engine_free(lace_engine *engine);
 /* Gives back the memory of runs, and the packed filters. */
 void lace_engine_trim(lace_engine *engine);

@@ -11,21 +11,22 @@ static lace_status find_free_pass(lace_graph *graph, lace_pending **pass) {
     *pass = *link;
     (*pass)->graph = graph;
     if ((*pass)->runner.engine) return LACE_OK;
-    return lace_engine_create_bare(graph->model, &graph->compute, &graph->budget,
+    return lace_engine_create_bare(graph->model, &graph->compute, &graph->access, &graph->budget,
                                    &(*pass)->runner.engine);
 }
 
-lace_status lace_graph_open(lace_graph *graph, const lace_model *model,
-                            const lace_compute *compute) {
+lace_status lace_graph_open(lace_graph *graph, const lace_model *model, const lace_compute *compute,
+                            const lace_resources *resources) {
     graph->model = lace_model_retain(model);
     LACE_TRY(lace_adopt_struct(&graph->compute, sizeof graph->compute, compute, "lace_compute"));
-    LACE_TRY(lace_adopt_struct(&graph->access, sizeof graph->access, graph->compute.gpu_access,
+    lace_resources given;
+    LACE_TRY(lace_adopt_struct(&given, sizeof given, resources, "lace_resources"));
+    LACE_TRY(lace_adopt_struct(&graph->access, sizeof graph->access, given.gpu_access,
                                "lace_gpu_access"));
     /* The weights are the caller's, so every pass is on the caller's stream. */
     graph->compute.size = sizeof graph->compute;
     graph->access.size = sizeof graph->access;
-    graph->compute.gpu_access = &graph->access;
-    graph->budget.limit = graph->compute.memory_limit;
+    graph->budget.limit = given.memory_limit;
     lace_pending *first = NULL;
     return find_free_pass(graph, &first);
 }

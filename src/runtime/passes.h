@@ -25,8 +25,8 @@ struct lace_graph {
 };
 
 /* Start from {0}, and close it whatever this returns. */
-lace_status lace_graph_open(lace_graph *graph, const lace_model *model,
-                            const lace_compute *compute);
+lace_status lace_graph_open(lace_graph *graph, const lace_model *model, const lace_compute *compute,
+                            const lace_resources *resources);
 void lace_graph_close(lace_graph *graph);
 
 /* As the public functions, given their structs whole. */

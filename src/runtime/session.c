@@ -5,8 +5,8 @@
 #include "runtime/tiles.h"
 
 lace_status lace_session_open(lace_session *session, const lace_model *model,
-                              const lace_compute *compute) {
-    LACE_TRY(lace_engine_create(model, compute, &session->runner.engine));
+                              const lace_compute *compute, const lace_resources *resources) {
+    LACE_TRY(lace_engine_create_with(model, compute, resources, &session->runner.engine));
     const lace_device *device = &session->runner.engine->device;
     session->memory = lace_pool_like(&device->memory);
     session->host = lace_pool_like(&device->host);

@@ -19,7 +19,7 @@ struct lace_session {
 
 /* Start from {0}, and close it whatever this returns. */
 lace_status lace_session_open(lace_session *session, const lace_model *model,
-                              const lace_compute *compute);
+                              const lace_compute *compute, const lace_resources *resources);
 void lace_session_close(lace_session *session);
 /* As lace_session_run, and `layers` as for lace_runner_ask. */
 lace_status lace_session_compute(lace_session *session, const lace_batch *batch, lace_view *outputs,
