@@ -43,9 +43,9 @@ def cycles(pairs: list[tuple[Path, Path]]) -> set[str]:
     for file, header in pairs:
         if file.with_suffix("") != header.with_suffix(""):
             needs.setdefault(file.with_suffix(""), []).append(header.with_suffix(""))
-    found = {}
+    found: dict[frozenset[Path], str] = {}
     for start in needs:
-        paths, seen = [[start]], set()
+        paths, seen = [[start]], set[Path]()
         for path in paths:
             fresh = sorted(set(needs.get(path[-1], ())) - seen)
             if start in fresh:
