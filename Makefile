@@ -7,6 +7,9 @@ FUZZ_TARGETS ?=
 FRESH_STEPS ?= demo test
 # Other checkouts, and the copy that pip builds, then find the same entries in the cache.
 export CCACHE_BASEDIR ?= $(CURDIR)
+export CCACHE_NOHASHDIR ?= true
+# Many containers set this. Every process of the tests would then compile PyTorch from source.
+unexport PYTHONDONTWRITEBYTECODE
 
 # $(call configure,FOLDER,FLAGS). The variables only count for a new folder.
 configure = $(if $(shell command -v ninja),CMAKE_GENERATOR=Ninja) \

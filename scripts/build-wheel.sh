@@ -12,7 +12,8 @@ work=$PWD/build-wheel
 mapfile -t libraries < <(awk '/^[a-z]/ {print $3}' cmake/libraries.txt)
 # CUDA 13 would need driver 580, which the users of PyTorch's CUDA 12 builds may lack.
 packages=(cuda-nvcc=12.9 sysroot_linux-64=2.28 gcc_linux-64=12 gxx_linux-64=12 cmake ninja ccache
-    pkg-config python=3.12 pip wheel scikit-build-core auditwheel patchelf "${libraries[@]}")
+    pkg-config python=3.12 pip wheel scikit-build-core auditwheel patchelf laszip=3
+    "${libraries[@]}")
 if [[ $(cat "$tools/packages" 2>/dev/null) != "${packages[*]}" ]]; then
     if ! command -v micromamba >/dev/null; then
         echo "Please install micromamba, which fetches the wheel's compilers and libraries." >&2
@@ -42,12 +43,14 @@ settings=(-Cbuild-dir="$work/cmake")
 for name in "${!defines[@]}"; do settings+=(-Ccmake.define."$name=${defines[$name]}"); done
 python -m pip wheel --verbose --no-deps --no-build-isolation --wheel-dir "$work/plain" "${settings[@]}" .
 
-# The licences ask that their notices go with the binaries, and auditwheel copies only those.
 wheel unpack --dest "$work/unpacked" "$work"/plain/*.whl
+# auditwheel sees only what is linked, and LASzip is loaded on demand.
+cp -L "$tools/lib/liblaszip.so.8" "$work"/unpacked/*/lacenet/_native
+# The licences ask that their notices go with the binaries.
 notices=$(echo "$work"/unpacked/*/*.dist-info/licenses)
 cp -r "$tools/share/licenses/gcc-libs" "$notices/gcc"
 shared=$(ldd "$work/cmake/liblacenet.so" | grep -oP "=> $tools/\K\S+" | grep -v libgomp)
-for file in $shared libcudart_static.a libexpat.a; do
+for file in $shared liblaszip.so.8 libcudart_static.a libexpat.a; do
     record=$(grep -l "/${file##*/}\"" "$tools"/conda-meta/*.json | sed -n 1p)
     package=$(grep -oP '"extracted_package_dir": "\K[^"]+' "$record")
     cp -rT "$package/info/licenses" "$notices/${package##*/}"

@@ -46,7 +46,7 @@ for set in "$@"; do
         need_library ompi-c libopenmpi-dev
         need_library cmocka libcmocka-dev
         need_file /usr/share/i18n/locales/de_DE locales
-        need_python numpy pytest pytest-xdist pillow
+        need_python numpy pytest pytest-xdist pillow laspy lazrs
         [[ -e .venv/laszip/lib/liblaszip.so || -e /usr/include/laszip/laszip_api.h ]] || laszip=true
         ;;
     torch)

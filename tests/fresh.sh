@@ -85,6 +85,7 @@ ldd --version | sed -n 1p
 # The program must not count on the libraries that come with Debian's Python.
 chmod +x /unpacked/lacenet/_native/lacenet
 /unpacked/lacenet/_native/lacenet demo
+/unpacked/lacenet/_native/lacenet info tests/data/format3.laz
 
 apt-get -qq update
 apt-get -qq install --no-install-recommends python3-venv ca-certificates >/dev/null
