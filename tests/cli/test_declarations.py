@@ -57,9 +57,11 @@ def mpi_faults(folder, text):
         "floats": "MPI_FLOAT",
         "doubles": "MPI_DOUBLE",
         "sum": "MPI_SUM",
+        "no_info": "MPI_INFO_NULL",
     }
     statements = """
         SAME((int)THREAD_SERIALIZED, MPI_THREAD_SERIALIZED);
+        SAME((int)COMM_TYPE_SHARED, MPI_COMM_TYPE_SHARED);
         SAME(ERROR_BYTES, MPI_MAX_ERROR_STRING);
         SAME(IN_PLACE, MPI_IN_PLACE);
         SAME(NULL, MPI_STATUSES_IGNORE);

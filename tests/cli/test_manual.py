@@ -92,8 +92,9 @@ def test_every_command_shown_has_its_flags(lacenet):
     shown = {}
     for page in PAGES:
         for block in re.findall(r"^```sh\n(.*?)^```$", page.read_text(), re.M | re.S):
-            calls = r"(?:^|[ /])lacenet ((?:bench )?[a-z]+)\b([^\n#|;&]*)"
-            for command, rest in re.findall(calls, block.replace("\\\n", " "), re.M):
+            calls = r"(?:^|[ /])lacenet ((?:bench )?[a-z]+)\b([^\n|;&]*)"
+            code = re.sub("#.*", "", block.replace("\\\n", " "))
+            for command, rest in re.findall(calls, code, re.M):
                 shown.setdefault(command, set()).update(re.findall(r" (--[a-z-]+)", rest))
     assert "train" in shown
     for command, flags in shown.items():
