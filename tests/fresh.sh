@@ -41,7 +41,7 @@ make_root() {
 in_root() {
     local settings
     cat >"$root/commands"
-    mapfile -t settings < <(env | grep -iE '^(PIP_\w+|\w+_proxy|JOBS|CTEST_FLAGS|PYTEST_ADDOPTS)=')
+    mapfile -t settings < <(env | grep -iE '^((PIP|OMP)_\w+|\w+_proxy|JOBS|CTEST_FLAGS|PYTEST_ADDOPTS)=')
     # shellcheck disable=SC2016
     root=$root cache=$cache unshare --mount bash -ec '
         for folder in dev proc sys; do mount --rbind /$folder "$root/$folder"; done

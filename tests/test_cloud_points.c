@@ -329,7 +329,10 @@ static void rows_in_any_order_give_a_files_bits(void **state) {
 static void compare_kind_with_files(lace_device_kind kind) {
     lace_device device;
     const lace_compute compute = {sizeof compute, kind, LACE_PRECISION_FP32, .threads = 1};
-    if (lace_device_open(&compute, &device) != LACE_OK) skip();
+    if (lace_device_open(&compute, &device) != LACE_OK) {
+        print_message("skipped: %s\n", lace_last_error());
+        skip();
+    }
     compare_device_with_files(&device);
     lace_device_close(&device);
 }
