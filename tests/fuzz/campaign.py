@@ -1,9 +1,9 @@
 """Runs libFuzzer on each target for some CPU seconds, and prints what it found."""
 
 import argparse
-import json
 import os
 import re
+import signal
 import subprocess
 import sys
 import time
@@ -35,8 +35,6 @@ OPTIONS = "columns header dtype units decimal label weight target sample-column 
 NUMBERS = ["-1", "65536", "2147483647", "4294967296", "9223372036854775807", "1e38", "1e308", "nan"]
 # An allocation over this size fails, which most targets count as a finding.
 SANITIZER_OPTIONS = "allocator_may_return_null=1:max_allocation_size_mb=32"
-# Of the clock, for one run of libFuzzer. A campaign that is killed loses at most one.
-SHORTEST_RUN, LONGEST_RUN = 5, 120
 
 
 def write_dictionary(target, path):
@@ -45,42 +43,36 @@ def write_dictionary(target, path):
     words.update(f"\\x0A{option}=" for option in OPTIONS.split())
     for pattern in [f"formats/**/{target}*.c", *patterns]:
         for source in SOURCES.rglob(pattern):
-            for text in re.findall(r'"([\w.<#=\- ]{2,80})"', source.read_text()):
+            for text in re.findall(r'"([\w.<#=\- ]{2,80})"', source.read_text(), re.ASCII):
                 words.update(word for word in text.split() if len(word) <= 24)
     path.write_text("".join(f'"{word}"\n' for word in sorted(words)))
     return path
 
 
-def run_once(options, corpus, target, seconds):
-    """Gives whether the target held, the CPU seconds spent, and how many inputs were tried."""
-    log = corpus / f"{target}.log"
-    flags = {"max_total_time": seconds, "timeout": options.hang, "dict": corpus / f"{target}.dict"}
-    flags.update(max_len=4096, artifact_prefix=corpus / f"{target}-", print_final_stats=1)
-    command = [options.build / "fuzzer", corpus / target, *(f"-{k}={v}" for k, v in flags.items())]
-    environment = {"ASAN_OPTIONS": SANITIZER_OPTIONS, **os.environ, "LACENET_FUZZ_TARGET": target}
-    with open(log, "w") as output, subprocess.Popen(command, env=environment, stderr=output) as run:
-        _, status, usage = os.wait4(run.pid, 0)
-    runs = re.findall(r"executed_units: (\d+)", log.read_text(errors="replace")) or [0]
-    return status == 0, usage.ru_utime + usage.ru_stime, int(runs[-1])
+def cpu_seconds(process):
+    user, system = Path(f"/proc/{process.pid}/stat").read_text().rsplit(")", 1)[1].split()[11:13]
+    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
 
 
 def fuzz(options, corpus, target):
-    """Whether the target held. libFuzzer's limit is on the clock, so it is run until it has had its
-    CPU time, however busy the machine is. A failure forfeits the time."""
-    write_dictionary(target, corpus / f"{target}.dict")
-    tally = corpus / f"{target}.tally"
-    spent, runs = json.loads(tally.read_text()) if tally.exists() else (0, 0)
-    held, share = True, 1
-    while held and spent < options.seconds:
-        seconds = min(max((options.seconds - spent) / share, SHORTEST_RUN), LONGEST_RUN)
-        start = time.monotonic()
-        held, cpu_seconds, more = run_once(options, corpus, target, round(seconds))
-        share = cpu_seconds / (time.monotonic() - start)
-        spent, runs = spent + cpu_seconds, runs + more
-        tally.write_text(json.dumps((spent, runs) if held else (0, 0)))
-    verdict = "held" if held else f"FAILED: see {corpus / target}.log"
-    print(f"{target}\t{spent:.1f} CPU s\t{runs} runs\t{verdict}", flush=True)
-    return held
+    """Whether the target held. libFuzzer's own limit is on the clock, so it is stopped from here
+    once it has had its CPU time, however busy the machine is."""
+    log, words = corpus / f"{target}.log", write_dictionary(target, corpus / f"{target}.dict")
+    flags = {"timeout": options.hang, "dict": words, "max_len": 4096, "print_final_stats": 1}
+    flags["artifact_prefix"] = corpus / f"{target}-"
+    command = [options.build / "fuzzer", corpus / target, *(f"-{k}={v}" for k, v in flags.items())]
+    environment = {"ASAN_OPTIONS": SANITIZER_OPTIONS, **os.environ, "LACENET_FUZZ_TARGET": target}
+    spent = 0
+    with open(log, "w") as output, subprocess.Popen(command, env=environment, stderr=output) as run:
+        while run.poll() is None:
+            spent = cpu_seconds(run)
+            if spent >= options.seconds:
+                run.send_signal(signal.SIGUSR1)  # libFuzzer ends after the input in hand
+            time.sleep(1)
+    runs = re.findall(r"executed_units: (\d+)", log.read_text(errors="replace")) or [0]
+    verdict = f"FAILED: see {log}" if run.returncode else "held"
+    print(f"{target}\t{spent:.1f} CPU s\t{runs[-1]} runs\t{verdict}", flush=True)
+    return run.returncode == 0
 
 
 def main():
@@ -88,7 +80,6 @@ def main():
     parser.add_argument("build", type=Path, help="a build with the fuzzer and the program")
     parser.add_argument("targets", nargs="*", help="default: all")
     parser.add_argument("--seconds", type=int, default=600, help="of CPU time for each target")
-    parser.add_argument("--resume", action="store_true", help="count the last campaign's time")
     parser.add_argument("--jobs", type=int, default=1, help="targets at a time")
     parser.add_argument("--hang", type=int, default=60, help="seconds that one input may take")
     parser.add_argument("--corpus", type=Path, help="default: BUILD/corpus")
@@ -98,8 +89,6 @@ def main():
     if unknown := set(options.targets) - set(known):
         parser.error(f"no target {unknown.pop()}; there are: {' '.join(known)}")
     targets = options.targets or known
-    for target in [] if options.resume else targets:
-        (corpus / f"{target}.tally").unlink(missing_ok=True)
     with ThreadPoolExecutor(options.jobs) as pool:
         held = list(pool.map(partial(fuzz, options, corpus), targets))
     return 0 if all(held) else 1

@@ -46,7 +46,7 @@ typedef struct meaning {
 static lace_span name_and_unit(lace_span cell, lace_span *unit) {
     *unit = lace_csv_unit(cell);
     if (unit->begin < unit->end) return lace_csv_name(cell);
-    for (const char *at = cell.end; at > cell.begin + 1; at--) {
+    for (const char *at = cell.end; at - cell.begin > 1; at--) {
         if (!strchr("_/ ", at[-1])) continue;
         if (lace_unit_named((lace_span){at, cell.end}) == 0) break;
         *unit = (lace_span){at, cell.end};
