@@ -188,6 +188,7 @@ static lace_status open_data(lace_job *job, const lace_blueprint *blueprint, con
     json_t *network = json_incref(blueprint->network);
     if (!network)
         LACE_TRY(lace_tmva_booking_network(lace_buffer_span(&blueprint->booking), &network));
+    job->reading.trained = blueprint->model != NULL;
     const lace_status status = lace_dataset_open(&job->reading, path, network, training, dataset);
     json_decref(network);
     return status;

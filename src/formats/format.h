@@ -14,7 +14,8 @@ typedef struct lace_open_options {
     const json_t *input;  /* the network's "input" section, or NULL */
     lace_warnings warnings;
     const json_t *network; /* all of it, or NULL; only for the length of `open` */
-    bool whole; /* every sample is to be answered: both halves, and those without a label */
+    bool whole;   /* every sample is to be answered: both halves, and those without a label */
+    bool trained; /* the network has weights, so it needs all the inputs that it had */
 } lace_open_options;
 
 /* The options that say how to read data. One that a format does not take is refused. */

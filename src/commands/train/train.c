@@ -49,6 +49,7 @@ static lace_status open_as_before(lace_training *training, const lace_model *sto
     lace_blueprint own = {.name = training->blueprint.name,
                           .network = json_deep_copy(lace_model_json(stored))};
     lace_status status = lace_json_made(own.network);
+    job->reading.trained = true;
     if (status == LACE_OK)
         status = lace_dataset_open(&job->reading, training->options.train, own.network, true,
                                    &training->train);
