@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lacenet import _c
-from lacenet._errors import ArgumentError
+from lacenet._errors import ArgumentError, UnsupportedError
 from lacenet._job import Job, Network, Samples
 from lacenet._model import Model
 from lacenet._options import Options
@@ -47,14 +47,22 @@ def train(
     overwrite: bool = False,
     start_from: _c.PathLike | Model | None = None,
     start_layers: int = 0,
+    alone: bool = False,
     **options: Unpack[Options],
 ) -> Run:
     """Trains a network. The folder `out` keeps the model, checkpoints and report.
 
-    After Ctrl-C, the same call with `resume=True` goes on from where it stopped.
+    After Ctrl-C, the same call with `resume=True` goes on from where it stopped. The run is this
+    process's own, so one of several that were launched together must say `alone=True`.
     """
     if resume and out is None:
         raise ArgumentError("resume needs the run's folder, as `out`")
+    mpi_size = int(os.environ.get("OMPI_COMM_WORLD_SIZE", "0"))
+    if mpi_size > 1 and not alone:
+        raise UnsupportedError(
+            f"mpirun started {mpi_size} processes, and each would train alone; to share one run "
+            "use the program's `lacenet train`, or for separate runs give `alone`"
+        )
     own = dict(epochs=epochs, resume=resume, overwrite=overwrite, start_layers=start_layers)
     with Job({**options, **own}, "train") as job:
         name = job.name(network)
@@ -64,6 +72,7 @@ def train(
             test=job.data(test, name),
             out=job.temporary("run") if out is None else out,
             start_from=job.name(start_from),
+            use_mpi=not (alone or mpi_size),  # outside mpirun, this only refuses other launchers
         )
         result = job.call(_train, byref(struct))
         model = Model.load(Path(os.fsdecode(struct.out)) / "model.safetensors")
