@@ -34,6 +34,9 @@ struct lace_source {
     lace_status (*get)(const lace_source *source, int64_t index, lace_pool *scratch, lace_raw *raw);
     /* The file of one sample, where samples have their own; else this is NULL. */
     const char *(*file)(const lace_source *source, int64_t index);
+    /* For labels that are as many as both the samples and the rows: they are the samples' until
+     * this is called. Else NULL. */
+    void (*label_rows)(lace_source *source);
     void (*close)(lace_source *source); /* releases `own` */
     void *own;
 };

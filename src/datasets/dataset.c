@@ -41,6 +41,8 @@ lace_status lace_dataset_bind(lace_dataset *dataset, const lace_model *model) {
     const char *path = dataset->source->path;
     dataset->model = lace_model_retain(model);
     if (info->per_sample) LACE_TRY(lace_cloud_samples_label_whole(dataset->source));
+    if (!info->per_sample && dataset->source->label_rows)
+        dataset->source->label_rows(dataset->source);
     LACE_TRY(lace_encoder_for_model(model, dataset->source, &dataset->encoder));
     if (dataset->source->count > 0 && dataset->encoder->channels != info->channels)
         return LACE_FAIL(LACE_ERROR_DATA, "%s: gives %d channels, but the network takes %d", path,
@@ -89,8 +91,11 @@ static lace_status match_classes(lace_dataset *dataset, lace_names *unknown) {
     const lace_source *source = dataset->source;
     const lace_names *mapped = &dataset->encoder->classes;
     const bool remapped = source->labelling == LACE_LABEL_PER_ROW && mapped->count > 0;
+    /* A batch's labels count the classes, even those that are called 1 and 2, or 2 and 6. */
+    const bool counted =
+        source->kind == LACE_RAW_SITES && source->classes.count <= dataset->classes.count;
     return lace_class_map_make(remapped ? mapped : &source->classes,
-                               dataset->named ? &dataset->classes : &unnamed,
+                               dataset->named && !counted ? &dataset->classes : &unnamed,
                                dataset->classes.count, unknown, &dataset->class_map);
 }
 

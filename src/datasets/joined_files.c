@@ -53,8 +53,25 @@ static void close_files(lace_source *source) {
     lace_free(own);
 }
 
+static void label_rows(lace_source *source) {
+    const joined_files *own = source->own;
+    for (const joined_part *part = own->parts; part < own->parts + own->count; part++)
+        if (part->source->label_rows) part->source->label_rows(part->source);
+    source->labelling = LACE_LABEL_PER_ROW;
+}
+
+/* A file whose labels suit both its samples and its rows goes by the others. */
+static void agree_on_labelling(lace_source *whole, lace_source *part) {
+    if (part->count == 0) return;
+    if (whole->count == 0 && part->label_rows) whole->label_rows = label_rows;
+    if (whole->label_rows && part->labelling == LACE_LABEL_PER_ROW) label_rows(whole);
+    if (part->label_rows && whole->labelling == LACE_LABEL_PER_ROW) part->label_rows(part);
+    if (!part->label_rows) whole->label_rows = NULL;
+}
+
 static lace_status adopt(lace_source *whole, lace_source *part, bool needs_labels) {
     if (whole->count == 0) whole->labelling = part->labelling;
+    agree_on_labelling(whole, part);
     if (part->count > 0 && part->labelling != whole->labelling) {
         if (needs_labels)
             return LACE_FAIL(LACE_ERROR_DATA,

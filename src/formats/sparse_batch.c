@@ -17,7 +17,7 @@ typedef struct batch_file {
     int32_t dims, channels, target_count;
     int64_t *first; /* [samples + 1] */
     int64_t *file_rows;
-    int32_t *coords, *labels;
+    int32_t *coords, *labels, *row_labels; /* `labels` are in the file's order */
     float *features, *targets, *weights;
 } batch_file;
 
@@ -138,6 +138,8 @@ static lace_status copy_rows(const batch_tensors *tensors, batch_file *own) {
     return LACE_OK;
 }
 
+static void label_rows(lace_source *source) { source->labelling = LACE_LABEL_PER_ROW; }
+
 static lace_status copy_labels(const batch_tensors *tensors, batch_file *own, lace_source *source) {
     const int64_t count = tensors->labels->count;
     if (count != source->count && count != tensors->rows)
@@ -148,13 +150,17 @@ static lace_status copy_labels(const batch_tensors *tensors, batch_file *own, la
     LACE_NEW(own->labels, count);
     int64_t largest = -1;
     for (int64_t i = 0; i < count; i++) {
-        const int64_t from = source->labelling == LACE_LABEL_PER_ROW ? own->file_rows[i] : i;
-        const int64_t label = integer_at(tensors->labels, from);
+        const int64_t label = integer_at(tensors->labels, i);
         if (label < -1)
             return LACE_FAIL(LACE_ERROR_DATA, "label %lld is %lld, neither a class nor -1 for none",
-                             (long long)from, (long long)label);
+                             (long long)i, (long long)label);
         largest = LACE_MAX(largest, label);
         own->labels[i] = (int32_t)label;
+    }
+    if (count == tensors->rows) {
+        LACE_NEW(own->row_labels, count);
+        for (int64_t i = 0; i < count; i++) own->row_labels[i] = own->labels[own->file_rows[i]];
+        if (count == source->count) source->label_rows = label_rows;
     }
     return lace_source_number_classes(source, largest);
 }
@@ -189,6 +195,7 @@ static lace_status copy_targets(const lace_safetensors *file, batch_file *own,
     if (own->weights && source->labelling == LACE_LABEL_PER_ROW)
         return LACE_FAIL(LACE_ERROR_DATA, "\"weights\" need labels for samples, not for rows");
     source->weighted = own->weights != NULL;
+    if (source->weighted) source->label_rows = NULL;
     if (!own->targets || source->count == 0) return LACE_OK;
     source->labelling = LACE_TARGETS_PER_SAMPLE;
     own->target_count = (int32_t)lace_safetensors_find(file, "targets")->shape[1];
@@ -209,7 +216,8 @@ static lace_status get(const lace_source *source, int64_t index, lace_pool *scra
                   .channels = own->channels,
                   .coords = own->coords + first * own->dims,
                   .features = own->features + first * own->channels,
-                  .labels = source->labelling == LACE_LABEL_PER_ROW ? own->labels + first : NULL,
+                  .labels =
+                      source->labelling == LACE_LABEL_PER_ROW ? own->row_labels + first : NULL,
                   .file_rows = own->file_rows + first,
                   .target_count = own->target_count,
                   .targets = own->targets ? own->targets + index * own->target_count : NULL}};
@@ -222,6 +230,7 @@ static void close_batch(lace_source *source) {
     lace_free(own->file_rows);
     lace_free(own->coords);
     lace_free(own->labels);
+    lace_free(own->row_labels);
     lace_free(own->features);
     lace_free(own->targets);
     lace_free(own->weights);

@@ -94,6 +94,7 @@ def test_predict_answers_both_halves(lacenet, tmp_path):
         lambda ids: {"code": 11 * ids + 2},
         lambda ids: {"is_cat": (ids == 0) * 1, "is_dog": (ids == 1) * 1},
         lambda ids: {"classID": ids},
+        lambda ids: {"cross_section": 0.25 + ids / 8},
     ],
 )
 def test_a_column_that_restates_the_label_is_no_input(lacenet, tmp_path, extra):
@@ -138,3 +139,31 @@ def test_rows_of_several_sparse_batch_files_keep_their_order(lacenet, tmp_path):
         return [line.split(",")[-1] for line in lines[1:]]
 
     assert answers(tmp_path / "data") == answers(paths[0]) + answers(paths[1])
+
+
+@pytest.mark.parametrize(
+    ("header", "flags"),
+    [
+        (True, ["--label", "kind", "--weight", "w"]),
+        (False, ["--label", 1, "--weight", 3]),
+        (False, ["--columns", "label,a,weight,b"]),
+    ],
+)
+def test_a_model_remembers_the_columns_that_flags_chose(lacenet, tmp_path, header, flags):
+    columns = {"kind": (NOISE[:, 0] > 0) * 1, "a": NOISE[:, 0], "w": range(48), "b": NOISE[:, 1]}
+    if header:
+        columns["label"] = np.arange(48) % 2
+    path = save(tmp_path / "a.csv", columns, header)
+    train(lacenet, path, *flags)
+    model = tmp_path / "a-run/model.safetensors"
+    assert lacenet.json("eval", model, path) == lacenet.json("eval", model, path, *flags)
+    bare = save(tmp_path / "bare.csv", {name: columns[name] for name in "ab"}, header)
+    assert lacenet("predict", model, bare).stdout == lacenet("predict", model, path).stdout
+
+
+def test_names_that_end_in_numbers_do_not_only_count_the_columns(lacenet, tmp_path):
+    train(lacenet, save(tmp_path / "a.csv", events(slice(48), np.arange(48) % 2)))
+    model = tmp_path / "a-run/model.safetensors"
+    lacenet("predict", model, save(tmp_path / "b.csv", {"v1": [1.5], "v2": [2.5]}))
+    other = save(tmp_path / "c.csv", {"pt1": [1.5], "eta2": [2.5]})
+    assert "no column is named as any" in lacenet.error("predict", model, other)

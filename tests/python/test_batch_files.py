@@ -31,3 +31,40 @@ def test_files_of_a_folder_must_agree_in_their_targets(tmp_path):
         batch.save(tmp_path / f"{width}.safetensors")
     with pytest.raises(lacenet.DataError, match="has 2 targets, where 1"):
         lacenet.Data(tmp_path, reader(1)).batch()
+
+
+def test_labels_as_many_as_both_rows_and_samples_suit_either_network(tmp_path):
+    by_sample = reader(1)
+    by_row = by_sample | {"layers": by_sample["layers"][1:]}
+    even = lacenet.Batch([[1], [2], [3]], COORDS, labels=[2, 0, 1], samples=3)
+    for name in "13":
+        even.save(tmp_path / f"{name}.safetensors")
+    assert lacenet.Data(tmp_path, by_sample).batch().labels.tolist() == [2, 0, 1] * 2
+
+    def pairs(path):
+        batch = lacenet.Data(path, by_row).batch()
+        return sorted(zip(batch.features[:, 0].tolist(), batch.labels.tolist(), strict=True))
+
+    assert pairs(tmp_path / "1.safetensors") == [(1, 2), (2, 0), (3, 1)]
+    assert pairs(tmp_path) == sorted([(1, 2), (2, 0), (3, 1)] * 2)
+    lacenet.Batch([[1], [2], [3]], COORDS, labels=[2, 0, 1]).save(tmp_path / "2.safetensors")
+    assert pairs(tmp_path) == sorted([(1, 2), (2, 0), (3, 1)] * 3)
+
+
+def test_a_batch_counts_classes_that_are_called_by_other_numbers(tmp_path):
+    table = tmp_path / "a.csv"
+    table.write_text("a,label\n" + "-1.5,1\n1.5,2\n-2,1\n2,2\n")
+    network = {"dims": 1, "size": 1, "layers": [{"type": "linear", "activation": "softmax"}]}
+    model = lacenet.train(network, table, epochs=1, **QUIET).model
+    batch = lacenet.Data(table, model).batch()
+    assert model.classes == ["1", "2"] and batch.labels.tolist() == [0, 1, 0, 1]
+    assert lacenet.evaluate(model, batch, **QUIET) == lacenet.evaluate(model, table, **QUIET)
+
+
+@pytest.mark.parametrize("variable", ["SLURM_STEP_NUM_TASKS", "OMPI_COMM_WORLD_SIZE"])
+def test_one_of_several_processes_must_ask_to_train_alone(monkeypatch, variable):
+    batch = lacenet.Batch(np.ones((3, 1)), COORDS, labels=[0, 1])
+    monkeypatch.setenv(variable, "3")
+    with pytest.raises(lacenet.UnsupportedError, match=r"3 processes.*`alone`"):
+        lacenet.train(reader(1), batch, epochs=1, **QUIET)
+    assert lacenet.train(reader(1), batch, epochs=1, alone=True, **QUIET).result["samples"] == 2

@@ -6,6 +6,7 @@
 /* The names are for the formats, which find the columns, and for writing TMVA files. */
 typedef struct table_settings {
     json_t *variables, *targets, *aliases, *arrays, *spectators;
+    const char *columns;
     bool ignore_negative_weights;
 } table_settings;
 
@@ -13,6 +14,7 @@ static const lace_field_spec fields[] = {
     {"variables", LACE_FIELD_JSON, offsetof(table_settings, variables)},
     {"targets", LACE_FIELD_JSON, offsetof(table_settings, targets)},
     {"aliases", LACE_FIELD_JSON, offsetof(table_settings, aliases)},
+    {"columns", LACE_FIELD_TEXT, offsetof(table_settings, columns)},
     {"arrays", LACE_FIELD_JSON, offsetof(table_settings, arrays)},
     {"spectators", LACE_FIELD_JSON, offsetof(table_settings, spectators)},
     {"ignore_negative_weights", LACE_FIELD_BOOL, offsetof(table_settings, ignore_negative_weights)},

@@ -13,6 +13,8 @@ typedef struct table {
     const lace_table_columns *reading; /* one of the two */
     json_t *input;                     /* with the first file's columns listed */
     bool listed;                       /* by the network itself */
+    char *given_names;                 /* by --columns, or NULL */
+    bool label_given, weight_given;
     bool keeps_nan, drops_negative;
     int64_t dropped;
     float *values; /* [rows, variables + targets] */
@@ -41,6 +43,7 @@ static void close_table(lace_source *source) {
     lace_table_columns_free(&t->columns);
     lace_table_columns_free(&t->later);
     json_decref(t->input);
+    lace_free(t->given_names);
     lace_free(t->values);
     lace_free(t->weights);
     lace_free(t->labels);
@@ -67,6 +70,10 @@ static lace_status begin_first(lace_source *source, const lace_table_header *hea
     source->get = get_event;
     source->close = close_table;
     t->listed = json_object_get(options->input, "variables") != NULL;
+    t->label_given = options->run.label_column != NULL;
+    t->weight_given = options->run.weight_column != NULL;
+    const char *given = options->run.columns;
+    if (given && !(t->given_names = lace_copy_text(given, strlen(given)))) return LACE_ERROR_MEMORY;
     t->keeps_nan = keeps_nan(options);
     t->drops_negative = options->training &&
                         json_is_true(json_object_get(options->input, "ignore_negative_weights"));
@@ -255,7 +262,7 @@ lace_status lace_table_finish(const lace_open_options *options, lace_source *sou
                   source->path, (long long)t->dropped);
     if (source->count == 0) return LACE_FAIL(LACE_ERROR_DATA, "the table holds no events");
     if (t->labels) LACE_TRY(lace_table_settle_classes(source, t->labels, options->network));
-    if (t->listed || !options->training) return LACE_OK;
+    if (t->listed || !options->training || options->trained) return LACE_OK;
     bool *drops;
     LACE_NEW(drops, row_length(t));
     const lace_status status = drop_restatements(source, &options->warnings, drops);
@@ -276,9 +283,27 @@ static lace_status name_list(const lace_table_columns *columns, int32_t first, i
     return LACE_OK;
 }
 
+/* An alias needs no new format. A column without a name goes by its number. */
+static lace_status name_role(const lace_table_columns *columns, int32_t column, const char *role,
+                             json_t *input) {
+    const char *name = columns->names.count ? columns->names.items[column] : NULL;
+    if ((name && strcmp(name, role) == 0) ||
+        lace_table_lists(json_object_get(input, "variables"), role))
+        return LACE_OK;
+    json_t *given = json_object_get(input, "aliases");
+    LACE_TRY(
+        lace_json_set(input, "aliases", json_is_object(given) ? json_copy(given) : json_object()));
+    return lace_json_set(json_object_get(input, "aliases"), role,
+                         name ? json_string(name) : json_sprintf("%d", column + 1));
+}
+
 lace_status lace_table_name_columns(const lace_source *source, json_t *input) {
     if (source->get != get_event) return LACE_OK;
-    const lace_table_columns *columns = &((const table *)source->own)->columns;
+    const table *t = source->own;
+    const lace_table_columns *columns = &t->columns;
     LACE_TRY(name_list(columns, 0, columns->variables, "variables", "x", input));
+    if (t->label_given) LACE_TRY(name_role(columns, columns->label, "label", input));
+    if (t->weight_given) LACE_TRY(name_role(columns, columns->weight, "weight", input));
+    if (t->given_names) LACE_TRY(lace_json_set(input, "columns", json_string(t->given_names)));
     return name_list(columns, columns->variables, columns->targets, "targets", "target", input);
 }

@@ -25,8 +25,9 @@ lace_status lace_table_begin(lace_source *source, const lace_table_header *heade
 lace_status lace_table_add(lace_source *source, const lace_table_row *row);
 lace_status lace_table_finish(const lace_open_options *options, lace_source *source);
 
-/* Enters a table's "variables" and "targets" in the "input" section of a network about to be
- * trained on it, so that the model finds its columns by name. Other sources add nothing. */
+/* Enters a table's "variables" and "targets", and the columns that flags chose, in the "input"
+ * section of a network about to be trained on it, so that the model finds them again. Other sources
+ * add nothing. */
 lace_status lace_table_name_columns(const lace_source *source, json_t *input);
 
 #endif

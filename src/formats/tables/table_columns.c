@@ -35,6 +35,14 @@ bool lace_table_names_role(lace_span name, const lace_open_options *options) {
            is_among(name, target_names);
 }
 
+bool lace_table_lists(const json_t *names, const char *name) {
+    for (size_t i = 0; i < json_array_size(names); i++) {
+        const char *listed = json_string_value(json_array_get(names, i));
+        if (listed && strcmp(listed, name) == 0) return true;
+    }
+    return false;
+}
+
 bool lace_table_unit_is_none(lace_span unit) {
     return is_among(unit, (const char *const[]){"", "-", "1", "[-]", "[1]", "[]", "(-)", NULL});
 }
@@ -67,9 +75,14 @@ static lace_status read_header(chooser *c, const lace_table_header *header) {
     return LACE_OK;
 }
 
+static int32_t count_names(const char *list) {
+    int32_t count = 1;
+    for (const char *at = list; *at; at++) count += *at == ',';
+    return count;
+}
+
 static lace_status read_given_names(chooser *c, const char *list) {
-    lace_table_header header = {1};
-    for (const char *at = list; *at; at++) header.count += *at == ',';
+    lace_table_header header = {count_names(list)};
     if (header.count != c->columns->count)
         return LACE_FAIL(LACE_ERROR_ARGUMENT, "--columns names %d column(s), but the table has %d",
                          header.count, c->columns->count);
@@ -77,6 +90,14 @@ static lace_status read_given_names(chooser *c, const char *list) {
     for (int32_t i = 0; i < header.count; i++, list += strcspn(list, ",") + 1)
         header.names[i] = lace_span_trim((lace_span){list, list + strcspn(list, ",")});
     return read_header(c, &header);
+}
+
+/* The names that the model was trained with serve a table that has none and fits them. */
+static lace_status read_names(chooser *c, const lace_table_header *header) {
+    if (c->options->run.columns) return read_given_names(c, c->options->run.columns);
+    if (header->names) return read_header(c, header);
+    const char *kept = json_string_value(json_object_get(c->options->input, "columns"));
+    return kept && count_names(kept) == header->count ? read_given_names(c, kept) : LACE_OK;
 }
 
 static int32_t find(chooser *c, lace_span name) { return lace_column_find(&c->index, name); }
@@ -179,6 +200,25 @@ static int32_t match(chooser *c, const json_t *names, int32_t *columns, const ch
     return found;
 }
 
+/* The column that the model was trained with as its "label" or "weight", if the table has it. A
+ * number holds only where there are columns to spare and no flag has laid them out anew. */
+static int32_t take_remembered(chooser *c, const json_t *variables, const char *role) {
+    const lace_run_options *run = &c->options->run;
+    const json_t *aliases = json_object_get(c->options->input, "aliases");
+    const char *name = json_string_value(json_object_get(aliases, role));
+    if (!name || lace_table_lists(variables, role)) return LACE_NO_COLUMN;
+    int32_t column = find(c, lace_span_of(name));
+    int64_t number;
+    if (!c->columns->names.count && !run->label_column && !run->weight_column &&
+        (size_t)c->columns->count > json_array_size(variables) &&
+        lace_span_integer(lace_span_of(name), &number) && number >= 1 &&
+        number <= c->columns->count)
+        column = (int32_t)number - 1;
+    if (column < 0 || c->taken[column]) return LACE_NO_COLUMN;
+    c->taken[column] = true;
+    return column;
+}
+
 static void tell_of(const chooser *c, int32_t column, const char *fate) {
     lace_warn(&c->options->warnings,
               "the column \"%s\" %s; to learn from it, rename it with --columns or list it in "
@@ -242,15 +282,23 @@ static void tell_of_usual_columns(const chooser *c, const bool *taken_before) {
     }
 }
 
-/* Whether a name ends in this number, as "x3", "3" and "vars[3]" do. */
-static bool is_numbered(const char *name, int64_t number) {
+/* The number that a name ends in, as "x3", "3" and "vars[3]" do; or an empty span. */
+static lace_span last_digits(const char *name) {
     lace_span digits = lace_span_of(name);
     lace_span_take_suffix(&digits, "]");
     digits.begin = digits.end;
     while (digits.begin > name && digits.begin[-1] >= '0' && digits.begin[-1] <= '9')
         digits.begin--;
+    return digits;
+}
+
+/* Whether the name is `like` with this number in place of its own. */
+static bool is_numbered(const char *name, const char *like, int64_t number) {
+    const lace_span digits = last_digits(name);
     int64_t found;
-    return lace_span_integer(digits, &found) && found == number;
+    return lace_span_integer(digits, &found) && found == number &&
+           lace_span_equal((lace_span){name, digits.begin},
+                           (lace_span){like, last_digits(like).begin});
 }
 
 /* Columns of other names may be taken in order if the table's names only count them, or the
@@ -260,9 +308,9 @@ static bool goes_by_order(const chooser *c, const json_t *variables) {
     for (int32_t i = 0; i < c->columns->variables; i++) {
         const char *own = name_of(c, c->columns->values[i]);
         const char *wanted = json_string_value(json_array_get(variables, (size_t)i));
-        from_zero &= is_numbered(own, i);
-        from_one &= is_numbered(own, i + 1);
-        made_up &= wanted && *wanted == 'x' && is_numbered(wanted, i);
+        from_zero &= is_numbered(own, name_of(c, c->columns->values[0]), i);
+        from_one &= is_numbered(own, name_of(c, c->columns->values[0]), i + 1);
+        made_up &= wanted && is_numbered(wanted, "x", i);
     }
     return from_zero || from_one || made_up;
 }
@@ -326,10 +374,7 @@ static lace_status choose(chooser *c, const lace_table_header *header) {
     LACE_TAKE(&c->pool, c->targets, most_targets);
     LACE_TAKE(&c->pool, c->taken, columns->count);
     memset(c->taken, 0, (size_t)columns->count * sizeof *c->taken);
-    if (c->options->run.columns)
-        LACE_TRY(read_given_names(c, c->options->run.columns));
-    else if (header->names)
-        LACE_TRY(read_header(c, header));
+    LACE_TRY(read_names(c, header));
 
     const char *missing;
     LACE_TRY(take_named_columns(c));
@@ -339,6 +384,9 @@ static lace_status choose(chooser *c, const lace_table_header *header) {
         if (columns->values[i] == columns->label)
             return LACE_FAIL(LACE_ERROR_DATA, "the column \"%s\" is both the label and a variable",
                              name_of(c, columns->label));
+    if (columns->label < 0 && columns->targets == 0)
+        columns->label = take_remembered(c, variables, "label");
+    if (columns->weight < 0) columns->weight = take_remembered(c, variables, "weight");
     LACE_TRY(take_by_their_names(c, targets, variables));
     if (columns->variables == 0) LACE_TRY(take_the_rest(c, variables, missing));
     for (int32_t column = columns->count - 1; column >= 0; column--)

@@ -30,6 +30,8 @@ void lace_table_columns_free(lace_table_columns *columns);
 
 /* Whether a column of this name would be the label, the weight or a target. */
 bool lace_table_names_role(lace_span name, const lace_open_options *options);
+/* Whether a list of the network's has this name. */
+bool lace_table_lists(const json_t *names, const char *name);
 /* Whether a unit says that there is none, as "-" does. */
 bool lace_table_unit_is_none(lace_span unit);
 

@@ -68,7 +68,7 @@ static lace_raw row_of(const lace_source *source, int64_t row) {
     return raw;
 }
 
-/* Whether the variable is one whole number in each class, and not the same in all. */
+/* Whether the variable is one number in each class, and not the same in all. */
 static bool codes_the_label(const lace_source *source, int32_t variable, float *codes) {
     if (source->labelling != LACE_LABEL_PER_SAMPLE) return false;
     for (int32_t i = 0; i < source->classes.count; i++) codes[i] = NAN;
@@ -76,7 +76,7 @@ static bool codes_the_label(const lace_source *source, int32_t variable, float *
         const lace_raw raw = row_of(source, row);
         const float value = raw.event.values[variable];
         if (raw.label < 0) continue;
-        if (isnan(codes[raw.label])) codes[raw.label] = floorf(value);
+        if (isnan(codes[raw.label])) codes[raw.label] = value;
         if (codes[raw.label] != value) return false;
     }
     for (int32_t i = 1; i < source->classes.count; i++)
