@@ -46,7 +46,7 @@ def picture(path, seed):
 
 def mesh(path, seed):
     corners = np.r_[np.eye(3), -np.eye(3)] * (1 + scatter(seed, 6, 1))
-    faces = np.array([list(map(int, face)) for face in "123 243 453 513 216 426 546 156".split()])
+    faces = map(str, [123, 243, 453, 513, 216, 426, 546, 156])
     text = lines("v {:.3f} {:.3f} {:.3f}", corners) + lines("f {} {} {}", faces)
     path.with_suffix(".obj").write_text(text)
 
