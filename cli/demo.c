@@ -60,6 +60,8 @@ static bool make_folder(demo *work) {
 static bool learn(demo *work) {
     const arguments *given = work->given;
     const int64_t epochs = given->program.epochs ? given->program.epochs : EPOCHS;
+    /* A trainer cannot warn that it passes over a GPU; info does. */
+    if (!succeeds(lace_run_info(&given->run, NULL, NULL))) return false;
     if (!succeeds(lace_model_create(network, given->compute.seed, &work->initial)) ||
         !succeeds(lace_trainer_create(work->initial, &given->compute, epochs * STEPS_PER_EPOCH,
                                       STEPS_PER_EPOCH, &work->trainer)))

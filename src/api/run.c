@@ -96,6 +96,7 @@ lace_status lace_run_bench(const lace_run_options *run, const lace_bench_options
 lace_status lace_run_info(const lace_run_options *run, const char *path, char **result) {
     lace_job job = {0};
     const lace_status status = lace_job_begin(&job, run);
+    if (status == LACE_OK && !path) lace_device_explain_auto(&job.compute, &job.warnings);
     return lace_job_end(&job, status == LACE_OK ? lace_command_info(&job, path) : status, result);
 }
 
