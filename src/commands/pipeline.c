@@ -1,8 +1,8 @@
 #include "commands/pipeline.h"
 
 #include "base/parallel.h"
+#include "base/threads.h"
 
-#include <pthread.h>
 #include <stdio.h>
 
 enum { FEWEST_LANES = 2, MOST_LANES = 8 };
@@ -124,25 +124,6 @@ static lace_status consume_in_order(lace_pipeline *pipeline, int64_t first,
     return LACE_OK;
 }
 
-static lace_status run_ahead(lace_pipeline *pipeline, int64_t first, lace_slot_task *consume) {
-    int started = 0;
-    for (; started < pipeline->active; started++) {
-        lane *next = &pipeline->lanes[started];
-        next->first = first + started;
-        next->ready = next->cancelled = false;
-        if (pthread_create(&next->thread, NULL, work, next) != 0) break;
-    }
-    const lace_status status = started == pipeline->active
-                                   ? consume_in_order(pipeline, first, consume)
-                                   : LACE_FAIL(LACE_ERROR_MEMORY, "cannot start another thread");
-    for (int i = 0; i < started; i++) {
-        lane *next = &pipeline->lanes[i];
-        announce(next, &next->cancelled, true);
-        pthread_join(next->thread, NULL);
-    }
-    return status;
-}
-
 static void prepare_lanes(void *context, int64_t begin, int64_t end, int worker) {
     (void)worker;
     lace_pipeline *pipeline = context;
@@ -170,6 +151,25 @@ static lace_status run_in_turns(lace_pipeline *pipeline, int64_t first, lace_slo
     return LACE_OK;
 }
 
+/* Without all its threads, the run begins again in turns. */
+static lace_status run_ahead(lace_pipeline *pipeline, int64_t first, lace_slot_task *consume) {
+    int started = 0;
+    for (; started < pipeline->active; started++) {
+        lane *next = &pipeline->lanes[started];
+        next->first = first + started;
+        next->ready = next->cancelled = false;
+        if (!lace_thread_start(&next->thread, work, next)) break;
+    }
+    const bool all_run = started == pipeline->active;
+    const lace_status status = all_run ? consume_in_order(pipeline, first, consume) : LACE_OK;
+    for (int i = 0; i < started; i++) {
+        lane *next = &pipeline->lanes[i];
+        announce(next, &next->cancelled, true);
+        pthread_join(next->thread, NULL);
+    }
+    return all_run ? status : run_in_turns(pipeline, first, consume);
+}
+
 lace_status lace_pipeline_run(lace_pipeline *pipeline, int64_t first, int64_t end,
                               lace_slot_task *prepare, lace_slot_task *consume, void *context) {
     pipeline->active = (int)LACE_MIN(end - first, pipeline->lane_limit);
@@ -181,6 +181,27 @@ lace_status lace_pipeline_run(lace_pipeline *pipeline, int64_t first, int64_t en
 }
 
 lace_status lace_slot_fill(lace_slot *slot, int32_t count, bool augmented) {
+    slot->feed->faulty_row = -1;
     const lace_batch_request request = {slot->indices, count, augmented ? slot->keys : NULL};
     return lace_batcher_fill(slot->batcher, &request, &slot->filled);
+}
+
+lace_status lace_slot_blame(const lace_slot *slot, const lace_dataset *dataset,
+                            lace_status status) {
+    if (status == LACE_OK) return status;
+    const lace_filled_batch *filled = &slot->filled;
+    const int64_t row = slot->feed->faulty_row;
+    if (row < 0 || row >= filled->batch.feature_rows) {
+        lace_error_prefix("%s", filled->batch.samples == 1
+                                    ? lace_dataset_file(dataset, slot->indices[0])
+                                    : dataset->source->path);
+        return status;
+    }
+    int32_t sample = 0;
+    while (filled->first_row[sample + 1] <= row) sample++;
+    return LACE_FAIL(status, "%s: sample %lld: row %lld has a feature that is not finite%s",
+                     lace_dataset_file(dataset, slot->indices[sample]),
+                     (long long)slot->indices[sample], (long long)filled->file_rows[row],
+                     slot->feed->device.dtype == LACE_F16 ? " in fp16, whose largest is 65504"
+                                                          : "");
 }

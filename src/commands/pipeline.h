@@ -33,5 +33,7 @@ lace_status lace_pipeline_run(lace_pipeline *pipeline, int64_t first, int64_t en
 
 /* Fills the slot with its first `count` indices, augmented by its keys if asked. */
 lace_status lace_slot_fill(lace_slot *slot, int32_t count, bool augmented);
+/* Passes on the status of preparing its feed. A failure is given its place in the data. */
+lace_status lace_slot_blame(const lace_slot *slot, const lace_dataset *dataset, lace_status status);
 
 #endif

@@ -97,12 +97,10 @@ static lace_status prepare(void *context, lace_slot *slot, int64_t number) {
         slot->keys[i] = lace_key(lace_key(~sweep->job->compute.seed, pass.draw), slot->indices[i]);
     }
     /* Only the points of a cloud can be told apart again after augmentation. */
-    const lace_source *source = sweep->dataset->source;
     const bool traceable = sweep->kind == LACE_ROW_PER_SAMPLE || sweep->by_point;
     LACE_TRY(lace_slot_fill(slot, count, pass.draw > 0 && traceable));
-    LACE_TRY_IN(feed_batch(sweep, slot->feed, slot->filled.batch, &pass), "%s",
-                count == 1 ? lace_dataset_file(sweep->dataset, slot->indices[0]) : source->path);
-    return LACE_OK;
+    return lace_slot_blame(slot, sweep->dataset,
+                           feed_batch(sweep, slot->feed, slot->filled.batch, &pass));
 }
 
 /* Points `*array` at a copy of itself. */

@@ -84,7 +84,8 @@ typedef struct lace_feed {
     /* The sites of the caller's rows, and those rows as samples of one site each. */
     const lace_sites *row_sites;
     lace_sites points;
-    int32_t *faults; /* on the device, by intake: see find_excess */
+    int32_t *faults;    /* on the device, by intake: see find_excess */
+    int64_t faulty_row; /* set to a row of the first input whose value makes preparing fail */
 
     /* By layer index, up to the last. */
     bool *needed;

@@ -187,10 +187,11 @@ lace_status lace_feed_check_values(lace_feed *feed) {
         int32_t fault = 0;
         LACE_TRY(device->backend->download(device, &fault, next++, sizeof fault));
         if (!fault) continue;
-        const int64_t row = intake->view.rows - fault;
+        int64_t row = intake->view.rows - fault;
+        if (intake->dense_rows) row = intake->dense_rows[row];
+        if (layer->index == 0) feed->faulty_row = row;
         return LACE_FAIL(LACE_ERROR_DATA, "row %lld of \"%s\" has a value that is not finite%s",
-                         (long long)(intake->dense_rows ? intake->dense_rows[row] : row),
-                         intake->view.name,
+                         (long long)row, intake->view.name,
                          device->dtype == LACE_F16 ? " in fp16, whose largest is 65504" : "");
     }
     return LACE_OK;

@@ -250,6 +250,7 @@ static const struct {
     {"input", "units"},
     {"input", "intensity_scale"},
     {"input", "ignore"},
+    {"input", "ignore_negative_weights"},
     {"input", "columns"},
     {"input", "dtype"},
     {"input", "label_column"},

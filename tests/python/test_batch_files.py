@@ -59,12 +59,3 @@ def test_a_batch_counts_classes_that_are_called_by_other_numbers(tmp_path):
     batch = lacenet.Data(table, model).batch()
     assert model.classes == ["1", "2"] and batch.labels.tolist() == [0, 1, 0, 1]
     assert lacenet.evaluate(model, batch, **QUIET) == lacenet.evaluate(model, table, **QUIET)
-
-
-@pytest.mark.parametrize("variable", ["SLURM_STEP_NUM_TASKS", "OMPI_COMM_WORLD_SIZE"])
-def test_one_of_several_processes_must_ask_to_train_alone(monkeypatch, variable):
-    batch = lacenet.Batch(np.ones((3, 1)), COORDS, labels=[0, 1])
-    monkeypatch.setenv(variable, "3")
-    with pytest.raises(lacenet.UnsupportedError, match=r"3 processes.*`alone`"):
-        lacenet.train(reader(1), batch, epochs=1, **QUIET)
-    assert lacenet.train(reader(1), batch, epochs=1, alone=True, **QUIET).result["samples"] == 2

@@ -95,16 +95,11 @@ lace_status lace_training_check_final(lace_training *training, lace_engine *engi
 }
 
 /* Leaves `good` empty if the folder's model is to stay. */
-static lace_status choose_weights(lace_training *training, lace_snapshot *good) {
-    if (training->data_at_fault) {
-        good->step = lace_learner_failed_step(training->learner);
-        return lace_training_model(training, &good->model);
-    }
+static void choose_weights(const lace_training *training, lace_snapshot *good) {
     /* A resumed run has yet to try its checkpoint's weights, and they may be the ruined ones. */
-    if (!training->good.model && training->folder.held[LACE_FILE_MODEL]) return LACE_OK;
+    if (!training->good.model && training->folder.held[LACE_FILE_MODEL]) return;
     *good = training->good.model ? training->good : training->saved;
     lace_model_retain(good->model);
-    return LACE_OK;
 }
 
 lace_status lace_training_salvage(lace_training *training) {
@@ -113,11 +108,11 @@ lace_status lace_training_salvage(lace_training *training) {
     char cause[LACE_MESSAGE_BYTES];
     snprintf(cause, sizeof cause, "%s", lace_last_error());
     lace_snapshot good = {0};
-    lace_status status = choose_weights(training, &good);
-    if (status == LACE_OK && !good.model)
+    choose_weights(training, &good);
+    if (!good.model)
         return LACE_FAIL(LACE_ERROR_DIVERGED, "%s; the last good weights are still in %s", cause,
                          path);
-    if (status == LACE_OK) status = lace_model_save(good.model, path);
+    const lace_status status = lace_model_save(good.model, path);
     lace_model_free(good.model);
     if (status != LACE_OK) return lace_error_prefix("%s", cause), LACE_ERROR_DIVERGED;
     return LACE_FAIL(LACE_ERROR_DIVERGED, "%s; the last good weights, after step %lld, are in %s",

@@ -114,8 +114,9 @@ static lace_status prepare_step(void *context, lace_slot *slot, int64_t step) {
         batch.labels = training->order + first;
         batch.targets = batch.weights = NULL;
     }
-    LACE_TRY_IN(lace_learner_prepare_part(training->learner, slot->feed, &batch, step, &whole),
-                "%s", training->train.source->path);
+    LACE_TRY(lace_slot_blame(
+        slot, &training->train,
+        lace_learner_prepare_part(training->learner, slot->feed, &batch, step, &whole)));
     return is_measured(training, step) ? lace_feed_measure(slot->feed, &slot->costs) : LACE_OK;
 }
 
@@ -214,31 +215,9 @@ static lace_status take_step(void *context, lace_slot *slot, int64_t step) {
     return due > 0 ? report_steps(training) : LACE_OK;
 }
 
-/* The first sample of a slot with a feature that is not finite, or -1. */
-static int64_t find_bad_sample(const lace_slot *slot) {
-    const lace_batch *batch = &slot->filled.batch;
-    const int64_t *first_row = slot->filled.first_row;
-    for (int32_t sample = 0; sample < batch->samples; sample++)
-        for (int64_t i = first_row[sample] * batch->channels;
-             i < first_row[sample + 1] * batch->channels; i++)
-            if (!isfinite(batch->features[i])) return slot->indices[sample];
-    return -1;
-}
-
-typedef struct inquest {
-    lace_training *training;
-    int64_t bad_sample;
-} inquest;
-
-static lace_status prepare_again(void *context, lace_slot *slot, int64_t step) {
-    return prepare_step(((inquest *)context)->training, slot, step);
-}
-
 static lace_status examine(void *context, lace_slot *slot, int64_t step) {
     (void)step;
-    inquest *work = context;
-    if (work->bad_sample < 0) work->bad_sample = find_bad_sample(slot);
-    return lace_learner_diagnose(work->training->learner, slot->feed);
+    return lace_learner_diagnose(((lace_training *)context)->learner, slot->feed);
 }
 
 /* The learner knows only which gradient failed first, and the fault often lies before that. */
@@ -247,22 +226,12 @@ static lace_status explain_divergence(lace_training *training) {
     if (failed < 0) return LACE_ERROR_DIVERGED;
     char cause[LACE_MESSAGE_BYTES];
     snprintf(cause, sizeof cause, "%s", lace_last_error());
-    inquest work = {training, -1};
     const lace_status status =
         lace_pipeline_run(training->pipeline, LACE_MAX(failed, epoch_start(training)),
                           LACE_MIN(failed + training->settings.accumulate, training->step),
-                          prepare_again, examine, &work);
+                          prepare_step, examine, training);
     if (status == LACE_OK) lace_error_set("%s", cause);
-    LACE_TRY(status == LACE_ERROR_DIVERGED ? LACE_OK : status);
-    for (int32_t rank = 0; rank < training->team.size && !training->data_at_fault; rank++) {
-        double told = rank == training->team.rank ? (double)work.bad_sample : 0;
-        LACE_TRY(lace_team_sum(&training->team, &told, 1));
-        training->data_at_fault = told >= 0;
-        if (training->data_at_fault)
-            lace_error_prefix("%s: sample %.0f has a value that is not finite",
-                              lace_dataset_file(&training->train, (int64_t)told), told);
-    }
-    return LACE_ERROR_DIVERGED;
+    return status == LACE_OK ? LACE_ERROR_DIVERGED : status;
 }
 
 /* Each process scores a part of the samples. */

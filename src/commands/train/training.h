@@ -60,7 +60,6 @@ typedef struct lace_training {
     lace_snapshot saved, good;
     bool in_doubt; /* it has not */
     bool yardstick_measured;
-    bool data_at_fault;             /* for a divergence, so the weights are still good */
     double counted_until, saved_at; /* lace_seconds */
 } lace_training;
 

@@ -105,7 +105,7 @@ static lace_status refuse_other_launchers(void) {
             return LACE_FAIL(
                 LACE_ERROR_UNSUPPORTED,
                 "%s started %d processes (%s), and each would train alone; to share one "
-                "run start them with Open MPI's mpirun, or for separate runs give --alone",
+                "run start the program with Open MPI's mpirun, or for separate runs give --alone",
                 launchers[i].name, told_by_launcher(launchers[i].size), launchers[i].size);
     return LACE_OK;
 }
