@@ -4,6 +4,7 @@ project(lacenet VERSION 0.2.0 LANGUAGES C)
 set(LACE_CUDA AUTO CACHE STRING "Build the CUDA back end: AUTO, ON or OFF")
 set(LACE_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 option(LACE_TESTS "Build the tests and examples, which need cmocka" OFF)
+option(LACE_INFERENCE_ONLY "Build only the library that runs models, which needs only jansson" OFF)
 option(LACE_WERROR "Treat warnings as errors" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -36,6 +37,11 @@ include(cmake/libraries.cmake)
 # The static library also serves the tests, which reach inside it.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.c)
 list(FILTER sources EXCLUDE REGEX /src/backend/cpu/)
+if(LACE_INFERENCE_ONLY)
+  include(cmake/inference.cmake)
+else()
+  list(FILTER sources EXCLUDE REGEX /src/inference/)
+endif()
 add_library(lacenet_static STATIC ${sources})
 set_target_properties(lacenet_static PROPERTIES OUTPUT_NAME lacenet)
 target_include_directories(lacenet_static PUBLIC include PRIVATE src)
@@ -47,9 +53,13 @@ set_source_files_properties(src/api/status.c PROPERTIES
 
 include(src/backend/cpu/cpu.cmake OPTIONAL)
 include(src/backend/cuda/cuda.cmake OPTIONAL)
-include(recipes/recipes.cmake OPTIONAL)
-
 include(cmake/shared.cmake)
+if(LACE_INFERENCE_ONLY)
+  include(cmake/install.cmake)
+  return()
+endif()
+
+include(recipes/recipes.cmake OPTIONAL)
 
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.c)
 add_executable(lacenet ${cli_sources})

@@ -21,7 +21,7 @@ cpu_tests = -DLACE_TESTS=ON -DLACE_CUDA=OFF
 sanitizers = $(cpu_tests) -DLACE_WERROR=OFF -DLACE_SANITIZE=address,undefined,float-cast-overflow
 
 .PHONY: all demo test sanitize test-threads lint fuzz test-gpu wheel test-wheel test-fresh test-neon
-.PHONY: test-root names clean build-tools test-tools lint-tools fuzz-tools
+.PHONY: inference test-inference test-root names clean build-tools test-tools lint-tools fuzz-tools
 
 all: build-tools
 	@$(call configure,$(BUILD))
@@ -67,6 +67,14 @@ test-gpu: test-tools
 	$(call compile,$(BUILD))
 	scripts/test-gpu.sh $(BUILD)
 
+# The library that only runs models. It needs a compiler, CMake, pkg-config and jansson.
+inference:
+	@$(call configure,build-inference,-DLACE_INFERENCE_ONLY=ON -DLACE_CUDA=OFF)
+	@$(call compile,build-inference)
+
+test-inference: test-tools all inference
+	tests/inference.sh build-inference $(BUILD)
+
 # The wheel to publish, in dist/.
 wheel:
 	scripts/build-wheel.sh $(CMAKE_FLAGS)
@@ -94,7 +102,7 @@ names: all test-tools
 	LACENET_BUILD=$(BUILD) LACENET_UPDATE_NAMES=1 .venv/bin/pytest -q -rs tests/python/test_names.py
 
 clean:
-	rm -rf $(BUILD) build-sanitize build-threads build-lint build-fuzz build-wheel dist
+	rm -rf $(BUILD) build-sanitize build-threads build-lint build-fuzz build-wheel build-inference dist
 
 test-tools lint-tools fuzz-tools: build-tools
 build-tools test-tools lint-tools fuzz-tools:

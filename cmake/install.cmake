@@ -6,14 +6,17 @@ include(CMakePackageConfigHelpers)
 set_target_properties(lacenet_shared PROPERTIES EXPORT_NAME lacenet SOVERSION 1)
 target_include_directories(lacenet_shared INTERFACE $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 
-install(TARGETS lacenet lacenet_static)
+install(TARGETS lacenet_static)
+if(TARGET lacenet)
+  install(TARGETS lacenet)
+endif()
 install(TARGETS lacenet_shared EXPORT lacenet-targets)
 install(DIRECTORY include/lacenet TYPE INCLUDE)
 install(DIRECTORY docs/ TYPE DOC)
 install(FILES LICENSE TYPE DOC)
 
 # The man page is made by running the program, which a cross build cannot do.
-if(NOT CMAKE_CROSSCOMPILING)
+if(TARGET lacenet AND NOT CMAKE_CROSSCOMPILING)
   install(CODE "
     set(program \"$<TARGET_FILE:lacenet>\")
     set(page \"${PROJECT_BINARY_DIR}/lacenet.1\")

@@ -3,6 +3,9 @@
 set(table ${CMAKE_CURRENT_LIST_DIR}/libraries.txt)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${table})
 file(STRINGS ${table} rows REGEX "^[a-z]")
+if(LACE_INFERENCE_ONLY)
+  list(FILTER rows INCLUDE REGEX ^jansson)
+endif()
 
 find_package(PkgConfig QUIET)
 set(libraries "")

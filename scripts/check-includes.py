@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 # Each may include those before it. See docs/architecture.md.
-FOLDERS = """base backend geometry layers net train data runtime formats datasets report
+FOLDERS = """base backend geometry layers net train data runtime formats inference datasets report
     commands api"""
 RANK = {folder: rank for rank, folder in enumerate(FOLDERS.split())}
 SUFFIXES = {".c", ".h", ".cu", ".cuh", ".cpp"}

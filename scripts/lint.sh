@@ -16,8 +16,11 @@ each '*.c *.h *.cu *.cuh *.cpp' clang-format-14 --dry-run --Werror || failed+=(c
 each '*.sh .ci/run tests/root/with-root' shellcheck || failed+=(shellcheck)
 .venv/bin/python scripts/check-includes.py || failed+=(includes)
 .venv/bin/ruff check --quiet . && .venv/bin/ruff format --check . || failed+=(ruff)
-each '*.c' -P "$(nproc)" -n 4 clang-tidy-14 --quiet -p "$build" 2>&1 | sed '/warnings\? generated/d' ||
-    failed+=(clang-tidy)
+# The CUDA example's header is beside nvcc.
+tidied='*.c :!examples/cuda' cuda=.
+if nvcc=$(command -v nvcc); then tidied='*.c' cuda=$(dirname "$(realpath "$nvcc")")/../include; fi
+each "$tidied" -P "$(nproc)" -n 4 clang-tidy-14 --quiet -p "$build" --extra-arg=-isystem"$cuda" 2>&1 |
+    sed '/warnings\? generated/d' || failed+=(clang-tidy)
 scripts/install-packages.sh torch && .venv/bin/mypy || failed+=(mypy)
 
 echo "lint: ${failed[*]:-nothing} failed"

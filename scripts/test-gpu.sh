@@ -46,7 +46,7 @@ for precision in fp32 tf32 fp16 bf16; do
     check "crowded-$precision" LACENET_CUDA_PROCESSORS=3 "$products" "${each[@]}"
     check "portable-$precision" LACENET_CUDA_PORTABLE=1 "$products" "${each[@]}"
 done
-for test in cuda networks training; do check "library-$test" "$build/test_$test"; done
+for test in cuda networks training graph cloud_points; do check "library-$test" "$build/test_$test"; done
 check library-field_cases LACENET_TEST_LONG=1 "$build/test_field_cases" cuda
 check library-allocations "$build/test_allocations" on_the_gpu
 pytest=("$python" -m pytest -q -rfEsP -p no:cacheprovider)
@@ -64,7 +64,9 @@ sanitize() {
 }
 for precision in fp32 fp16; do sanitize memcheck $precision all LACENET_TEST_ROUNDS=0.5; done
 sanitize memcheck tf32 hopper LACENET_TEST_ROUNDS=0.5 "$products"
-check memcheck-networks compute-sanitizer --error-exitcode 1 "$build/test_networks"
+for test in networks graph cloud_points; do
+    check "memcheck-$test" compute-sanitizer --error-exitcode 1 "$build/test_$test"
+done
 few=(LACENET_TEST_ROUNDS=0.08 LACENET_CUDA_PROCESSORS=16)
 sanitize racecheck fp32 all "${few[@]}"
 sanitize racecheck tf32 hopper "${few[@]}" "$products"

@@ -49,6 +49,12 @@ foreach(source ${programs})
   endif()
 endforeach()
 
+if(CMAKE_CUDA_COMPILER_LOADED)
+  add_executable(examples_device_stream ${PROJECT_SOURCE_DIR}/examples/cuda/device_stream.c)
+  target_include_directories(examples_device_stream SYSTEM PRIVATE ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES})
+  target_link_libraries(examples_device_stream PRIVATE lacenet_static)
+endif()
+
 # bench/gpu.py loads this one.
 add_library(bench_layer MODULE ${PROJECT_SOURCE_DIR}/bench/driver/layer.c)
 target_include_directories(bench_layer PRIVATE ${PROJECT_SOURCE_DIR}/src)

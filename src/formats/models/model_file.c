@@ -1,18 +1,15 @@
 #include "formats/models/model_file.h"
 
-#include "base/file.h"
-#include "formats/tmva/tmva.h"
+#include "formats/models/checksum.h"
 #include "train/settings.h"
 
 #include <stdio.h>
 #include <string.h>
-#include <zlib.h>
 
 static const char STATE_PREFIX[] = "state/", CHECKSUM[] = "checksum";
 
 static uint32_t checksum_of(const char *name, const void *bytes, size_t count) {
-    const uLong start = crc32_z(0, (const Bytef *)name, strlen(name) + 1);
-    return (uint32_t)(count ? crc32_z(start, bytes, count) : start);
+    return lace_crc32(lace_crc32(0, name, strlen(name) + 1), bytes, count);
 }
 
 /* The sum of the CRC-32s of every tensor and every other entry of the metadata, each after its
@@ -148,14 +145,8 @@ lace_status lace_model_write(const lace_model *model, const char *path,
     return status;
 }
 
-lace_status lace_model_open(const char *path, const lace_warnings *warnings, lace_model **model) {
+lace_status lace_model_read(const char *path, lace_model **model) {
     *model = NULL;
-    lace_buffer start = {0};
-    LACE_TRY(lace_file_peek(path, &start));
-    const bool tmva = lace_tmva_recognise(lace_buffer_span(&start));
-    lace_buffer_free(&start);
-    if (tmva) return lace_tmva_read(path, warnings, model);
-
     lace_safetensors file;
     lace_status status = lace_safetensors_read(path, &file);
     if (status == LACE_OK) {

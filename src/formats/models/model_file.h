@@ -14,6 +14,7 @@ lace_status lace_model_write(const lace_model *model, const char *path,
                              const lace_stored_tensor *extra, int32_t extra_count,
                              const json_t *metadata);
 
+lace_status lace_model_read(const char *path, lace_model **model);
 /* Opens a model file or a TMVA weights file, by content. */
 lace_status lace_model_open(const char *path, const lace_warnings *warnings, lace_model **model);
 
