@@ -1,5 +1,7 @@
 #include "knots.h"
 
+#include "generate.h"
+
 #include <math.h>
 #include <stdlib.h>
 
@@ -15,10 +17,6 @@ typedef struct pose {
     double turn[3][3];
     double swing, rise, stretch, scale;
 } pose;
-
-static double between(unsigned short state[3], double low, double high) {
-    return low + (high - low) * erand48(state);
-}
 
 /* The rotation is uniform, as its quaternion is on the sphere. */
 static pose draw_pose(unsigned short state[3]) {

@@ -2,6 +2,7 @@
 #include "arguments.h"
 #include "console.h"
 #include "demo.h"
+#include "generate.h"
 #include "results.h"
 
 #include <errno.h>
@@ -82,6 +83,7 @@ static int run_command(arguments *given) {
     console_attach(&given->run, given->program.quiet || follower);
     if (follower) given->run.warning = NULL;
     if (given->command == DEMO) return run_demo(given) ? EXIT_SUCCESS : EXIT_FAILURE;
+    if (given->command == GENERATE) return run_generate(given) ? EXIT_SUCCESS : EXIT_FAILURE;
 
     char *result = NULL;
     const lace_status status = commands[given->command](given, follower ? NULL : &result);

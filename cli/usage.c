@@ -10,6 +10,8 @@
 
 const command_spec command_specs[COMMANDS] = {
     [DEMO] = {"demo", "", 0, 0, "learn to tell synthetic 3-D knots apart", ""},
+    [GENERATE] = {"generate", "KIND DIR", 2, 2, "write synthetic data for a recipe",
+                  "KIND is the recipe's name. DIR gets a file to train on, and one to test on.\n"},
     [TRAIN] =
         {"train", "NET", 1, 1, "train a network",
          NET_HELP
@@ -35,6 +37,8 @@ const command_spec command_specs[COMMANDS] = {
 static const lace_flag program_flags[] = {
     {PROGRAM(out, TEXT), "--out", "DIR", "demo", "keep the model in this folder"},
     {PROGRAM(epochs, INT32), "--epochs", "N", "demo", "of 50 batches each (default: 10)", 1},
+    {PROGRAM(samples, INT32), "--samples", "N", "generate",
+     "to train on; there are a quarter as many to test on", 1},
     {PROGRAM(network, TEXT), "--network", "NET", "convert",
      "the layers of a 2015 SparseConvNet's .cnn file"},
     {PROGRAM(alone, SWITCH), "--alone", NULL, "train",

@@ -7,6 +7,7 @@
 
 typedef enum command_id {
     DEMO,
+    GENERATE,
     TRAIN,
     EVAL,
     PREDICT,
@@ -29,7 +30,7 @@ extern const command_spec command_specs[COMMANDS];
 /* What the flags set that belong to no struct of the library. */
 typedef struct program_options {
     const char *out, *network;
-    int32_t epochs;
+    int32_t epochs, samples;
     bool alone, json, quiet;
 } program_options;
 

@@ -72,7 +72,7 @@ const lace_flag lace_flag_table[] = {
      "timings of each kind (default: a second's worth)", 1},
     {BENCH(only, TEXT), "--only", "inference|training", "bench network", "time one of the two"},
 
-    {RUN(overwrite, SWITCH), "--overwrite", NULL, "predict|show|convert|demo",
+    {RUN(overwrite, SWITCH), "--overwrite", NULL, "predict|show|convert|demo|generate",
      "replace a trained model, a file being read, or its labels"},
     {OVERRIDE(lace_run_options, "train.batch_size"), "--batch-size", "N", RUNNING "|bench network",
      "samples to a batch", 1},
@@ -112,5 +112,6 @@ const lace_flag lace_flag_table[] = {
     {COMPUTE(precision, CHOICE), "--precision", "fp32|tf32|bf16|fp16", COMPUTING,
      "of products (default: the network's, else fp32)", LACE_PRECISION_FP32},
     {COMPUTE(threads, INT32), "--threads", "N", COMPUTING, "default: one for each core", 1},
-    {COMPUTE(seed, SEED), "--seed", "N", COMPUTING "|convert", "of everything random (default: 0)"},
+    {COMPUTE(seed, SEED), "--seed", "N", COMPUTING "|convert|generate",
+     "of everything random (default: 0)"},
     {NULL}};

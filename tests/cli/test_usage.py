@@ -12,6 +12,7 @@ from tensor_files import write_batch
 from toys import BODY, HEAD, write_lines, write_network
 
 COMMANDS = ["demo", "train", "eval", "predict", "info", "show", "convert", "bench layer"]
+COMMANDS += ["generate"]
 
 
 @pytest.mark.parametrize("command", COMMANDS)
@@ -158,6 +159,19 @@ def test_bench_counts_a_networks_work(lacenet, tmp_path):
     result = lacenet.json("bench", "network", network, data, "--repeat", 1)
     assert result["multiply_adds"] == 4 * 8 + 8 * 4
     assert min(result["inference_ms"], result["step_ms"]) > 0
+
+
+def test_generated_halves_repeat_share_nothing_and_are_not_replaced(lacenet, tmp_path):
+    for folder in "ab":
+        lacenet("generate", "events", tmp_path / folder, "--samples", 8)
+    train, test = ((tmp_path / "a" / name).read_text() for name in ("train.csv", "test.csv"))
+    assert train == (tmp_path / "b/train.csv").read_text()
+    assert len(set(train.splitlines()) & set(test.splitlines())) == 1  # the header
+    assert lacenet.json("info", tmp_path / "a/test.csv")["samples"] == 2
+    assert "--overwrite" in lacenet.error("generate", "events", tmp_path / "a")
+    lacenet("generate", "events", tmp_path / "a", "--samples", 8, "--seed", 1, "--overwrite")
+    assert train != (tmp_path / "a/train.csv").read_text()
+    assert "the kinds are: events" in lacenet.error("generate", "cats", tmp_path)
 
 
 def test_the_demo_learns_and_keeps_its_model(lacenet, tmp_path):
