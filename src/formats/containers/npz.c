@@ -39,7 +39,8 @@ static lace_status check_entry(const zip_stat_t *entry, uint64_t *unclaimed) {
         entry->encryption_method != ZIP_EM_NONE)
         return LACE_FAIL(LACE_ERROR_UNSUPPORTED,
                          "it is encrypted, or packed otherwise than by deflate");
-    if (entry->comp_size > *unclaimed) return damaged();
+    if (entry->comp_size > *unclaimed)
+        return LACE_FAIL(LACE_ERROR_DATA, "the archive's arrays overlap, or it is cut short");
     *unclaimed -= entry->comp_size;
     if (entry->size <= entry->comp_size * (deflated ? DEFLATE_BEST_RATIO : 1)) return LACE_OK;
     return LACE_FAIL(LACE_ERROR_DATA, "%llu bytes are promised, which %llu cannot hold",
