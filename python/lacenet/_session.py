@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import threading
 from collections.abc import Iterator, Sequence
@@ -15,6 +16,7 @@ from numpy.typing import NDArray
 from lacenet import _c, _views
 from lacenet._batch import Batch
 from lacenet._errors import BY_STATUS, CancelledError, DataError
+from lacenet._job import Job
 from lacenet._library import check, declare
 from lacenet._model import Model
 from lacenet._points import Points
@@ -33,6 +35,14 @@ _step = _c.status_function("lace_trainer_step", c_void_p, c_void_p, c_void_p)
 _losses = declare("lace_trainer_losses", c_int32, c_void_p, c_void_p, c_int32)
 _trained_model = _c.status_function("lace_trainer_model", c_void_p, c_void_p)
 _free_trainer = declare("lace_trainer_free", None, c_void_p)
+
+
+@functools.cache
+def _explain(device: str) -> None:
+    """Warns, once, if "auto" passes over a GPU. Only the library's runs can warn."""
+    if device == "auto":
+        with Job({}) as job:
+            job.info(None)
 
 
 def _check_call(status: int) -> None:
@@ -101,6 +111,7 @@ class Session:
     ) -> None:
         self._intake, self._model = _Intake(model), model
         compute = _c.compute(device, precision, threads, gpu, seed)
+        _explain(device)
         resources = _c.Resources(memory_limit=memory_limit)
         self._handle = _c.Handle(_free, _create, model._handle, byref(compute), byref(resources))
         self._turn = _Turns()
@@ -183,6 +194,7 @@ class Trainer:
     ) -> None:
         self._intake, self._model = _Intake(model), model
         compute = byref(_c.compute(device, precision, threads, gpu, seed))
+        _explain(device)
         self._handle = _c.Handle(
             _free_trainer, _create_trainer, model._handle, compute, total_steps, steps_per_epoch
         )
