@@ -25,6 +25,11 @@ static lace_status open_data(lace_data *data, const lace_run_options *run,
     lace_data_options options;
     LACE_TRY(lace_job_begin(job, run));
     LACE_TRY(lace_adopt_struct(&options, sizeof options, given, "lace_data_options"));
+    if (!options.network && job->run.overrides && *job->run.overrides)
+        return LACE_FAIL(LACE_ERROR_ARGUMENT, "there is no network for %.80s to change",
+                         *job->run.overrides);
+    if (!options.network && job->run.hierarchy)
+        return LACE_FAIL(LACE_ERROR_ARGUMENT, "a --hierarchy needs a network");
     if (!options.network)
         return lace_dataset_open(&job->reading, options.path, NULL, options.training, dataset);
     LACE_TRY(lace_blueprint_open(job, options.network, &data->blueprint));

@@ -31,3 +31,10 @@ def test_strays_have_no_say_in_a_channel_scale(tmp_path):
     network = reader(3, encoder="cloud", voxel=1, features=["z"], channel_scale="max")
     scale = lacenet.Data(tmp_path / "a.npy", network).model.network["input"]["channel_scale"]
     assert scale == pytest.approx([1 / points[:, 2].max()])
+
+
+@pytest.mark.parametrize("options", [{"set": {"input.voxel": 2}}, {"hierarchy": "a.tree"}])
+def test_what_would_change_a_network_needs_one(tmp_path, options):
+    np.save(tmp_path / "a.npy", np.eye(3))
+    with pytest.raises(lacenet.ArgumentError, match="network"):
+        lacenet.Data(tmp_path / "a.npy", **options)
