@@ -17,6 +17,8 @@ static struct {
     bool quiet, terminal, bar_showing;
     long long epochs;
     time_t last_line;
+    char stage[sizeof "validate"];
+    time_t stage_began;
 } console;
 
 static volatile sig_atomic_t stop_asked;
@@ -133,6 +135,19 @@ static void add_bar(line *to, double share) {
     add(to, "]");
 }
 
+/* Training has its epochs to go by. */
+static void add_time_left(line *to, const char *stage, double share) {
+    enum { MINUTE = 60, HOUR = 3600, SETTLING_SECONDS = 3 };
+    if (strcmp(console.stage, stage) != 0) {
+        snprintf(console.stage, sizeof console.stage, "%s", stage);
+        console.stage_began = time(NULL);
+    }
+    const time_t spent = time(NULL) - console.stage_began;
+    if (console.epochs || spent < SETTLING_SECONDS || !(share > 0)) return;
+    const long long left = llround((double)spent * (1 - share) / share);
+    add(to, "  %lld:%02lld:%02lld left", left / HOUR, left % HOUR / MINUTE, left % MINUTE);
+}
+
 static void draw_bar(const line *bar) {
     struct winsize window = {0};
     ioctl(STDERR_FILENO, TIOCGWINSZ, &window);
@@ -155,6 +170,7 @@ static void show(const lace_progress *progress, const json_t *figures) {
         add(&text, "epoch %.0f/%lld", figure(figures, "epoch"), console.epochs);
     if (!finished && console.terminal) add_bar(&text, share);
     if (!finished) add(&text, " %3.0f%%", floor(100 * share));
+    add_time_left(&text, progress->stage, share);
     add_figures(&text, figures);
     if (!finished && console.terminal)
         draw_bar(&text);

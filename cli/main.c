@@ -40,6 +40,7 @@ static lace_status predict(const arguments *given, char **result) {
     options.model = given->operands[0];
     options.data = given->operands[1];
     options.write = write_output;
+    options.use_mpi = !given->program.alone;
     if (options.out) console_catch_signals(); /* so that no draft is left behind */
     return lace_run_predict(&given->run, &options, options.out ? result : NULL);
 }
@@ -68,10 +69,11 @@ static lace_status bench(const arguments *given, char **result) {
     return lace_run_bench(&given->run, &options, result);
 }
 
-/* Of the processes that train under mpirun, the first speaks for all. */
-static bool is_follower(const arguments *given) {
+/* Of the processes that share a run under mpirun, the first speaks for all. */
+static bool has_leader(const arguments *given) {
     const char *rank = getenv("OMPI_COMM_WORLD_RANK");
-    return given->command == TRAIN && !given->program.alone && rank && strcmp(rank, "0") != 0;
+    return (given->command == TRAIN || given->command == PREDICT) && !given->program.alone &&
+           rank && strcmp(rank, "0") != 0;
 }
 
 static int run_command(arguments *given) {
@@ -79,8 +81,8 @@ static int run_command(arguments *given) {
         [TRAIN] = train, [EVAL] = eval,       [PREDICT] = predict,   [INFO] = info,
         [SHOW] = show,   [CONVERT] = convert, [BENCH_LAYER] = bench, [BENCH_NETWORK] = bench};
     given->run.compute = &given->compute;
-    const bool follower = is_follower(given);
-    console_attach(&given->run, given->program.quiet || follower);
+    const bool follower = has_leader(given) && given->command == TRAIN;
+    console_attach(&given->run, given->program.quiet || has_leader(given));
     if (follower) given->run.warning = NULL;
     if (given->command == DEMO) return run_demo(given) ? EXIT_SUCCESS : EXIT_FAILURE;
     if (given->command == GENERATE) return run_generate(given) ? EXIT_SUCCESS : EXIT_FAILURE;
@@ -95,7 +97,7 @@ static int run_command(arguments *given) {
         complain("%s", lace_last_error());
         return status == LACE_ERROR_ARGUMENT ? EXIT_WRONG_CALL : EXIT_FAILURE;
     }
-    if (result && given->program.json) puts(result);
+    if (result && given->program.json && strcmp(result, "{}") != 0) puts(result);
     const bool printed =
         !result || given->program.json || print_result(result) || complain("out of memory");
     lace_text_free(result);

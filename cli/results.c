@@ -119,7 +119,7 @@ static void shorten_training(json_t *result) {
     static const char *const shown[] = {"history",   "device",  "processor", "precision",
                                         "threads",   "samples", "held_out",  "step",
                                         "processes", "exchange"};
-    static const char *const detail[] = {"classes", "iou", "confusion"};
+    static const char *const detail[] = {"classes", "iou", "precision", "recall", "confusion"};
     const char *key = NULL;
     json_t *scores = NULL;
     for (size_t i = 0; i < sizeof shown / sizeof *shown; i++) json_object_del(result, shown[i]);

@@ -3,7 +3,7 @@
 #include "base/file.h"
 #include "base/path.h"
 #include "base/random.h"
-#include "commands/label_cloud.h"
+#include "commands/survey/label_cloud.h"
 
 #include <math.h>
 
@@ -51,10 +51,24 @@ static const char *make_scan(void) {
     return scratch_file("sheet.bin", points, sizeof points);
 }
 
+static lace_status label_file(const lace_model *model, lace_cloud_file file, int64_t tile_points,
+                              lace_labeller *labeller) {
+    const lace_predict_options options = {.tile_points = tile_points};
+    lace_labelling_rules rules = {model, &options};
+    labeller->rules = &rules;
+    labeller->compute = compute;
+    assert_ok(lace_labelling_open(&rules));
+    const lace_status status = lace_label_clouds(labeller, &file, 1, NULL);
+    lace_labeller_free(labeller);
+    lace_labelling_close(&rules);
+    return status;
+}
+
 static lace_label_report label(const lace_model *model, int64_t tile_points, lace_buffer *labels) {
-    const lace_label_options options = {.compute = &compute, .tile_points = tile_points};
-    lace_label_report report;
-    assert_ok(lace_label_cloud(model, make_scan(), scratch_path("out.label"), &options, &report));
+    lace_labeller labeller = {0};
+    assert_ok(label_file(model, (lace_cloud_file){make_scan(), scratch_path("out.label")},
+                         tile_points, &labeller));
+    const lace_label_report report = labeller.report;
     assert_ok(lace_file_read(scratch_path("out.label"), labels));
     assert_int_equal(labels->size, POINTS * sizeof(uint32_t));
     assert_int_equal(report.points, POINTS);
@@ -69,7 +83,7 @@ static void compare_tiled_with_whole(const char *lattice, const char *features,
     assert_int_equal(label(model, 0, &whole).tiles, 1);
     const lace_label_report report = label(model, tile_points, &tiled);
     assert_true(report.tiles >= 4);
-    assert_true(report.largest_tile <= tile_points);
+    assert_int_equal(report.large_tiles, 0);
     assert_true(memcmp(whole.data, tiled.data, (size_t)whole.size) == 0);
 
     int counts[CLASSES] = {0};
@@ -87,25 +101,27 @@ static void tiles_change_nothing(void **state) {
     compare_tiled_with_whole("simplex", "\"z\", \"intensity\"", 30000);
 }
 
-static lace_status interrupt(void *context, int64_t done, int64_t total) {
-    (void)context;
-    return done < total ? LACE_OK : LACE_FAIL(LACE_ERROR_INTERRUPTED, "stopped");
+static lace_status interrupt(void *context, int64_t more, int64_t points) {
+    (void)context, (void)points;
+    return more ? LACE_FAIL(LACE_ERROR_INTERRUPTED, "stopped") : LACE_OK;
 }
 
 static void a_failure_leaves_the_old_file(void **state) {
     (void)state;
     lace_model *model = make_model("square", "\"z\", \"intensity\"");
     const char *out = scratch_text("alone/out.ply", "old");
-    const lace_label_options options = {.compute = &compute, .progress = interrupt};
-    lace_label_report report;
-    assert_fails(lace_label_cloud(model, make_scan(), out, &options, &report), "stopped");
-    assert_fails(lace_label_cloud(model, scratch_text("cut.bin", "123"), out, &options, &report),
-                 "cut short");
-    assert_fails(lace_label_cloud(model, scratch_text("bare.xyz", "1 2 3"), out, &options, &report),
-                 "bare.xyz: the network reads \"intensity\"");
-    assert_fails(
-        lace_label_cloud(model, make_scan(), scratch_path("alone/out.laz"), &options, &report),
-        ".label, .las or .ply");
+    const struct {
+        lace_cloud_file file;
+        const char *message;
+    } failures[] = {
+        {{make_scan(), out}, "stopped"},
+        {{scratch_text("cut.bin", "123"), out}, "cut short"},
+        {{scratch_text("bare.xyz", "1 2 3"), out}, "bare.xyz: the network reads \"intensity\""},
+        {{make_scan(), scratch_path("alone/out.las.gz")}, "without .gz"}};
+    for (int i = 0; i < LACE_COUNT_OF(failures); i++)
+        assert_fails(
+            label_file(model, failures[i].file, 0, &(lace_labeller){.progress = interrupt}),
+            failures[i].message);
     lace_buffer contents = {0};
     lace_names files = {0};
     assert_ok(lace_file_read(out, &contents));

@@ -17,10 +17,10 @@ extern "C" {
 
 typedef struct lace_progress {
     size_t size;
-    /* "eval" or "predict"; in training "start", then for each epoch "train", "validate", "test"
-     * and "epoch". Ignore a stage that you do not know. */
+    /* "eval", "read" or "predict"; in training "start", then for each epoch "train", "validate",
+     * "test" and "epoch". Ignore a stage that you do not know. */
     const char *stage;
-    int64_t done, total; /* of this stage, in samples or tiles */
+    int64_t done, total; /* of this stage, in samples, files or points */
     const char *figures; /* a JSON object */
 } lace_progress;
 
@@ -87,17 +87,26 @@ LACE_API lace_status lace_run_eval(const lace_run_options *run, const lace_eval_
 typedef struct lace_predict_options {
     size_t size;
     const char *model, *data;
-    /* A file whose suffix gives its format; or NULL, and `write` is given CSV piece by piece.
-     * It gets the run's context, and returns false if it failed. */
+    /* A file whose suffix gives its format, or a folder for labelled clouds; or NULL, and `write`
+     * is given CSV piece by piece. It gets the run's context, and returns false if it failed. */
     const char *out;
     bool (*write)(void *context, const char *text, size_t length);
     int32_t repeat;
     const char *layer; /* whose output is wanted; NULL for the last */
     /* More CSV columns: these tree nodes' probabilities (the list ends with NULL), and, unless
-     * `confidence` is 0, the most specific node that is at least so probable. */
+     * `confidence` is 0, the most specific node that is at least so probable. In a labelled cloud,
+     * a point keeps its own class unless the model's is so probable. */
     const char *const *nodes;
     double confidence;
     int64_t tile_points; /* for a labelled cloud: the most to compute on at once; 0 to choose */
+    /* For labelled clouds: the ids of the classes that stay, or else of those that may change, such
+     * as "9,17,64-255"; and whether to write each class's probability too. */
+    const char *keep, *change;
+    bool with_confidence;
+    /* Where `out` is a folder: "yes" or "no", whether the files are tiles of one survey (NULL to
+     * tell); the outputs' suffix (NULL for each file's own); and as for training. */
+    const char *neighbours, *out_format;
+    bool use_mpi;
 } lace_predict_options;
 
 LACE_API lace_status lace_run_predict(const lace_run_options *run,

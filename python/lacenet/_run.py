@@ -81,6 +81,10 @@ def train(
     return Run(model, result)
 
 
+def _commas(items: Sequence[object]) -> str | None:
+    return ",".join(map(str, items)) or None
+
+
 def evaluate(
     model: _c.PathLike | Model,
     data: Samples,
@@ -119,16 +123,29 @@ def write_predictions(
     nodes: Sequence[str] = (),
     confidence: float = 0,
     tile_points: int = 0,
+    keep: Sequence[int] = (),
+    change: Sequence[int] = (),
+    with_confidence: bool = False,
+    neighbours: bool | None = None,
+    out_format: str | None = None,
     overwrite: bool = False,
     **options: Unpack[Options],
 ) -> _c.Json:
-    """Writes predictions as `out`'s suffix says: .csv, .safetensors, .label, .las or .ply."""
+    """Writes predictions as `out`'s suffix says: .csv, .safetensors, .label, .las, .laz or .ply.
+
+    For a folder of clouds, `out` may be a folder.
+    """
     own = dict(
         repeat=repeat,
         layer=layer,
         node=nodes,
         confidence=confidence,
         tile_points=tile_points,
+        keep=_commas(keep),
+        change=_commas(change),
+        with_confidence=with_confidence,
+        neighbours=None if neighbours is None else "yes" if neighbours else "no",
+        out_format=out_format,
         overwrite=overwrite,
     )
     with Job({**options, **own}, "predict") as job:

@@ -4,6 +4,7 @@
 #define LACE_BASE_FILE_H
 
 #include "base/buffer.h"
+#include "base/names.h"
 
 /* A file read in order. gzip and xz are recognised by content and unpacked on the way. */
 typedef struct lace_reader lace_reader;
@@ -35,6 +36,11 @@ void lace_writer_rewrite_start(lace_writer *writer, const void *bytes, size_t co
 /* Both free the writer. */
 lace_status lace_writer_commit(lace_writer *writer);
 void lace_writer_abandon(lace_writer *writer);
+
+/* A process that is killed while writing leaves a draft, which has this much of the file's name. */
+enum { LACE_DRAFT_NAME_BYTES = 100 };
+/* Removes the folder's drafts of files with these names. */
+void lace_drafts_remove(const char *folder, const lace_names *names);
 
 lace_status lace_file_write(const char *path, const void *bytes, size_t count);
 

@@ -4,10 +4,13 @@
 
 #include <dirent.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
+#include <sys/file.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 bool lace_path_exists(const char *path) {
     struct stat info;
@@ -63,6 +66,16 @@ lace_status lace_folder_make(const char *path) {
     lace_free(part);
     if (!error) return LACE_OK;
     return LACE_FAIL(LACE_ERROR_IO, "%s: cannot make the folder: %s", path, strerror(error));
+}
+
+lace_status lace_folder_lock(const char *path, int *lock) {
+    *lock = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (*lock < 0 || access(path, W_OK) != 0)
+        return LACE_FAIL(LACE_ERROR_IO, "%s: cannot write: %s", path, strerror(errno));
+    /* Some file systems have no locks, which is no reason to refuse. */
+    if (flock(*lock, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
+        return LACE_FAIL(LACE_ERROR_IO, "%s: another run is using this folder", path);
+    return LACE_OK;
 }
 
 static int is_wanted(const struct dirent *entry) {

@@ -18,6 +18,8 @@ bool lace_path_has_suffix(const char *path, const char *suffix);
 char *lace_path_join(const char *folder, const char *name);
 /* Makes a folder and those above it. */
 lace_status lace_folder_make(const char *path);
+/* Fails unless the folder can be written and no other run has it. Close `*lock` unless it is -1. */
+lace_status lace_folder_lock(const char *path, int *lock);
 /* Adds a folder's entries to `names` in byte order, leaving out hidden and system files. */
 lace_status lace_folder_list(const char *path, lace_names *names);
 

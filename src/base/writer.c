@@ -3,6 +3,7 @@
 
 #include "base/path.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdatomic.h>
@@ -36,8 +37,9 @@ static lace_status start(lace_writer *writer, const char *path) {
     if (!writer->path || !writer->name) return LACE_ERROR_MEMORY;
     if (!special) {
         const char *name = lace_path_name(writer->path);
-        lace_buffer_print(&writer->draft, "%.*s.%.100s.%ld-%u.part", (int)(name - writer->path),
-                          writer->path, name, (long)getpid(), atomic_fetch_add(&drafts, 1));
+        lace_buffer_print(&writer->draft, "%.*s.%.*s.%ld-%u.part", (int)(name - writer->path),
+                          writer->path, LACE_DRAFT_NAME_BYTES, name, (long)getpid(),
+                          atomic_fetch_add(&drafts, 1));
         LACE_TRY(writer->draft.status);
     }
     writer->file = fopen(special ? path : writer->draft.data, "wbe");
@@ -102,6 +104,18 @@ void lace_writer_abandon(lace_writer *writer) {
     lace_free(writer->name);
     lace_free(writer->path);
     lace_free(writer);
+}
+
+void lace_drafts_remove(const char *folder, const lace_names *names) {
+    DIR *listing = opendir(folder);
+    for (const struct dirent *entry; listing && (entry = readdir(listing));) {
+        lace_span name = lace_span_of(entry->d_name);
+        if (!lace_span_take_suffix(&name, ".part") || !lace_span_take(&name, ".")) continue;
+        const char *end = memrchr(name.begin, '.', (size_t)(name.end - name.begin));
+        if (end && lace_names_find(names, name.begin, (size_t)(end - name.begin)) >= 0)
+            unlinkat(dirfd(listing), entry->d_name, 0);
+    }
+    if (listing) closedir(listing);
 }
 
 lace_status lace_file_write(const char *path, const void *bytes, size_t count) {

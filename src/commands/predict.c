@@ -2,8 +2,9 @@
 #include "base/path.h"
 #include "commands/blueprint.h"
 #include "commands/commands.h"
-#include "commands/label_cloud.h"
 #include "commands/predictions.h"
+#include "commands/survey/label_cloud.h"
+#include "commands/survey/survey.h"
 #include "data/encoders/cloud_encoder.h"
 #include "formats/clouds/cloud_writer.h"
 
@@ -19,13 +20,18 @@ typedef struct prediction_run {
     lace_sweep sweep;
     lace_predictions out;
     int64_t dropped;
+    lace_labelling_rules rules;
+    int64_t labelled;
     float *unknown; /* a row of NaN, for a point that was dropped */
 
     /* A sparse batch, or a cloud file of many samples, may mix its samples' rows. They then wait
      * here for the last. */
     bool mixed;
     float *held;
-    int64_t *held_samples;
+    struct held_row {
+        int64_t sample;
+        double place[3];
+    } * held_samples;
     int64_t held_rows, held_capacity, held_sample_capacity;
     lace_pool scratch;
 } prediction_run;
@@ -41,13 +47,16 @@ static lace_status put_row(prediction_run *work, const lace_prediction *predicti
     LACE_RESERVE(work->held, work->held_capacity, work->held_rows * channels);
     LACE_RESERVE(work->held_samples, work->held_sample_capacity, work->held_rows);
     memcpy(work->held + prediction->row * channels, prediction->values, channels * sizeof(float));
-    work->held_samples[prediction->row] = prediction->sample;
+    struct held_row *held = &work->held_samples[prediction->row];
+    held->sample = prediction->sample;
+    if (prediction->place) memcpy(held->place, prediction->place, sizeof held->place);
     return LACE_OK;
 }
 
 static lace_status write_held_rows(prediction_run *work) {
     for (int64_t row = 0; row < work->held_rows; row++) {
-        const lace_prediction prediction = {.sample = work->held_samples[row],
+        const lace_prediction prediction = {.sample = work->held_samples[row].sample,
+                                            .place = work->held_samples[row].place,
                                             .row = row,
                                             .values = work->held + row * work->sweep.channels};
         LACE_TRY(lace_predictions_add(&work->out, &prediction));
@@ -65,23 +74,25 @@ static lace_status put_rows(prediction_run *work, const lace_answers *answers, i
     return LACE_OK;
 }
 
-/* Where a sample's points are in a file of many samples, or NULL for a cloud of its own. */
-static lace_status find_places(prediction_run *work, int64_t sample, const int64_t **places) {
+/* The sample as its file has it, until the next call. */
+static lace_status read_cloud(prediction_run *work, int64_t sample, lace_shape *shape) {
     lace_raw raw;
     lace_pool_reset(&work->scratch);
     LACE_TRY(lace_source_get(work->data.source, sample, &work->scratch, &raw));
-    *places = raw.shape.file_rows;
+    *shape = raw.shape;
     return LACE_OK;
 }
 
 /* Clouds come one to a batch, and the points that were dropped get rows too. */
 static lace_status put_points(prediction_run *work, const lace_answers *answers) {
-    const int64_t *places = NULL;
-    if (work->mixed) LACE_TRY(find_places(work, answers->indices[0], &places));
+    lace_shape shape;
+    LACE_TRY(read_cloud(work, answers->indices[0], &shape));
+    const int64_t *places = work->mixed ? shape.file_rows : NULL;
     for (int64_t point = 0, row = 0; point < answers->rows + answers->dropped; point++) {
         const bool kept = row < answers->rows && answers->file_rows[row] == point;
         LACE_TRY(put_row(
             work, &(lace_prediction){.sample = answers->indices[0],
+                                     .place = shape.xyz + 3 * point,
                                      .row = places ? places[point] : point,
                                      .values = kept ? row_of(answers, row++) : work->unknown}));
     }
@@ -90,9 +101,9 @@ static lace_status put_points(prediction_run *work, const lace_answers *answers)
 
 static lace_status find_whether_mixed(prediction_run *work) {
     const lace_source *source = work->data.source;
-    const int64_t *places = NULL;
-    if (work->sweep.by_point && source->count > 0) LACE_TRY(find_places(work, 0, &places));
-    work->mixed = places || (source->kind == LACE_RAW_SITES && !source->file);
+    lace_shape shape = {0};
+    if (work->sweep.by_point && source->count > 0) LACE_TRY(read_cloud(work, 0, &shape));
+    work->mixed = shape.file_rows || (source->kind == LACE_RAW_SITES && !source->file);
     return LACE_OK;
 }
 
@@ -148,45 +159,86 @@ static lace_status write_table(prediction_run *work) {
     return lace_put_count(work->job->result, "rows", work->out.rows);
 }
 
-static lace_status report_tiles(void *context, int64_t done, int64_t tiles) {
-    return lace_job_report(context, "predict", done, tiles, NULL);
+static lace_status report_labelled(void *context, int64_t more, int64_t points) {
+    prediction_run *work = context;
+    work->labelled += more;
+    if (!more && !lace_job_due(work->job)) return LACE_OK;
+    return lace_job_report(work->job, "predict", work->labelled, LACE_MAX(points, 1), NULL);
 }
 
-/* The cloud is streamed in tiles, so it is never opened as a data set. */
-static lace_status label_cloud(prediction_run *work) {
+static void warn_of_labels(const prediction_run *work, const lace_label_report *report) {
+    const lace_warnings *warnings = &work->job->warnings;
+    if (report->large_tiles)
+        lace_warn(warnings,
+                  "%lld of the tiles have more than %lld points, because the model looks at so "
+                  "many at once",
+                  (long long)report->large_tiles, (long long)work->rules.tile_points);
+    lace_buffer ids = {0};
+    int64_t points = 0;
+    for (int id = 0; id < LACE_LAS_CLASSES; points += report->replaced[id++])
+        if (report->replaced[id]) lace_buffer_print(&ids, "%s%d", points ? "," : "", id);
+    if (ids.data)
+        lace_warn(warnings,
+                  "%s: %lld points had a class that the model lacks, and now have one of its own; "
+                  "to keep theirs, give --keep %s",
+                  work->options.data, (long long)points, ids.data);
+    lace_buffer_free(&ids);
+}
+
+static lace_status put_labels(prediction_run *work, const lace_label_report *report) {
+    json_t *result = work->job->result;
+    LACE_TRY(lace_put_count(result, "samples", report->samples));
+    LACE_TRY(lace_put_count(result, "rows", report->points));
+    LACE_TRY(report_points(work, report->dropped, report->beyond));
+    if (report->unclassified)
+        LACE_TRY(lace_put_count(result, "left_unclassified", report->unclassified));
+    if (work->rules.kept) LACE_TRY(lace_put_count(result, "kept", report->kept));
+    if (work->options.confidence > 0) LACE_TRY(lace_put_count(result, "unsure", report->unsure));
+    warn_of_labels(work, report);
+    return lace_put_count(result, "tiles", report->tiles);
+}
+
+/* Clouds are streamed in tiles, so they are never opened as a data set. */
+static lace_status label_clouds(prediction_run *work, bool to_folder) {
     lace_job *job = work->job;
     const lace_predict_options *options = &work->options;
-    if (options->repeat < 0 || options->repeat > 1 || options->layer || options->confidence != 0 ||
+    if (options->repeat < 0 || options->repeat > 1 || options->layer ||
         (options->nodes && options->nodes[0]))
         return LACE_FAIL(LACE_ERROR_ARGUMENT,
                          "%s: holds the classes of one pass; repeats, layers and tree nodes need "
                          ".csv or .safetensors",
                          options->out);
-    const lace_label_options labelling = {.reading = job->reading,
-                                          .compute = &job->compute,
-                                          .tile_points = options->tile_points,
-                                          .progress = report_tiles,
-                                          .progress_context = job};
-    lace_label_report report = {0};
-    LACE_TRY(lace_label_cloud(work->model, options->data, options->out, &labelling, &report));
-    LACE_TRY(lace_put_count(job->result, "samples", report.samples));
-    LACE_TRY(lace_put_count(job->result, "rows", report.points));
-    LACE_TRY(report_points(work, report.dropped, report.beyond));
-    if (report.unclassified)
-        LACE_TRY(lace_put_count(job->result, "left_unclassified", report.unclassified));
-    return lace_put_count(job->result, "tiles", report.tiles);
+    work->rules = (lace_labelling_rules){work->model, options, job->reading};
+    if (to_folder) work->rules.reading.warnings = (lace_warnings){0}; /* other threads read */
+    LACE_TRY(lace_labelling_open(&work->rules));
+    lace_labeller labeller = {&work->rules, job->compute, report_labelled, .context = work};
+    bool speaks = true;
+    const lace_status status =
+        to_folder ? lace_label_survey(job, &work->rules, &labeller.report, &speaks)
+                  : lace_label_clouds(&labeller, &(lace_cloud_file){options->data, options->out}, 1,
+                                      NULL);
+    lace_labeller_free(&labeller);
+    return status == LACE_OK && speaks ? put_labels(work, &labeller.report) : status;
 }
 
-static lace_status check_destination(const lace_predict_options *options) {
+static lace_status check_destination(const lace_predict_options *options, bool to_folder) {
     const char *out = options->out;
     if (!options->data) return LACE_FAIL(LACE_ERROR_ARGUMENT, "no data are named");
     if (!out && !options->write)
         return LACE_FAIL(LACE_ERROR_ARGUMENT, "predictions need a file or a `write` function");
     if (options->tile_points < 0) return LACE_FAIL(LACE_ERROR_ARGUMENT, "tile_points is negative");
-    if (options->tile_points && !(out && lace_cloud_writer_suits(out)))
+    if (to_folder) return LACE_OK;
+    if (options->neighbours || options->out_format)
+        return LACE_FAIL(LACE_ERROR_ARGUMENT, "%s needs --out to be a folder",
+                         options->neighbours ? "--neighbours" : "--out-format");
+    const char *flag = options->tile_points       ? "--tile-points"
+                       : options->keep            ? "--keep"
+                       : options->change          ? "--change"
+                       : options->with_confidence ? "--with-confidence"
+                                                  : NULL;
+    if (flag && !(out && lace_cloud_writer_suits(out)))
         return LACE_FAIL(LACE_ERROR_ARGUMENT,
-                         "--tile-points needs --out to be .label, .las or .ply: probabilities are "
-                         "computed in one piece");
+                         "%s needs --out to be a folder, or .label, .las, .laz or .ply", flag);
     /* A name without a suffix, such as a pipe's, gets CSV. */
     if (!out || !strchr(lace_path_name(out), '.') || lace_cloud_writer_suits(out)) return LACE_OK;
     if (lace_path_plain_length(out) == strlen(out) &&
@@ -194,16 +246,20 @@ static lace_status check_destination(const lace_predict_options *options) {
         return LACE_OK;
     return LACE_FAIL(LACE_ERROR_ARGUMENT,
                      "%s: predictions are written as .csv or .safetensors, or for a point cloud "
-                     "as .label, .las or .ply",
+                     "as .label, .las, .laz or .ply",
                      out);
 }
 
 static lace_status predict(prediction_run *work) {
     lace_job *job = work->job;
     const lace_predict_options *options = &work->options;
-    LACE_TRY(check_destination(options));
+    const bool may_be_folder = lace_predicts_to_folder(NULL, options);
+    LACE_TRY(check_destination(options, may_be_folder));
     LACE_TRY(lace_job_model(job, options->model, &work->model));
-    if (options->out && lace_cloud_writer_suits(options->out)) return label_cloud(work);
+    const bool to_folder = lace_predicts_to_folder(work->model, options);
+    LACE_TRY(check_destination(options, to_folder));
+    if (to_folder || (options->out && lace_cloud_writer_suits(options->out)))
+        return label_clouds(work, to_folder);
     LACE_TRY(lace_engine_create(work->model, &job->compute, &work->engine));
     lace_open_options reading = job->reading;
     reading.whole = true;
@@ -216,6 +272,7 @@ static lace_status predict(prediction_run *work) {
 lace_status lace_command_predict(lace_job *job, const lace_predict_options *options) {
     prediction_run work = {.job = job, .options = *options};
     const lace_status status = predict(&work);
+    lace_labelling_close(&work.rules);
     lace_free(work.held);
     lace_free(work.held_samples);
     lace_free(work.unknown);

@@ -25,6 +25,14 @@ static void put_number(lace_buffer *line, double value) {
     lace_buffer_print(line, "%.9g,", isnan(value) ? NAN : value); /* never "-nan" */
 }
 
+/* A survey's coordinates need more digits than a float has. */
+static void put_coordinate(lace_buffer *line, double value) {
+    if (value == (float)value && fabs(value) < 1e4)
+        put_number(line, value);
+    else
+        lace_buffer_print(line, "%.15g,", isnan(value) ? NAN : value);
+}
+
 static void put_node(lace_predictions *out, int32_t node) {
     const char *name = lace_class_tree_name(&out->tree, node);
     if (name[0])
@@ -59,6 +67,7 @@ static void put_csv_header(lace_predictions *out) {
     put_name(line, "sample");
     if (sweep->dataset->source->file) put_name(line, "file");
     if (sweep->kind == LACE_ROW_PER_INPUT) put_name(line, "row");
+    if (sweep->by_point) lace_buffer_print(line, "x,y,z,");
     for (int32_t axis = 0; sweep->kind == LACE_ROW_PER_SITE && axis < out->sweep->dims; axis++)
         lace_buffer_print(line, "axis_%d,", axis);
     if (out->classifies) put_name(line, "class");
@@ -76,6 +85,8 @@ static void put_csv_row(lace_predictions *out, const lace_prediction *prediction
         put_name(line, lace_dataset_file(sweep->dataset, prediction->sample));
     if (sweep->kind == LACE_ROW_PER_INPUT)
         lace_buffer_print(line, "%lld,", (long long)prediction->row);
+    for (int axis = 0; sweep->by_point && axis < 3; axis++)
+        put_coordinate(line, prediction->place[axis]);
     for (int32_t axis = 0; prediction->site && axis < out->sweep->dims; axis++)
         lace_buffer_print(line, "%d,", prediction->site[axis]);
     if (out->classifies) {

@@ -10,6 +10,7 @@ typedef struct lace_prediction {
     int64_t sample;
     int64_t row;         /* for a row per input row: its place in the file */
     const int32_t *site; /* for a row per site: its coordinates */
+    const double *place; /* for a point of a cloud: x, y and z */
     const float *values;
 } lace_prediction;
 

@@ -4,12 +4,9 @@
 #include "base/path.h"
 #include "formats/models/model_file.h"
 
-#include <dirent.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <math.h>
 #include <string.h>
-#include <sys/file.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
@@ -24,25 +21,17 @@ static const char LEARNER_TENSOR[] = "state/learner", BEST_TENSOR[] = "state/bes
 static const char GOOD_TENSOR[] = "state/good", RECORD_KEY[] = "run";
 
 static lace_status lock(lace_run_folder *folder, const char *path) {
-    folder->lock = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    const lace_status status = lace_folder_lock(path, &folder->lock);
     folder->locked = folder->lock >= 0;
-    if (!folder->locked || access(path, W_OK) != 0)
-        return LACE_FAIL(LACE_ERROR_IO, "%s: cannot write: %s", path, strerror(errno));
-    /* Some file systems have no locks, which is no reason to refuse. */
-    if (flock(folder->lock, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
-        return LACE_FAIL(LACE_ERROR_IO, "%s: another run is using this folder", path);
-    return LACE_OK;
+    return status;
 }
 
-/* A run that was killed while writing leaves a draft, ".<name>.<number>.part". */
-static void remove_drafts(const lace_run_folder *folder, const char *path) {
-    DIR *listing = opendir(path);
-    for (const struct dirent *entry; listing && (entry = readdir(listing));)
-        for (int file = 0; file < LACE_RUN_FILES; file++)
-            if (entry->d_name[0] == '.' && lace_path_has_suffix(entry->d_name, ".part") &&
-                !strncmp(entry->d_name + 1, file_names[file], strlen(file_names[file])))
-                unlinkat(folder->lock, entry->d_name, 0);
-    if (listing) closedir(listing);
+static void remove_drafts(const char *path) {
+    lace_names names = {0};
+    for (int file = 0; file < LACE_RUN_FILES; file++)
+        (void)lace_names_add(&names, file_names[file], strlen(file_names[file]), NULL);
+    lace_drafts_remove(path, &names);
+    lace_names_free(&names);
 }
 
 /* A run that failed before it saved a step has nothing to lose. */
@@ -62,7 +51,7 @@ static lace_status claim(lace_run_folder *folder, const lace_train_options *opti
     LACE_TRY(lock(folder, path));
     for (int file = 0; file < LACE_RUN_FILES; file++)
         folder->held[file] = lace_path_exists(folder->paths[file]);
-    remove_drafts(folder, path);
+    remove_drafts(path);
 
     const bool resumable = folder->held[LACE_FILE_CHECKPOINT];
     if (options->overwrite || (options->resume && resumable)) return LACE_OK;

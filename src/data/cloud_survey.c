@@ -116,15 +116,6 @@ static lace_status record_columns(const lace_run_options *run, json_t *input) {
     return LACE_OK;
 }
 
-static bool reads_intensity(const json_t *input) {
-    const json_t *features = json_object_get(input, "features");
-    for (size_t i = 0; i < json_array_size(features); i++) {
-        const char *name = json_string_value(json_array_get(features, i));
-        if (name && strcmp(name, "intensity") == 0) return true;
-    }
-    return false;
-}
-
 lace_status lace_cloud_input_resolve(json_t *input, const lace_source *source,
                                      const lace_run_options *run) {
     const lace_encoder_type *named = lace_encoder_named(input);
@@ -138,8 +129,8 @@ lace_status lace_cloud_input_resolve(json_t *input, const lace_source *source,
     found->source = source;
     found->first_revision = !revised;
     found->wants_ids = source->labelling == LACE_LABEL_PER_ROW && !json_object_get(input, "labels");
-    found->wants_intensity =
-        revised && reads_intensity(input) && !json_object_get(input, "intensity_scale");
+    found->wants_intensity = revised && lace_input_lists_feature(input, "intensity") &&
+                             !json_object_get(input, "intensity_scale");
     found->wants_units = revised && !json_object_get(input, "units");
     lace_pool scratch = {0};
     lace_status status = look_at_all(found, &scratch);

@@ -170,7 +170,7 @@ lace_status lace_scores_add(lace_scores *scores, const lace_answers *answers) {
         const double weight = answers->weights ? answers->weights[row] : 1;
         const int32_t label = answers->targets ? 0 : answers->labels[row];
         scores->ignored += label == -1;
-        if (label == -1) continue;
+        if (label == -1 || label == LACE_CONTEXT_LABEL) continue;
         scores->items++;
         scores->weight += weight;
         if (answers->targets)
@@ -278,6 +278,24 @@ static lace_status write_classes(const lace_scores *scores, json_t *result) {
     return lace_put_figure(result, "miou", present ? sum / present : NAN);
 }
 
+/* A class that is never guessed has no precision, and one that never occurs no recall. */
+static lace_status write_precision_and_recall(const lace_scores *scores, json_t *result) {
+    json_t *precisions = NULL, *recalls = NULL;
+    LACE_TRY(lace_put_object(result, "precision", &precisions));
+    LACE_TRY(lace_put_object(result, "recall", &recalls));
+    for (int32_t c = 0; c < scores->classes; c++) {
+        const lace_class_counts *counts = &scores->counts[c];
+        const char *name = scores->dataset->classes.items[c];
+        const double hits = (double)counts->hits;
+        if (counts->guesses)
+            LACE_TRY(lace_put_figure(precisions, name, hits / (double)counts->guesses));
+        if (counts->truths) LACE_TRY(lace_put_figure(recalls, name, hits / (double)counts->truths));
+    }
+    for (int32_t c = 0; c < scores->lacking.names.count; c++)
+        LACE_TRY(lace_put_figure(recalls, scores->lacking.names.items[c], 0));
+    return LACE_OK;
+}
+
 static lace_status write_lacking(const lace_scores *scores, json_t *result) {
     json_t *counts = NULL;
     LACE_TRY(lace_put_object(result, "lacking", &counts));
@@ -324,7 +342,7 @@ lace_status lace_scores_write(lace_scores *scores, json_t *result) {
 
     LACE_TRY(lace_put_figure(result, "accuracy", lace_scores_accuracy(scores)));
     if (scores->probabilities) LACE_TRY(lace_put_figure(result, "nll", mean(scores, scores->nll)));
-    if (scores->classes > 2 || scores->top_k_asked) {
+    if (scores->classes > scores->top_k || scores->top_k_asked) {
         LACE_TRY(lace_put_count(result, "top_k", scores->top_k));
         LACE_TRY(lace_put_figure(result, "top_k_error", 1 - mean(scores, scores->top_hits)));
     }
@@ -333,5 +351,7 @@ lace_status lace_scores_write(lace_scores *scores, json_t *result) {
             lace_put_figure(result, "auc", area_under_roc(scores->ranked, scores->ranked_count)));
     if (scores->tree.nodes) LACE_TRY(write_levels(scores, result));
     LACE_TRY(write_classes(scores, result));
+    if (scores->dataset->source->labelling == LACE_LABEL_PER_ROW)
+        LACE_TRY(write_precision_and_recall(scores, result));
     return write_confusion(scores, result);
 }

@@ -37,7 +37,7 @@ typedef struct lace_ranked_item {
 typedef struct lace_scores {
     const lace_dataset *dataset;
     int32_t outputs, classes, top_k;
-    bool top_k_asked; /* it is then given for two classes too */
+    bool top_k_asked; /* it is then given for so few classes too */
     lace_loss_kind loss_kind;
     bool probabilities; /* the outputs are the classes' */
 

@@ -5,6 +5,7 @@
 #include "data/batcher.h"
 #include "datasets/open.h"
 #include "formats/clouds/cloud_writer.h"
+#include "formats/clouds/las/las_points.h"
 
 #include <limits.h>
 #include <stdio.h>
@@ -119,9 +120,10 @@ static lace_status survey_chunk(void *summary, const lace_cloud_chunk *chunk) {
     return LACE_OK;
 }
 
-static lace_status all_one_class(void *context, const lace_shape *chunk, int32_t *classes) {
+static lace_status all_one_class(void *context, const lace_cloud_chunk *chunk,
+                                 lace_point_answer *answers) {
     (void)context;
-    memset(classes, 0, chunk->points * sizeof *classes);
+    memset(answers, 0, chunk->shape.points * sizeof *answers);
     return LACE_OK;
 }
 
@@ -145,6 +147,11 @@ lace_status fuzz_cloud_stream(const fuzz_input *input) {
                         again = {0};
     const int64_t points = count_points(input->path, &input->options, &cloud);
     const char *out = fuzz_scratch(outputs[kind]);
+    cloud.with_confidence = points % 2;
+    lace_buffer system = {0};
+    if (points >= 0 && lace_cloud_reader_las(cloud.reader))
+        (void)lace_las_name_system(lace_cloud_reader_las(cloud.reader), &system);
+    lace_buffer_free(&system);
     if (points >= 0 && lace_cloud_write(out, &cloud) == LACE_OK &&
         !lace_path_has_suffix(out, ".label"))
         FUZZ_CHECK(count_points(out, &(lace_open_options){.run.units = "m"}, &again) == points);

@@ -12,8 +12,12 @@
 /* Samples in memory are taken this many at a time. */
 enum { SMALL_SAMPLES = 256 };
 
+uint64_t lace_fingerprint_bytes(uint64_t print, const void *bytes, int64_t count) {
+    return lace_key(print, crc32_z(0, bytes, (size_t)count));
+}
+
 static void mix(uint64_t *print, const void *items, int64_t count, size_t item_bytes) {
-    if (items) *print = lace_key(*print, crc32_z(0, items, (size_t)count * item_bytes));
+    if (items) *print = lace_fingerprint_bytes(*print, items, count * (int64_t)item_bytes);
 }
 #define MIX(print, items, count) mix(print, items, count, sizeof *(items))
 

@@ -5,6 +5,8 @@
 
 #include "data/source.h"
 
+uint64_t lace_fingerprint_bytes(uint64_t print, const void *bytes, int64_t count);
+
 /* Each of these mixes its subject into `*print`. */
 lace_status lace_fingerprint_source(const lace_source *source, int threads, uint64_t *print);
 lace_status lace_fingerprint_file(const char *path, uint64_t *print);

@@ -97,12 +97,32 @@ lace_class_mark lace_cloud_output_mark(const lace_encoder *encoder, const json_t
     return place >= 0 ? map->marks[place] : lace_class_mark_of(output);
 }
 
-double lace_cloud_margin(const lace_encoder *encoder, const lace_shape *shape, int64_t reach) {
+double lace_cloud_network_margin(const lace_encoder *encoder, const lace_shape *shape,
+                                 int64_t reach) {
     const lace_cloud_settings *settings = encoder->settings;
-    if (lace_posing_centres(&settings->posing, encoder)) return INFINITY;
+    if (reach < 0 || lace_posing_centres(&settings->posing, encoder)) return INFINITY;
     /* A step along each axis of the simplex lattice moves x by 1 + 1/2 + 1/2. One site is added
      * for the width of a site, and one for rounding. */
     const double sites = (double)(reach + 2) * (encoder->simplex ? 2 : 1);
-    return (sites * encoder->voxel + lace_cloud_features_reach(&settings->features)) /
-           lace_cloud_unit(encoder, shape, 0);
+    return sites * encoder->voxel / lace_cloud_unit(encoder, shape, 0);
+}
+
+double lace_cloud_margin(const lace_encoder *encoder, const lace_shape *shape, int64_t reach) {
+    return lace_cloud_network_margin(encoder, shape, reach) +
+           lace_cloud_features_reach(&lace_cloud_settings_of(encoder)->features) /
+               lace_cloud_unit(encoder, shape, 0);
+}
+
+double lace_cloud_finest_column(const lace_encoder *encoder, const lace_shape *shape) {
+    enum { SITES = 10 };
+    return SITES * encoder->voxel / lace_cloud_unit(encoder, shape, 0);
+}
+
+lace_status lace_cloud_check_file(const lace_encoder *encoder, const lace_shape *facts) {
+    int64_t offsets[2];
+    const lace_cloud cloud = lace_cloud_of_shape(facts, offsets);
+    lace_point_work work = {.xyz = cloud.xyz};
+    memcpy(work.attributes, cloud.attributes, sizeof work.attributes);
+    LACE_TRY(lace_cloud_check(&cloud));
+    return lace_cloud_features_plan(&lace_cloud_settings_of(encoder)->features, &work);
 }

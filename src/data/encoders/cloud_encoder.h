@@ -32,7 +32,16 @@ lace_status lace_cloud_left_out(const lace_encoder *encoder, const lace_shape *s
                                 lace_pool *pool, const uint8_t **left_out);
 
 /* How far along x or y, in the units of this shape's file, a point's result can depend on other
- * points, if the network looks `reach` sites away. Infinite if the encoder looks at the whole. */
+ * points, if the network looks `reach` sites away. Infinite for -1, or if the encoder looks at the
+ * whole. */
 double lace_cloud_margin(const lace_encoder *encoder, const lace_shape *shape, int64_t reach);
+/* The same for points whose features are made already. */
+double lace_cloud_network_margin(const lace_encoder *encoder, const lace_shape *shape,
+                                 int64_t reach);
+/* The width, in those units, below which columns have too few points to be worth keeping apart. */
+double lace_cloud_finest_column(const lace_encoder *encoder, const lace_shape *shape);
+
+/* Fails if no points of such a file could be encoded. The shape's arrays are not read. */
+lace_status lace_cloud_check_file(const lace_encoder *encoder, const lace_shape *facts);
 
 #endif

@@ -118,7 +118,7 @@ static float plan_colors(encoding *job) {
     return UINT16_MAX;
 }
 
-static lace_status check_cloud(const lace_cloud *cloud) {
+lace_status lace_cloud_check(const lace_cloud *cloud) {
     if (cloud->xyz.columns != 3)
         return LACE_FAIL(LACE_ERROR_ARGUMENT, "points need 3 columns, x, y and z, not %d",
                          cloud->xyz.columns);
@@ -137,7 +137,7 @@ static lace_status plan(encoding *job) {
     const lace_cloud *cloud = job->cloud;
     const lace_affine on_field = lace_posing_on_field(encoder);
     lace_point_work *work = &job->work;
-    LACE_TRY(check_cloud(cloud));
+    LACE_TRY(lace_cloud_check(cloud));
     *work = (lace_point_work){.rows = cloud->xyz.rows,
                               .xyz = cloud->xyz,
                               .sample_count = cloud->samples,

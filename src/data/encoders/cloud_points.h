@@ -39,6 +39,8 @@ typedef struct lace_cloud_batch {
     int64_t beyond;  /* kept, though beyond the field */
 } lace_cloud_batch;
 
+/* Refuses a wrong shape, too many points, and degrees. */
+lace_status lace_cloud_check(const lace_cloud *cloud);
 /* Commonly this is one kernel and one small download, which waits for it. */
 lace_status lace_cloud_encode(const lace_cloud_request *request, const lace_cloud *cloud,
                               lace_cloud_batch *encoded);

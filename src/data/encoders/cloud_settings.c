@@ -13,6 +13,7 @@ const lace_field_spec lace_cloud_fields[] = {
     {"intensity_scale", LACE_FIELD_REAL, AT(features.intensity_scale), LACE_SCALE_UNKNOWN, 0, 1e30},
     {"labels", LACE_FIELD_JSON, AT(labels)},
     {"ignore", LACE_FIELD_JSON, AT(ignore)},
+    {"ground_tolerance", LACE_FIELD_REAL, AT(ground_tolerance), .high = 1e12},
     {"numbered_from", LACE_FIELD_INT, AT(map.numbered_from), -1, 0, 1},
     {"augment", LACE_FIELD_JSON, AT(posing.augment)},
     {"columns", LACE_FIELD_TEXT, AT(for_readers)},

@@ -13,6 +13,7 @@ typedef struct lace_cloud_settings {
     lace_label_map map;
     lace_v3 origin_point;
     double metres[2]; /* in a unit of x and y, and of z, where the data do not say */
+    double ground_tolerance;
     /* From "augment". */
     double crop, drop, jitter, noise;
 } lace_cloud_settings;

@@ -8,11 +8,19 @@
 
 enum { LACE_ID_LIMIT = 1 << 16 };
 
+enum { LACE_ASPRS_UNCLASSIFIED = 1, LACE_ASPRS_GROUND = 2 };
+
 /* How a class is written to a file. */
 typedef struct lace_class_mark {
     int32_t id;
     uint8_t color[3];
 } lace_class_mark;
+
+/* What a model made of a point. */
+typedef struct lace_point_answer {
+    int32_t class;    /* -1 for none */
+    float confidence; /* its probability; 0 for none */
+} lace_point_answer;
 
 /* Start from {0}. With no classes, ids are class numbers. */
 typedef struct lace_label_map {
@@ -32,8 +40,11 @@ void lace_label_map_free(lace_label_map *map);
 /* Whether one of the classes has this id. */
 bool lace_label_map_lists(const lace_label_map *map, int32_t id);
 
+/* The label of a point that is there only to be seen, and is not even counted. */
+enum { LACE_CONTEXT_LABEL = INT32_MIN };
+
 /* Turns an id that is neither a class's nor ignored into its label, which is below -1, and back. */
-static inline int32_t lace_lacking(int32_t id) { return -2 - LACE_MIN(id, INT32_MAX - 1); }
+static inline int32_t lace_lacking(int32_t id) { return -2 - LACE_MIN(id, INT32_MAX - 2); }
 
 /* Gives the classes of `count` of a shape's points: -1 to ignore, or a lacking id's label. */
 void lace_label_map_apply(const lace_label_map *map, const lace_shape *shape, const int64_t *rows,

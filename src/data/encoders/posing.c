@@ -1,5 +1,7 @@
 #include "data/encoders/posing.h"
 
+#include <string.h>
+
 static const lace_field_spec tumble_fields[] = {
     {"tumble", LACE_FIELD_BOOL, offsetof(lace_posing, tumble)}, {NULL}};
 
@@ -101,4 +103,13 @@ lace_status lace_feature_list_read(const json_t *features, const char *const *na
         LACE_TRY(status);
     }
     return LACE_OK;
+}
+
+bool lace_input_lists_feature(const json_t *input, const char *name) {
+    const json_t *features = json_object_get(input, "features");
+    for (size_t i = 0; i < json_array_size(features); i++) {
+        const char *listed = json_string_value(json_array_get(features, i));
+        if (listed && strcmp(listed, name) == 0) return true;
+    }
+    return false;
 }

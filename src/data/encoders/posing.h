@@ -54,6 +54,9 @@ typedef struct lace_feature_list {
 lace_status lace_feature_list_read(const json_t *features, const char *const *names,
                                    lace_feature_list *list);
 
+/* Whether an "input" section has this among its "features". */
+bool lace_input_lists_feature(const json_t *input, const char *name);
+
 /* Where one feature goes in a table with a row for each point or triangle. */
 typedef struct lace_channels {
     float *first;

@@ -1,327 +1,397 @@
-/* Each point in use has a slot: columns lie one after another, and within one the points keep the
- * cloud's order. The scratch file holds a record for each slot, then a class for each. */
+/* A chunk is written in one piece, its points grouped by column into runs. Each run begins with a
+ * link to the one before it in its column, so memory holds only the last link of each column:
+ *
+ *     | link | record record ... | link | record ... | answer answer ... | link | ...
+ *       a run                      a run               one for each record  the next chunk */
 #include "data/tiling/tiling.h"
 
-#include "base/buffer.h"
 #include "base/order.h"
-#include "data/encoders/vector3.h"
-#include "data/tiling/tile_plan.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
-/* The optional arrays of a shape that travel with its points. */
+/* The optional arrays of a shape that travel with its points, in words of 4 bytes. */
 static const struct {
     size_t offset;
-    int64_t width;
+    int words;
 } attributes[] = {{offsetof(lace_shape, intensity), 1},
                   {offsetof(lace_shape, colors), 3},
                   {offsetof(lace_shape, normals), 3},
-                  {offsetof(lace_shape, returns), 2}};
-enum { ATTRIBUTES = LACE_COUNT_OF(attributes) };
+                  {offsetof(lace_shape, returns), 2},
+                  {offsetof(lace_shape, labels), 1}};
+enum { ATTRIBUTES = LACE_COUNT_OF(attributes), WORD = 4, POINT_BYTES = 3 * sizeof(double) };
 
-/* A record is this, then the attributes that the cloud has. */
-typedef struct record_head {
-    int64_t row; /* in the cloud */
-    lace_v3 place;
-} record_head;
+/* A record is a word of its row in the chunk and why it is left out, its place, and then the
+ * attributes that the cloud has. */
+enum { ROW_BITS = 24, ROW_MASK = (1 << ROW_BITS) - 1 };
+
+typedef struct run_link {
+    int64_t place; /* in the scratch file */
+    int32_t chunk;
+    int32_t first, count; /* of the chunk's records; none ends a chain */
+} run_link;
 
 typedef struct column {
-    int64_t points, first_slot;
-    int64_t passed;             /* points that the pass under way has seen */
-    int64_t in_chunk, next_row; /* while a chunk is grouped */
+    lace_column_counts counts;
+    run_link last;
+    int64_t in_chunk, next; /* while a chunk is grouped: its points, and where the next one goes */
 } column;
 
-/* A loaded point: its row in the cloud, and its place among the records read. */
-typedef struct loaded_point {
-    int64_t row, record;
-} loaded_point;
+typedef struct stored_chunk {
+    int64_t answers_place;
+    int32_t rows;
+    bool context;
+} stored_chunk;
+
+typedef struct stored_answer {
+    int32_t row;
+    lace_point_answer answer;
+} stored_answer;
+
+typedef struct lace_run_of_points {
+    run_link link;
+    bool wanted;
+} run_of_points;
+
+/* A record's row in its chunk, and in the tile. */
+typedef struct lace_point_origin {
+    int32_t row, loaded;
+} point_origin;
 
 struct lace_tiling {
+    lace_scratch *scratch;
     double width;
-    lace_buffer name; /* that the scratch file had */
-    int file;
-    lace_pool lasting, scratch;
+    int32_t ring;
+    lace_pool memory;
     lace_cell_table columns;
-    lace_tile_plan plan;
-    bool has[ATTRIBUTES];
-    int64_t record_bytes, slots, rows_stored;
-    const lace_tile *tile; /* the one loaded, */
-    loaded_point *loaded;  /* and its points in the cloud's order */
+    stored_chunk *chunks;
+    int64_t chunk_count, chunk_capacity;
+    lace_shape facts; /* the first chunk; its arrays only tell which there are */
+    int64_t record_bytes;
 };
 
-static const float **attribute_of(const lace_shape *shape, int attribute) {
-    return (const float **)((const char *)shape + attributes[attribute].offset);
-}
-
-static bool is_used(const lace_shape *chunk, int64_t point) {
-    return lace_v3_finite(lace_v3_row(chunk->xyz, point)) &&
-           !(chunk->left_out && chunk->left_out[point]);
-}
-
-/* Most files have runs of points in one column, so the last one found is tried first. */
-static bool is_column(const lace_tiling *tiling, int32_t number, lace_cell cell) {
-    return number >= 0 && memcmp(&tiling->columns.cells[number], &cell, sizeof cell) == 0;
+static char **array_of(const lace_shape *shape, int attribute) {
+    return (char **)((const char *)shape + attributes[attribute].offset);
 }
 
 static column *column_at(const lace_tiling *tiling, int32_t number) {
     return (column *)tiling->columns.items + number;
 }
 
-static lace_status fail_scratch(const lace_tiling *tiling, int error) {
-    return LACE_FAIL(LACE_ERROR_IO, "%s: cannot use this scratch file: %s", tiling->name.data,
-                     strerror(error));
-}
-
 static lace_status fail_changed(void) {
     return LACE_FAIL(LACE_ERROR_DATA, "the cloud's file changed while it was being read");
 }
 
-typedef enum direction { READ, WRITE } direction;
-
-static lace_status transfer(const lace_tiling *tiling, direction way, void *memory, int64_t bytes,
-                            int64_t offset) {
-    for (char *at = memory; bytes > 0;) {
-        const ssize_t moved = way == READ ? pread(tiling->file, at, (size_t)bytes, offset)
-                                          : pwrite(tiling->file, at, (size_t)bytes, offset);
-        if (moved < 0 && errno == EINTR) continue;
-        if (moved <= 0) return moved < 0 ? fail_scratch(tiling, errno) : fail_changed();
-        at += moved;
-        offset += moved;
-        bytes -= moved;
-    }
-    return LACE_OK;
-}
-
-static lace_status move_records(const lace_tiling *tiling, direction way, char *records,
-                                int64_t slot, int64_t count) {
-    return transfer(tiling, way, records, count * tiling->record_bytes,
-                    slot * tiling->record_bytes);
-}
-
-static lace_status move_classes(const lace_tiling *tiling, direction way, int32_t *classes,
-                                int64_t slot, int64_t count) {
-    const int64_t bytes = sizeof *classes, start = tiling->slots * tiling->record_bytes;
-    return transfer(tiling, way, classes, count * bytes, start + slot * bytes);
-}
-
-static lace_status open_scratch(lace_tiling *tiling, const char *path) {
-    lace_buffer_print(&tiling->name, "%s.tiles.XXXXXX", path);
-    LACE_TRY(tiling->name.status);
-    tiling->file = mkostemp(tiling->name.data, O_CLOEXEC);
-    if (tiling->file < 0)
-        return LACE_FAIL(LACE_ERROR_IO, "%s: cannot write there: %s", path, strerror(errno));
-    unlink(tiling->name.data);
-    return LACE_OK;
-}
-
-lace_status lace_tiling_create(double overlap, const char *path, lace_tiling **tiling) {
+/* Narrow columns let a tile come close to the size that is allowed. */
+lace_status lace_tiling_create(lace_scratch *scratch, double overlap, double finest,
+                               lace_tiling **tiling) {
+    enum { WIDEST_RING = 6 };
+    const int32_t ring = (int32_t)fmin(fmax(overlap / finest, 1), WIDEST_RING);
     LACE_NEW(*tiling, 1);
-    **tiling = (lace_tiling){
-        .width = overlap, .file = -1, .columns = {&(*tiling)->lasting, sizeof(column)}};
-    const lace_status status = open_scratch(*tiling, path);
-    if (status != LACE_OK) {
-        lace_tiling_free(*tiling);
-        *tiling = NULL;
-    }
-    return status;
+    **tiling = (lace_tiling){scratch, overlap / ring, ring,
+                             .columns = {&(*tiling)->memory, sizeof(column)}};
+    return LACE_OK;
 }
 
 void lace_tiling_free(lace_tiling *tiling) {
     if (!tiling) return;
-    if (tiling->file >= 0) close(tiling->file);
-    lace_buffer_free(&tiling->name);
-    lace_pool_free(&tiling->lasting);
-    lace_pool_free(&tiling->scratch);
-    lace_free(tiling->plan.tiles);
+    lace_pool_free(&tiling->memory);
+    lace_free(tiling->chunks);
     lace_free(tiling);
 }
 
-lace_status lace_tiling_count(lace_tiling *tiling, const lace_shape *chunk) {
-    for (int a = 0; a < ATTRIBUTES; a++) tiling->has[a] = *attribute_of(chunk, a) != NULL;
-    int32_t number = -1;
-    for (int64_t i = 0; i < chunk->points; i++) {
-        if (!is_used(chunk, i)) continue;
-        const lace_cell cell = lace_column_of(chunk->xyz + 3 * i, tiling->width);
-        if (!is_column(tiling, number, cell))
-            LACE_TRY(lace_cell_add(&tiling->columns, cell, &number));
-        column_at(tiling, number)->points++;
-    }
-    return LACE_OK;
-}
+int64_t lace_tiling_chunks(const lace_tiling *tiling) { return tiling->chunk_count; }
 
-lace_status lace_tiling_plan(lace_tiling *tiling, int64_t most_points, int64_t *tiles,
-                             int64_t *largest) {
-    tiling->record_bytes = sizeof(record_head);
-    for (int a = 0; a < ATTRIBUTES; a++)
-        if (tiling->has[a]) tiling->record_bytes += attributes[a].width * (int64_t)sizeof(float);
-    int64_t *points;
-    LACE_TAKE(&tiling->scratch, points, tiling->columns.count);
-    for (int32_t c = 0; c < tiling->columns.count; c++) {
-        column_at(tiling, c)->first_slot = tiling->slots;
-        points[c] = column_at(tiling, c)->points;
-        tiling->slots += points[c];
-    }
-    LACE_TRY(lace_tile_plan_make(&tiling->columns, points, most_points, &tiling->scratch,
-                                 &tiling->plan));
-    *tiles = tiling->plan.count;
-    *largest = 0;
-    for (int64_t t = 0; t < *tiles; t++)
-        *largest = LACE_MAX(*largest, tiling->plan.tiles[t].points);
-    return LACE_OK;
-}
-
-/* A chunk's points in use, column by column. A run's slots follow one another. */
-typedef struct grouped_chunk {
-    int64_t count, run_count;
-    int64_t *rows; /* in the chunk */
-    struct run {
-        int32_t column;
-        int64_t start, length, slot;
-    } * runs;
-} grouped_chunk;
-
-static lace_status place_runs(lace_tiling *tiling, grouped_chunk *groups) {
-    for (struct run *run = groups->runs; run < groups->runs + groups->run_count; run++) {
-        column *its = column_at(tiling, run->column);
-        *run =
-            (struct run){run->column, groups->count, its->in_chunk, its->first_slot + its->passed};
-        its->next_row = run->start;
-        its->in_chunk = 0;
-        its->passed += run->length;
-        if (its->passed > its->points) return fail_changed();
-        if (its->passed == its->points) its->passed = 0; /* ready for the next pass */
-        groups->count += run->length;
-    }
-    return LACE_OK;
-}
-
-static lace_status group(lace_tiling *tiling, const lace_shape *chunk, grouped_chunk *groups) {
-    int32_t *column_of;
-    *groups = (grouped_chunk){0};
-    lace_pool_reset(&tiling->scratch);
-    LACE_TAKE(&tiling->scratch, column_of, chunk->points);
-    LACE_TAKE(&tiling->scratch, groups->rows, chunk->points);
-    LACE_TAKE(&tiling->scratch, groups->runs, LACE_MIN(chunk->points, tiling->columns.count));
-    int32_t number = -1;
-    for (int64_t i = 0; i < chunk->points; i++) {
-        column_of[i] = -1;
-        if (!is_used(chunk, i)) continue;
-        const lace_cell cell = lace_column_of(chunk->xyz + 3 * i, tiling->width);
-        if (!is_column(tiling, number, cell)) number = lace_cell_find(&tiling->columns, cell);
-        if (number < 0) return fail_changed();
-        column_of[i] = number;
-        if (column_at(tiling, column_of[i])->in_chunk++ == 0)
-            groups->runs[groups->run_count++].column = column_of[i];
-    }
-    LACE_TRY(place_runs(tiling, groups));
-    for (int64_t i = 0; i < chunk->points; i++)
-        if (column_of[i] >= 0) groups->rows[column_at(tiling, column_of[i])->next_row++] = i;
-    return LACE_OK;
-}
-
-lace_status lace_tiling_store(lace_tiling *tiling, const lace_shape *chunk) {
-    for (int a = 0; a < ATTRIBUTES; a++)
-        if (tiling->has[a] != (*attribute_of(chunk, a) != NULL)) return fail_changed();
-    grouped_chunk groups;
-    char *records;
-    LACE_TRY(group(tiling, chunk, &groups));
-    LACE_TAKE(&tiling->scratch, records, groups.count * tiling->record_bytes);
-    char *at = records;
-    for (int64_t i = 0; i < groups.count; i++) {
-        const int64_t row = groups.rows[i];
-        const record_head head = {tiling->rows_stored + row, lace_v3_row(chunk->xyz, row)};
-        at = mempcpy(at, &head, sizeof head);
-        for (int a = 0; a < ATTRIBUTES; a++)
-            if (tiling->has[a])
-                at = mempcpy(at, *attribute_of(chunk, a) + row * attributes[a].width,
-                             (size_t)attributes[a].width * sizeof(float));
-    }
-    tiling->rows_stored += chunk->points;
-    for (const struct run *run = groups.runs; run < groups.runs + groups.run_count; run++)
-        LACE_TRY(move_records(tiling, WRITE, records + run->start * tiling->record_bytes, run->slot,
-                              run->length));
-    return LACE_OK;
-}
-
-static int by_row(const void *a, const void *b) {
-    return LACE_COMPARE(((const loaded_point *)a)->row, ((const loaded_point *)b)->row);
-}
-
-/* Gathers one part of each record, `offset` bytes into it, in the cloud's order. */
-static void *unpack(lace_tiling *tiling, const char *records, size_t offset, size_t bytes) {
-    char *values = lace_pool_take(&tiling->scratch, tiling->tile->points, bytes);
-    for (int64_t i = 0; values && i < tiling->tile->points; i++)
-        memcpy(values + (size_t)i * bytes,
-               records + tiling->loaded[i].record * tiling->record_bytes + offset, bytes);
-    return values;
-}
-
-static lace_status read_tile(lace_tiling *tiling, char *records) {
-    int64_t count = 0;
-    for (int32_t c = 0; c < tiling->columns.count; c++) {
-        if (!lace_tile_holds(tiling->tile, tiling->columns.cells[c], 1)) continue;
-        const column *its = column_at(tiling, c);
-        LACE_TRY(move_records(tiling, READ, records + count * tiling->record_bytes, its->first_slot,
-                              its->points));
-        count += its->points;
-    }
-    /* The points of a site are summed in this order, which must not depend on the tile. */
-    for (int64_t i = 0; i < count; i++) {
-        tiling->loaded[i].record = i;
-        memcpy(&tiling->loaded[i].row, records + i * tiling->record_bytes, sizeof(int64_t));
-    }
-    qsort(tiling->loaded, (size_t)count, sizeof *tiling->loaded, by_row);
-    return LACE_OK;
-}
-
-lace_status lace_tiling_load(lace_tiling *tiling, int64_t tile, lace_shape *shape) {
-    tiling->tile = &tiling->plan.tiles[tile];
-    *shape = (lace_shape){.points = tiling->tile->points};
-    char *records;
-    lace_pool_reset(&tiling->scratch);
-    LACE_TAKE(&tiling->scratch, records, shape->points * tiling->record_bytes);
-    LACE_TAKE(&tiling->scratch, tiling->loaded, shape->points);
-    LACE_TRY(read_tile(tiling, records));
-    shape->xyz = unpack(tiling, records, offsetof(record_head, place), sizeof(lace_v3));
-    if (!shape->xyz) return LACE_ERROR_MEMORY;
-    size_t offset = sizeof(record_head);
+static lace_status note_chunk(lace_tiling *tiling, const lace_shape *chunk, bool context) {
+    if (tiling->chunk_count == 0) tiling->facts = *chunk;
+    tiling->record_bytes = WORD + POINT_BYTES;
     for (int a = 0; a < ATTRIBUTES; a++) {
-        if (!tiling->has[a]) continue;
-        const size_t bytes = (size_t)attributes[a].width * sizeof(float);
-        *attribute_of(shape, a) = unpack(tiling, records, offset, bytes);
-        if (!*attribute_of(shape, a)) return LACE_ERROR_MEMORY;
-        offset += bytes;
+        if (!*array_of(chunk, a) != !*array_of(&tiling->facts, a)) return fail_changed();
+        if (*array_of(chunk, a)) tiling->record_bytes += (int64_t)attributes[a].words * WORD;
     }
-    lace_pool_give(&tiling->scratch, records);
+    LACE_RESERVE(tiling->chunks, tiling->chunk_capacity, tiling->chunk_count + 1);
+    tiling->chunks[tiling->chunk_count++] = (stored_chunk){0, (int32_t)chunk->points, context};
     return LACE_OK;
 }
 
-lace_status lace_tiling_keep(lace_tiling *tiling, const int32_t *classes) {
-    int32_t *by_record;
-    LACE_TAKE(&tiling->scratch, by_record, tiling->tile->points);
-    for (int64_t i = 0; i < tiling->tile->points; i++)
-        by_record[tiling->loaded[i].record] = classes[i];
-    for (int32_t c = 0; c < tiling->columns.count; c++) {
-        const column *its = column_at(tiling, c);
-        if (lace_tile_holds(tiling->tile, tiling->columns.cells[c], 0))
-            LACE_TRY(move_classes(tiling, WRITE, by_record, its->first_slot, its->points));
-        if (lace_tile_holds(tiling->tile, tiling->columns.cells[c], 1)) by_record += its->points;
+/* The column of each of a chunk's points, or -1; and the columns that have any. */
+typedef struct grouping {
+    int32_t *column_of, *touched;
+    int32_t touched_count;
+    int64_t records;
+} grouping;
+
+/* Most files have runs of points in one column, so the last one found is tried first. */
+static lace_status group(lace_tiling *tiling, const lace_shape *chunk, const double *within,
+                         grouping *groups) {
+    int32_t number = -1;
+    lace_cell last = {{0}};
+    for (int64_t i = 0; i < chunk->points; i++) {
+        const double *at = chunk->xyz + 3 * i;
+        groups->column_of[i] = -1;
+        if (within &&
+            !(at[0] >= within[0] && at[1] >= within[1] && at[0] <= within[2] && at[1] <= within[3]))
+            continue;
+        const lace_cell cell = lace_column_of(at, tiling->width);
+        if (number < 0 || cell.at[0] != last.at[0] || cell.at[1] != last.at[1])
+            LACE_TRY(lace_cell_add(&tiling->columns, last = cell, &number));
+        groups->column_of[i] = number;
+        groups->records++;
+        if (column_at(tiling, number)->in_chunk++ == 0)
+            groups->touched[groups->touched_count++] = number;
     }
     return LACE_OK;
 }
 
-lace_status lace_tiling_collect(lace_tiling *tiling, const lace_shape *chunk, int32_t *classes) {
-    grouped_chunk groups;
-    int32_t *kept;
-    LACE_TRY(group(tiling, chunk, &groups));
-    LACE_TAKE(&tiling->scratch, kept, groups.count);
-    for (const struct run *run = groups.runs; run < groups.runs + groups.run_count; run++)
-        LACE_TRY(move_classes(tiling, READ, kept + run->start, run->slot, run->length));
-    for (int64_t i = 0; i < chunk->points; i++) classes[i] = -1;
-    for (int64_t i = 0; i < groups.count; i++) classes[groups.rows[i]] = kept[i];
+static void link_runs(lace_tiling *tiling, const grouping *groups, int64_t place, char *bytes) {
+    const int32_t chunk = (int32_t)tiling->chunk_count - 1;
+    int64_t at = 0, first = 0;
+    for (int32_t i = 0; i < groups->touched_count; i++) {
+        column *its = column_at(tiling, groups->touched[i]);
+        memcpy(bytes + at, &its->last, sizeof its->last);
+        its->last = (run_link){place + at, chunk, (int32_t)first, (int32_t)its->in_chunk};
+        its->counts.points += its->in_chunk;
+        if (!tiling->chunks[chunk].context) its->counts.wanted += its->in_chunk;
+        its->next = at + (int64_t)sizeof its->last;
+        at = its->next + its->in_chunk * tiling->record_bytes;
+        first += its->in_chunk;
+        its->in_chunk = 0;
+    }
+}
+
+/* Copies of a constant size need no call. */
+static void copy_words(char *to, const char *from, int words) {
+    if (words == 1) memcpy(to, from, WORD);
+    if (words == 2) memcpy(to, from, (size_t)2 * WORD);
+    if (words == 3) memcpy(to, from, (size_t)3 * WORD);
+}
+
+static void write_record(const lace_shape *chunk, int64_t row, char *record) {
+    const uint32_t head =
+        (uint32_t)row | (chunk->left_out ? (uint32_t)chunk->left_out[row] << ROW_BITS : 0);
+    record = mempcpy(record, &head, WORD);
+    record = mempcpy(record, chunk->xyz + 3 * row, POINT_BYTES);
+#pragma GCC unroll 5
+    for (int a = 0; a < ATTRIBUTES; a++) {
+        const int64_t bytes = (int64_t)attributes[a].words * WORD;
+        if (!*array_of(chunk, a)) continue;
+        copy_words(record, *array_of(chunk, a) + row * bytes, attributes[a].words);
+        record += bytes;
+    }
+}
+
+lace_status lace_tiling_add(lace_tiling *tiling, const lace_shape *chunk, bool context,
+                            const double *within, lace_pool *work) {
+    grouping groups = {0};
+    char *bytes;
+    if (chunk->points > ROW_MASK)
+        return LACE_FAIL(LACE_ERROR_ARGUMENT, "a chunk may have %d points", ROW_MASK);
+    LACE_TRY(note_chunk(tiling, chunk, context));
+    LACE_TAKE(work, groups.column_of, chunk->points);
+    LACE_TAKE(work, groups.touched, chunk->points);
+    LACE_TRY(group(tiling, chunk, within, &groups));
+    const int64_t size =
+        groups.touched_count * (int64_t)sizeof(run_link) + groups.records * tiling->record_bytes;
+    const int64_t place = lace_scratch_claim(tiling->scratch, size);
+    tiling->chunks[tiling->chunk_count - 1].answers_place = lace_scratch_claim(
+        tiling->scratch, context ? 0 : groups.records * (int64_t)sizeof(stored_answer));
+    LACE_TAKE(work, bytes, size);
+    link_runs(tiling, &groups, place, bytes);
+    for (int64_t row = 0; row < chunk->points; row++) {
+        if (groups.column_of[row] < 0) continue;
+        column *its = column_at(tiling, groups.column_of[row]);
+        write_record(chunk, row, bytes + its->next);
+        its->next += tiling->record_bytes;
+    }
+    const lace_status status = lace_scratch_write(tiling->scratch, place, bytes, size);
+    lace_pool_reset(work);
+    return status;
+}
+
+lace_status lace_tiling_plan(const lace_tiling *tiling, bool rings, int64_t most_points,
+                             lace_tile_plan *plan) {
+    return lace_tile_plan_make(&tiling->columns, rings ? tiling->ring : 0,
+                               isinf(tiling->width) ? INT64_MAX : most_points, plan);
+}
+
+void lace_tiling_box(const lace_tiling *tiling, const lace_tile *tile, double box[4]) {
+    for (int axis = 0; axis < 2; axis++) {
+        const bool all = isinf(tiling->width);
+        box[axis] = all ? -INFINITY : (double)tile->low[axis] * tiling->width;
+        box[2 + axis] = all ? INFINITY : (double)(tile->high[axis] + 1) * tiling->width;
+    }
+}
+
+static int by_place(const void *a, const void *b) {
+    return LACE_COMPARE(((const run_of_points *)a)->link.place,
+                        ((const run_of_points *)b)->link.place);
+}
+
+static lace_status add_run(run_of_points run, int64_t *capacity, lace_pool *pool,
+                           lace_loaded_tile *loaded) {
+    enum { FEWEST_RUNS = 1024 };
+    if (loaded->run_count == *capacity) {
+        run_of_points *more;
+        *capacity = LACE_MAX(2 * *capacity, FEWEST_RUNS);
+        LACE_TAKE(pool, more, *capacity);
+        if (loaded->runs) memcpy(more, loaded->runs, (size_t)loaded->run_count * sizeof run);
+        lace_pool_give(pool, loaded->runs);
+        loaded->runs = more;
+    }
+    loaded->runs[loaded->run_count++] = run;
+    if (run.wanted) loaded->wanted += run.link.count;
+    return LACE_OK;
+}
+
+/* In the order of the scratch file, and so chunk by chunk. */
+static lace_status list_runs(const lace_tiling *tiling, const lace_tile *tile, lace_pool *pool,
+                             lace_loaded_tile *loaded) {
+    int64_t step = 0, capacity = 0;
+    for (int32_t c; (c = lace_tile_next_column(tile, &tiling->columns, &step)) >= 0;) {
+        const bool inside = lace_tile_holds(tile, tiling->columns.cells[c], 0);
+        for (run_link link = column_at(tiling, c)->last; link.count > 0;) {
+            const run_of_points run = {link, inside && !tiling->chunks[link.chunk].context};
+            LACE_TRY(add_run(run, &capacity, pool, loaded));
+            LACE_TRY(lace_scratch_read(tiling->scratch, link.place, &link, sizeof link));
+        }
+    }
+    qsort(loaded->runs, (size_t)loaded->run_count, sizeof *loaded->runs, by_place);
+    return LACE_OK;
+}
+
+static lace_status take_arrays(const lace_tiling *tiling, int64_t points, lace_pool *pool,
+                               lace_loaded_tile *loaded) {
+    lace_shape *shape = &loaded->shape;
+    *shape = tiling->facts;
+    shape->points = points;
+    shape->samples = NULL;
+    shape->file_rows = NULL;
+    LACE_TAKE(pool, shape->xyz, 3 * points);
+    LACE_TAKE(pool, shape->left_out, points);
+    LACE_TAKE(pool, loaded->context, points);
+    LACE_TAKE(pool, loaded->origins, points);
+    for (int a = 0; a < ATTRIBUTES; a++)
+        if (*array_of(shape, a))
+            LACE_TAKE(pool, *array_of(shape, a), points * attributes[a].words * WORD);
+    return LACE_OK;
+}
+
+static void read_record(const char *record, const lace_shape *shape, int64_t row) {
+    ((uint8_t *)shape->left_out)[row] = (uint8_t)record[ROW_BITS / 8];
+    memcpy((double *)shape->xyz + 3 * row, record + WORD, POINT_BYTES);
+    record += WORD + POINT_BYTES;
+#pragma GCC unroll 5
+    for (int a = 0; a < ATTRIBUTES; a++) {
+        const int64_t bytes = (int64_t)attributes[a].words * WORD;
+        if (!*array_of(shape, a)) continue;
+        copy_words(*array_of(shape, a) + row * bytes, record, attributes[a].words);
+        record += bytes;
+    }
+}
+
+/* The points of a site are summed in their order, which must not depend on the tile. So each goes
+ * to its rank among those of its chunk, which is found by counting bits. */
+static lace_status rank_records(const char *records, int64_t record_bytes, int64_t count,
+                                int32_t rows, int64_t first, lace_pool *pool,
+                                point_origin *origins) {
+    enum { BITS = 32 };
+    struct {
+        uint32_t present;
+        int32_t before;
+    } * words;
+    const int64_t word_count = lace_divide_up(rows, BITS);
+    LACE_TAKE(pool, words, word_count);
+    memset(words, 0, (size_t)word_count * sizeof *words);
+    for (int64_t i = 0; i < count; i++) {
+        uint32_t head;
+        memcpy(&head, records + i * record_bytes, WORD);
+        const uint32_t row = head & ROW_MASK;
+        words[row / BITS].present |= 1U << row % BITS;
+        origins[i].row = (int32_t)row;
+    }
+    words[0].before = (int32_t)first;
+    for (int64_t w = 1; w < word_count; w++)
+        words[w].before = words[w - 1].before + __builtin_popcount(words[w - 1].present);
+    for (int64_t i = 0; i < count; i++) {
+        const uint32_t row = (uint32_t)origins[i].row;
+        origins[i].loaded =
+            words[row / BITS].before +
+            __builtin_popcount(words[row / BITS].present & ((1U << row % BITS) - 1));
+    }
+    lace_pool_give(pool, words);
+    return LACE_OK;
+}
+
+/* Loads the runs of one chunk, from `run` to `end`, after the `*done` points before them. */
+static lace_status load_runs(const lace_tiling *tiling, const run_of_points *run,
+                             const run_of_points *end, lace_pool *pool, lace_loaded_tile *loaded,
+                             int64_t *done) {
+    const int64_t bytes = tiling->record_bytes;
+    const int32_t rows = tiling->chunks[run->link.chunk].rows;
+    point_origin *origins = loaded->origins + *done;
+    char *records;
+    int64_t count = 0;
+    LACE_TAKE(pool, records, rows * bytes);
+    for (const run_of_points *each = run; each < end; count += each++->link.count)
+        LACE_TRY(lace_scratch_read(tiling->scratch, each->link.place + (int64_t)sizeof each->link,
+                                   records + count * bytes, each->link.count * bytes));
+    LACE_TRY(rank_records(records, bytes, count, rows, *done, pool, origins));
+    const lace_shape shape = loaded->shape;
+    for (int64_t i = 0; run < end; run++)
+        for (const int64_t stop = i + run->link.count; i < stop; i++) {
+            read_record(records + i * bytes, &shape, origins[i].loaded);
+            loaded->context[origins[i].loaded] = !run->wanted;
+        }
+    *done += count;
+    lace_pool_give(pool, records);
+    return LACE_OK;
+}
+
+lace_status lace_tiling_load(const lace_tiling *tiling, const lace_tile *tile, lace_pool *pool,
+                             lace_loaded_tile *loaded) {
+    if (tile->points >= INT32_MAX)
+        return LACE_FAIL(LACE_ERROR_UNSUPPORTED, "%lld points are more than one tile can hold",
+                         (long long)tile->points);
+    *loaded = (lace_loaded_tile){{0}};
+    LACE_TRY(take_arrays(tiling, tile->points, pool, loaded));
+    LACE_TRY(list_runs(tiling, tile, pool, loaded));
+    const run_of_points *runs = loaded->runs;
+    for (int64_t first = 0, end = 0, done = 0; first < loaded->run_count; first = end) {
+        while (end < loaded->run_count && runs[end].link.chunk == runs[first].link.chunk) end++;
+        LACE_TRY(load_runs(tiling, runs + first, runs + end, pool, loaded, &done));
+    }
+    return LACE_OK;
+}
+
+lace_status lace_tiling_keep(const lace_tiling *tiling, const lace_loaded_tile *loaded,
+                             const lace_point_answer *answers, lace_pool *pool) {
+    const int64_t bytes = sizeof(stored_answer);
+    const point_origin *origins = loaded->origins;
+    for (int64_t r = 0; r < loaded->run_count; origins += loaded->runs[r++].link.count) {
+        const run_link *link = &loaded->runs[r].link;
+        if (!loaded->runs[r].wanted) continue;
+        stored_answer *stored;
+        LACE_TAKE(pool, stored, link->count);
+        for (int32_t i = 0; i < link->count; i++)
+            stored[i] = (stored_answer){origins[i].row, answers[origins[i].loaded]};
+        LACE_TRY(lace_scratch_write(tiling->scratch,
+                                    tiling->chunks[link->chunk].answers_place + link->first * bytes,
+                                    stored, link->count * bytes));
+        lace_pool_give(pool, stored);
+    }
+    return LACE_OK;
+}
+
+lace_status lace_tiling_collect(const lace_tiling *tiling, int64_t chunk, int64_t points,
+                                lace_pool *pool, lace_point_answer *answers) {
+    if (chunk >= tiling->chunk_count || tiling->chunks[chunk].context ||
+        tiling->chunks[chunk].rows != points)
+        return fail_changed();
+    stored_answer *stored;
+    LACE_TAKE(pool, stored, points);
+    LACE_TRY(lace_scratch_read(tiling->scratch, tiling->chunks[chunk].answers_place, stored,
+                               points * (int64_t)sizeof *stored));
+    for (int64_t i = 0; i < points; i++) answers[stored[i].row] = stored[i].answer;
+    lace_pool_give(pool, stored);
     return LACE_OK;
 }

@@ -122,7 +122,7 @@ static lace_status open_scan(lace_cloud_reader *reader) {
 
 static lace_status find_cloud_format(lace_cloud_reader *reader) {
     if (lace_path_is_folder(reader->path))
-        return LACE_FAIL(LACE_ERROR_ARGUMENT, "%s is a folder: label one cloud at a time",
+        return LACE_FAIL(LACE_ERROR_ARGUMENT, "%s is a folder: give a folder to --out",
                          reader->path);
     LACE_TRY(lace_format_choose(reader->path, &reader->options, &reader->format));
     if (lace_raw_kinds_agree(reader->format->kind, LACE_RAW_CLOUD)) return LACE_OK;

@@ -22,7 +22,8 @@ struct cloud_output {
     const output_kind *kind;
     lace_writer *file;
     lace_pool scratch;
-    int64_t record_bytes, written;
+    const char *path;
+    int64_t record_bytes, confidence_at, written;
     lace_las_writer las;
 };
 
@@ -44,14 +45,17 @@ static lace_status begin_ply(cloud_output *output) {
                       "ply\nformat binary_little_endian 1.0\nelement vertex %lld\n"
                       "property double x\nproperty double y\nproperty double z\n"
                       "property uchar red\nproperty uchar green\nproperty uchar blue\n"
-                      "property int label\n%send_header\n",
+                      "property int label\n%s%send_header\n",
                       (long long)summary->points,
-                      summary->has_intensity ? "property float intensity\n" : "");
+                      summary->has_intensity ? "property float intensity\n" : "",
+                      output->cloud->with_confidence ? "property float confidence\n" : "");
     const lace_status status = header.status;
     if (status == LACE_OK) lace_writer_write(output->file, header.data, (size_t)header.size);
     lace_buffer_free(&header);
-    output->record_bytes =
+    output->confidence_at =
         3 * sizeof(double) + 3 + sizeof(int32_t) + (summary->has_intensity ? sizeof(float) : 0);
+    output->record_bytes =
+        output->confidence_at + (output->cloud->with_confidence ? (int64_t)sizeof(float) : 0);
     return status;
 }
 
@@ -66,16 +70,22 @@ static void write_vertex(cloud_output *output, const lace_cloud_chunk *chunk, in
 
 static lace_status begin_las(cloud_output *output) {
     lace_cloud_reader *reader = output->cloud->reader;
-    output->las = (lace_las_writer){output->file, lace_cloud_reader_path(reader),
-                                    lace_cloud_reader_las(reader)};
+    output->las = (lace_las_writer){output->file,
+                                    output->path,
+                                    lace_cloud_reader_path(reader),
+                                    lace_cloud_reader_las(reader),
+                                    lace_path_has_suffix(output->path, ".laz"),
+                                    output->cloud->with_confidence};
     LACE_TRY(lace_las_writer_begin(&output->las, &output->cloud->summary));
     output->record_bytes = output->las.layout.record_bytes;
+    output->confidence_at = output->las.confidence_at;
     return LACE_OK;
 }
 
 static void write_las_copy(cloud_output *output, const lace_cloud_chunk *chunk, int64_t point,
                            lace_class_mark mark, char *record) {
-    lace_las_copy_point(&output->las, chunk->records + point * output->record_bytes, mark.id,
+    lace_las_copy_point(&output->las,
+                        chunk->records + point * output->las.source->layout.record_bytes, mark.id,
                         record);
 }
 
@@ -92,20 +102,23 @@ static const output_kind labels = {begin_labels, write_label, UINT16_MAX},
 static const output_kind *kind_for(const char *path, lace_cloud_reader *reader) {
     if (lace_path_has_suffix(path, ".label")) return &labels;
     if (lace_path_has_suffix(path, ".ply")) return &ply;
-    if (!lace_path_has_suffix(path, ".las")) return NULL;
+    if (!lace_path_has_suffix(path, ".las") && !lace_path_has_suffix(path, ".laz")) return NULL;
     return reader && lace_cloud_reader_las(reader) ? &las_copy : &new_las;
 }
 
-bool lace_cloud_writer_suits(const char *path) {
-    return kind_for(path, NULL) || lace_path_has_suffix(path, ".laz");
-}
+bool lace_cloud_writer_suits(const char *path) { return kind_for(path, NULL); }
 
 lace_status lace_cloud_writer_check(const char *path, const lace_labelled_cloud *cloud) {
     const output_kind *kind = kind_for(path, cloud->reader);
     if (!kind || path[lace_path_plain_length(path)])
+        return LACE_FAIL(
+            LACE_ERROR_ARGUMENT,
+            "%s: a labelled cloud is written as .label, .las, .laz or .ply, without .gz or .xz",
+            path);
+    if (kind == &labels && cloud->with_confidence)
         return LACE_FAIL(LACE_ERROR_ARGUMENT,
-                         "%s: a labelled cloud is written as .label, .las or .ply, uncompressed",
-                         path);
+                         "%s: has no place for the confidence; write .las, .laz or .ply", path);
+    if (lace_path_has_suffix(path, ".laz")) LACE_TRY_IN(lace_laz_check(), "%s", path);
     int32_t largest = kind->largest_id;
     if (kind == &las_copy && !lace_cloud_reader_las(cloud->reader)->layout.extended)
         largest = LACE_LAS_OLD_CLASS_MASK;
@@ -136,16 +149,23 @@ static lace_status write_chunk(void *context, const lace_cloud_chunk *chunk) {
     cloud_output *output = context;
     const lace_labelled_cloud *cloud = output->cloud;
     const int64_t count = chunk->shape.points;
-    int32_t *classes;
+    lace_point_answer *answers;
     char *records;
     lace_pool_reset(&output->scratch);
-    LACE_TAKE(&output->scratch, classes, count);
+    LACE_TAKE(&output->scratch, answers, count);
     LACE_TAKE(&output->scratch, records, count * output->record_bytes);
-    LACE_TRY(cloud->classify(cloud->context, &chunk->shape, classes));
-    for (int64_t i = 0; i < count; i++)
-        output->kind->write_point(output, chunk, i, mark_of(output, &chunk->shape, i, classes[i]),
-                                  records + i * output->record_bytes);
-    lace_writer_write(output->file, records, (size_t)(count * output->record_bytes));
+    LACE_TRY(cloud->classify(cloud->context, chunk, answers));
+    for (int64_t i = 0; i < count; i++) {
+        char *record = records + i * output->record_bytes;
+        output->kind->write_point(output, chunk, i,
+                                  mark_of(output, &chunk->shape, i, answers[i].class), record);
+        if (cloud->with_confidence)
+            memcpy(record + output->confidence_at, &answers[i].confidence, sizeof(float));
+    }
+    if (output->las.file)
+        LACE_TRY(lace_las_writer_add(&output->las, records, count));
+    else
+        lace_writer_write(output->file, records, (size_t)(count * output->record_bytes));
     output->written += count;
     return LACE_OK;
 }
@@ -161,10 +181,11 @@ static lace_status write_all(cloud_output *output) {
 
 lace_status lace_cloud_write(const char *path, const lace_labelled_cloud *cloud) {
     LACE_TRY(lace_cloud_writer_check(path, cloud));
-    cloud_output output = {cloud, kind_for(path, cloud->reader)};
+    cloud_output output = {cloud, kind_for(path, cloud->reader), .path = path};
     LACE_TRY(lace_writer_open(path, &output.file));
     const lace_status status = write_all(&output);
     lace_pool_free(&output.scratch);
+    lace_las_writer_free(&output.las);
     if (status == LACE_OK) return lace_writer_commit(output.file);
     lace_writer_abandon(output.file);
     return status;

@@ -1,4 +1,4 @@
-/* Writes every point of a cloud, in order, with a class: as .label, LAS or coloured PLY. */
+/* Writes every point of a cloud, in order, with a class: as .label, LAS, LAZ or coloured PLY. */
 #ifndef LACE_FORMATS_CLOUDS_CLOUD_WRITER_H
 #define LACE_FORMATS_CLOUDS_CLOUD_WRITER_H
 
@@ -15,9 +15,11 @@ typedef struct lace_labelled_cloud {
     const lace_class_mark *marks;
     /* Gives the classes of each chunk in turn. LACE_OWN_CLASS keeps the file's, as does -1 for a
      * point that the format leaves out. Any other -1 is written as id 0. */
-    lace_status (*classify)(void *context, const lace_shape *chunk, int32_t *classes);
+    lace_status (*classify)(void *context, const lace_cloud_chunk *chunk,
+                            lace_point_answer *answers);
     void *context;
     bool zero_is_a_class; /* then -1 is written as all ones instead, and withheld in LAS */
+    bool with_confidence;
 } lace_labelled_cloud;
 
 /* Whether the name ends as a labelled cloud's does. */

@@ -10,23 +10,6 @@ bool lace_scalar_type_valid(lace_scalar_type type) {
     return type.bytes == 2 || type.bytes == 4 || type.bytes == 8;
 }
 
-uint64_t lace_read_unsigned(const void *at, int bytes) {
-    uint64_t bits = 0;
-    /* Copies of a constant size become single loads. */
-    switch (bytes) {
-    case 1: memcpy(&bits, at, 1); break;
-    case 2: memcpy(&bits, at, 2); break;
-    case 4: memcpy(&bits, at, 4); break;
-    default: memcpy(&bits, at, 8); break;
-    }
-    return bits;
-}
-
-static int64_t signed_of(uint64_t bits, int bytes) {
-    const int unused = 64 - 8 * bytes;
-    return (int64_t)(bits << unused) >> unused;
-}
-
 /* IEEE binary16: a sign, 5 bits of exponent biased by 15, and 10 of fraction. */
 static double half_of(uint64_t bits) {
     const int exponent = (int)(bits >> 10) & 0x1F, fraction = (int)bits & 0x3FF;
@@ -52,11 +35,8 @@ double lace_scalar_read(lace_scalar_type type, const void *at) {
     uint64_t bits = lace_read_unsigned(at, type.bytes);
     if (type.big_endian) bits = __builtin_bswap64(bits) >> (64 - 8 * type.bytes);
     if (type.kind == LACE_SCALAR_FLOAT) return real_of(bits, type.bytes);
-    return type.kind == LACE_SCALAR_SIGNED ? (double)signed_of(bits, type.bytes) : (double)bits;
-}
-
-int64_t lace_read_signed(const void *at, int bytes) {
-    return signed_of(lace_read_unsigned(at, bytes), bytes);
+    return type.kind == LACE_SCALAR_SIGNED ? (double)lace_read_signed(&bits, type.bytes)
+                                           : (double)bits;
 }
 
 double lace_read_real(const void *at, int bytes) {

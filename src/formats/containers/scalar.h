@@ -4,6 +4,7 @@
 
 #include <stdbool.h>
 #include <stdint.h>
+#include <string.h>
 
 typedef enum lace_scalar_kind {
     LACE_SCALAR_UNSIGNED,
@@ -21,8 +22,23 @@ bool lace_scalar_type_valid(lace_scalar_type type);
 double lace_scalar_read(lace_scalar_type type, const void *at);
 
 /* Little-endian numbers, which most formats use. */
-uint64_t lace_read_unsigned(const void *at, int bytes);
-int64_t lace_read_signed(const void *at, int bytes);
+static inline uint64_t lace_read_unsigned(const void *at, int bytes) {
+    uint64_t bits = 0;
+    /* Copies of a constant size become single loads. */
+    switch (bytes) {
+    case 1: memcpy(&bits, at, 1); break;
+    case 2: memcpy(&bits, at, 2); break;
+    case 4: memcpy(&bits, at, 4); break;
+    default: memcpy(&bits, at, 8); break;
+    }
+    return bits;
+}
+
+static inline int64_t lace_read_signed(const void *at, int bytes) {
+    const int unused = 64 - 8 * bytes;
+    return (int64_t)(lace_read_unsigned(at, bytes) << unused) >> unused;
+}
+
 double lace_read_real(const void *at, int bytes);
 void lace_write_unsigned(void *at, int bytes, uint64_t value);
 void lace_write_double(void *at, double value);

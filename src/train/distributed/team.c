@@ -104,7 +104,7 @@ static lace_status refuse_other_launchers(void) {
             (!launchers[i].mark || getenv(launchers[i].mark)))
             return LACE_FAIL(
                 LACE_ERROR_UNSUPPORTED,
-                "%s started %d processes (%s), and each would train alone; to share one "
+                "%s started %d processes (%s), and each would work alone; to share one "
                 "run start the program with Open MPI's mpirun, or for separate runs give --alone",
                 launchers[i].name, told_by_launcher(launchers[i].size), launchers[i].size);
     return LACE_OK;
@@ -115,7 +115,7 @@ lace_status lace_team_join(lace_team *team) {
     if (!getenv("OMPI_COMM_WORLD_SIZE")) return refuse_other_launchers();
     LACE_NEW(team->mpi, 1);
     lace_mpi *mpi = team->mpi;
-    LACE_TRY_IN(lace_library_load("libmpi.so.40", symbols, mpi), "training under mpirun");
+    LACE_TRY_IN(lace_library_load("libmpi.so.40", symbols, mpi), "under mpirun");
     LACE_TRY(start(mpi));
     LACE_TRY(check(mpi, mpi->comm_rank(mpi->comm, &team->rank)));
     return check(mpi, mpi->comm_size(mpi->comm, &team->size));

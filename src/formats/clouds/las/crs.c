@@ -68,6 +68,26 @@ void lace_units_from_wkt(lace_span wkt, lace_units *units) {
     }
 }
 
+/* The name is the first text in quotes, and the code is in a node of the outermost one. */
+void lace_name_from_wkt(lace_span wkt, lace_buffer *name) {
+    const char *quote = NULL, *word = wkt.begin;
+    int depth = 0;
+    for (const char *at = wkt.begin; at < wkt.end && *at; at++) {
+        if (*at == '"' && quote && name->size == 0)
+            lace_buffer_append(name, quote, (size_t)(at - quote));
+        if (*at == '"') quote = quote ? NULL : at + 1;
+        if (quote || !strchr("[](),", *at)) continue;
+        lace_span rest = {at + 1, wkt.end}, authority, code;
+        if (depth == 1 &&
+            lace_word_is_among(lace_span_trim((lace_span){word, at}), "AUTHORITY ID") &&
+            lace_span_word(&rest, "\",", &authority) && lace_span_word(&rest, "\",])", &code))
+            lace_buffer_print(name, " (%.*s:%.*s)", LACE_SPAN_ARGS(authority),
+                              LACE_SPAN_ARGS(code));
+        depth += (*at == '[' || *at == '(') - (*at == ']' || *at == ')');
+        word = at + 1;
+    }
+}
+
 enum {
     MODEL_KEY = 1024,
     GEOGRAPHIC_KEY = 2048,
@@ -121,4 +141,17 @@ lace_status lace_units_from_geotiff(lace_span keys, lace_span doubles, lace_unit
     else if (model == GEOGRAPHIC_MODEL || (model <= 0 && key_value(keys, GEOGRAPHIC_KEY) > 0))
         units->degrees = true;
     return LACE_OK;
+}
+
+void lace_name_from_geotiff(lace_span keys, lace_buffer *name) {
+    int across = key_value(keys, PROJECTED_KEY);
+    const int up = key_value(keys, VERTICAL_KEY);
+    if (across <= 0 && key_value(keys, MODEL_KEY) != PROJECTED_MODEL)
+        across = key_value(keys, GEOGRAPHIC_KEY);
+    if (across <= 0 || across >= USER_DEFINED) {
+        lace_buffer_print(name, "user-defined");
+        return;
+    }
+    lace_buffer_print(name, "EPSG:%d", across);
+    if (up > 0 && up < USER_DEFINED) lace_buffer_print(name, "+%d", up);
 }

@@ -1,5 +1,6 @@
 #include "formats/clouds/las/las_points.h"
 
+#include "data/encoders/posing.h"
 #include "formats/clouds/las/crs.h"
 #include "formats/clouds/shape_formats.h"
 
@@ -31,11 +32,14 @@ static lace_status read_geotiff(lace_las_file *file, lace_units *units) {
     return status;
 }
 
-static lace_status read_wkt(lace_las_file *file, lace_units *units) {
+static const lace_las_record *find_wkt(const lace_las_file *file) {
     const lace_las_record *record = lace_las_find(file, "LASF_Projection", LACE_VLR_WKT);
-    if (!record) record = lace_las_find(file, "liblas", LACE_VLR_WKT);
+    return record ? record : lace_las_find(file, "liblas", LACE_VLR_WKT);
+}
+
+static lace_status read_wkt(lace_las_file *file, lace_units *units) {
     lace_buffer text = {0};
-    const lace_status status = lace_las_read_record(file, record, &text);
+    const lace_status status = lace_las_read_record(file, find_wkt(file), &text);
     if (status == LACE_OK) lace_units_from_wkt(lace_buffer_span(&text), units);
     lace_buffer_free(&text);
     return status;
@@ -53,66 +57,45 @@ static lace_status read_units(lace_las_file *file, lace_units *units) {
     return LACE_OK;
 }
 
-/* The descriptions of the extra bytes that follow a point's own. */
-enum { EXTRA_BYTES_ID = 4, DESCRIPTION_BYTES = 192, NAME_BYTES = 32 };
-enum { TYPE = 2, OPTIONS = 3, NAME = 4, NO_DATA = 40, SCALE = 112, OFFSET = 136 };
-enum { HAS_NO_DATA = 1 << 0, HAS_SCALE = 1 << 3, HAS_OFFSET = 1 << 4 };
-enum { FIRST_FLOAT = 8, SCALAR_TYPES = 10, OWN_FIELDS = 3, MOST_FIELDS = 256 };
-
-/* Gives the bytes that the field takes. Types 1 to 10 are single numbers; the next are arrays. */
-static int32_t describe_field(const char *description, lace_point_column *column) {
-    const int code = (uint8_t)description[TYPE], number = (code - 1) % SCALAR_TYPES;
-    if (code == 0) return (uint8_t)description[OPTIONS];
-    lace_scalar_type type = {number % 2 ? LACE_SCALAR_SIGNED : LACE_SCALAR_UNSIGNED,
-                             1 << number / 2};
-    if (number >= FIRST_FLOAT)
-        type = (lace_scalar_type){LACE_SCALAR_FLOAT, 4 << (number - FIRST_FLOAT)};
-    const char *name = description + NAME;
-    if (code <= SCALAR_TYPES)
-        *column = (lace_point_column){{name, name + strnlen(name, NAME_BYTES)}, {.type = type}};
-    return type.bytes * (1 + (code - 1) / SCALAR_TYPES);
-}
-
-static void read_conversion(const char *description, lace_las_meaning *meaning) {
-    const lace_scalar_type widest = {meaning->label_type.kind, 8};
-    if (description[OPTIONS] & HAS_NO_DATA)
-        meaning->no_label = lace_scalar_read(widest, description + NO_DATA);
-    if (description[OPTIONS] & HAS_SCALE)
-        meaning->label_scale = lace_read_real(description + SCALE, 8);
-    if (description[OPTIONS] & HAS_OFFSET)
-        meaning->label_offset = lace_read_real(description + OFFSET, 8);
+lace_status lace_las_name_system(lace_las_file *file, lace_buffer *name) {
+    const lace_las_record *keys = lace_las_find(file, "LASF_Projection", LACE_VLR_GEO_KEYS);
+    const bool wkt =
+        find_wkt(file) && (!keys || file->header.data[LACE_LAS_ENCODING] & LACE_LAS_WKT);
+    lace_buffer body = {0};
+    const lace_status status = lace_las_read_record(file, wkt ? find_wkt(file) : keys, &body);
+    if (body.size)
+        (wkt ? lace_name_from_wkt : lace_name_from_geotiff)(lace_buffer_span(&body), name);
+    lace_buffer_free(&body);
+    return status == LACE_OK ? name->status : status;
 }
 
 static lace_status choose_label(lace_span descriptions, lace_las_meaning *meaning) {
-    enum { USER_DATA = 17, OLD_SOURCE = 18, SOURCE = 20 };
+    enum { USER_DATA = 17, OLD_SOURCE = 18, SOURCE = 20, OWN_FIELDS = 3, MOST_FIELDS = 256 };
     const lace_las_layout *layout = meaning->layout;
-    lace_point_column fields[MOST_FIELDS] = {
-        {lace_span_of("classification")},
-        {lace_span_of("user_data"), {.type = {LACE_SCALAR_UNSIGNED, 1}}},
-        {lace_span_of("point_source_id"), {.type = {LACE_SCALAR_UNSIGNED, 2}}}};
-    int32_t places[MOST_FIELDS] = {0, USER_DATA, layout->extended ? SOURCE : OLD_SOURCE};
+    lace_point_column columns[MOST_FIELDS] = {{lace_span_of("classification")},
+                                              {lace_span_of("user_data")},
+                                              {lace_span_of("point_source_id")}};
+    lace_extra_field fields[MOST_FIELDS] = {
+        {0},
+        {0, USER_DATA, 1, .type = {LACE_SCALAR_UNSIGNED, 1}, 1, 0, NAN},
+        {0, layout->extended ? SOURCE : OLD_SOURCE, 2, .type = {LACE_SCALAR_UNSIGNED, 2}, 1, 0,
+         NAN}};
     int32_t count = OWN_FIELDS, chosen;
-    for (int32_t at = layout->format->bytes; count < MOST_FIELDS; count++) {
-        const int64_t start = (int64_t)(count - OWN_FIELDS) * DESCRIPTION_BYTES;
-        if (start + DESCRIPTION_BYTES > descriptions.end - descriptions.begin) break;
-        places[count] = at;
-        at += describe_field(descriptions.begin + start, &fields[count]);
-        if (at > layout->record_bytes) break;
+    for (lace_extra_field next = {0};
+         count < MOST_FIELDS && lace_extra_field_next(layout, descriptions, &next); count++) {
+        columns[count].name = next.name;
+        fields[count] = next.name.begin ? next : (lace_extra_field){0};
     }
-    LACE_TRY(lace_columns_find_label(meaning->builder.options, fields, count, &chosen));
+    for (int32_t i = 0; i < count; i++) columns[i].values.type = fields[i].type;
+    LACE_TRY(lace_columns_find_label(meaning->builder.options, columns, count, &chosen));
     meaning->builder.has[LACE_ROLE_LABEL] = chosen >= 0;
-    if (chosen <= 0) return LACE_OK;
-    meaning->label_type = fields[chosen].values.type;
-    meaning->label_at = places[chosen];
-    if (chosen >= OWN_FIELDS)
-        read_conversion(descriptions.begin + (chosen - OWN_FIELDS) * DESCRIPTION_BYTES, meaning);
+    if (chosen >= 0) meaning->label = fields[chosen];
     return LACE_OK;
 }
 
 static lace_status find_label(lace_las_file *file, lace_las_meaning *meaning) {
     lace_buffer descriptions = {0};
-    lace_status status =
-        lace_las_read_record(file, lace_las_find(file, "LASF_Spec", EXTRA_BYTES_ID), &descriptions);
+    lace_status status = lace_extra_fields_read(file, &descriptions);
     if (status == LACE_OK) status = choose_label(lace_buffer_span(&descriptions), meaning);
     lace_buffer_free(&descriptions);
     return status;
@@ -135,10 +118,7 @@ static lace_status look_for_deep_color(void *context, const char *records, int64
 /* All but the colours' range. */
 static lace_status interpret_records(lace_las_file *file, const lace_open_options *options,
                                      lace_las_meaning *meaning) {
-    *meaning = (lace_las_meaning){&file->layout,
-                                  {NULL, options, .full_intensity = UINT16_MAX},
-                                  .label_scale = 1,
-                                  .no_label = NAN};
+    *meaning = (lace_las_meaning){&file->layout, {NULL, options, .full_intensity = UINT16_MAX}};
     lace_shape_builder *builder = &meaning->builder;
     lace_shape_declare(builder, LACE_ROLE_X, 4);
     lace_shape_declare(builder, LACE_ROLE_RETURN, 3);
@@ -155,7 +135,10 @@ static lace_status interpret_records(lace_las_file *file, const lace_open_option
 lace_status lace_las_interpret(lace_las_file *file, const lace_open_options *options,
                                lace_las_meaning *meaning) {
     LACE_TRY(interpret_records(file, options, meaning));
-    return file->layout.format->color ? lace_las_pass(file, look_for_deep_color, meaning) : LACE_OK;
+    bool *has = meaning->builder.has;
+    if (options->input && !lace_input_lists_feature(options->input, "color"))
+        has[LACE_ROLE_RED] = has[LACE_ROLE_GREEN] = has[LACE_ROLE_BLUE] = false;
+    return has[LACE_ROLE_RED] ? lace_las_pass(file, look_for_deep_color, meaning) : LACE_OK;
 }
 
 static void read_record(const lace_las_meaning *meaning, const char *record, double *values) {
@@ -167,13 +150,13 @@ static void read_record(const lace_las_meaning *meaning, const char *record, dou
     values[LACE_ROLE_RETURN] = lace_las_return(layout, record, 0);
     values[LACE_ROLE_RETURN_COUNT] = lace_las_return(layout, record, 1);
     values[LACE_ROLE_LABEL] = lace_las_class(layout, record);
-    if (meaning->label_type.bytes) {
-        const double stored = lace_scalar_read(meaning->label_type, record + meaning->label_at);
-        values[LACE_ROLE_LABEL] = stored == meaning->no_label
-                                      ? -1
-                                      : stored * meaning->label_scale + meaning->label_offset;
+    const lace_extra_field *label = &meaning->label;
+    if (label->bytes) {
+        const double stored = lace_scalar_read(label->type, record + label->at);
+        values[LACE_ROLE_LABEL] =
+            stored == label->no_data ? -1 : stored * label->scale + label->offset;
     }
-    for (int i = 0; layout->format->color && i < 3; i++) {
+    for (int i = 0; meaning->builder.has[LACE_ROLE_RED] && i < 3; i++) {
         const double level = (double)lace_read_unsigned(record + layout->format->color + 2 * i, 2);
         values[LACE_ROLE_RED + i] = LACE_MIN(level, meaning->builder.full_color);
     }

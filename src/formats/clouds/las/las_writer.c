@@ -1,6 +1,6 @@
 #include "formats/clouds/las/las_writer.h"
 
-#include "formats/containers/scalar.h"
+#include "formats/clouds/las/extra_bytes.h"
 
 #include <math.h>
 #include <string.h>
@@ -9,13 +9,16 @@
 
 enum { OLD_RETURNS = 5, NAME_BYTES = 32, WAVEFORM_ID = 65535 };
 
-/* These hold places in the old file, or say how its points were packed. */
-static bool is_stale(const lace_las_record *record) {
+/* These hold places in the old file, say how its points were packed, or are written anew. */
+static bool is_stale(const lace_las_writer *writer, const lace_las_record *record) {
     enum { ANY = -1, LAX_INDEX = 30 };
     static const struct {
         const char *owner;
         int32_t id;
     } stale[] = {{"laszip encoded", ANY}, {"copc", ANY}, {"entwine", ANY}, {"LAStools", LAX_INDEX}};
+    if (writer->with_confidence && record->id == LACE_VLR_EXTRA_BYTES &&
+        strcmp(record->owner, "LASF_Spec") == 0)
+        return true;
     for (int i = 0; i < LACE_COUNT_OF(stale); i++)
         if (strcmp(record->owner, stale[i].owner) == 0 &&
             (stale[i].id == ANY || stale[i].id == record->id))
@@ -39,20 +42,16 @@ static void begin_copy(lace_las_writer *writer) {
     lace_las_layout *layout = &writer->layout;
     *layout = source->layout;
     memcpy(writer->header, bytes, (size_t)LACE_MIN(layout->header_bytes, LACE_LAS_HEADER_BYTES));
-    lace_writer_write(writer->file, bytes, (size_t)layout->header_bytes);
-    int64_t at = layout->header_bytes, kept = 0;
+    int64_t at = layout->header_bytes;
     for (int64_t i = 0; i < source->record_count && !source->records[i].extended; i++) {
         const lace_las_record *record = &source->records[i];
-        if (is_stale(record)) {
-            layout->points_start -= record->end - at;
-        } else {
-            lace_writer_write(writer->file, bytes + at, (size_t)(record->end - at));
-            kept++;
+        if (!is_stale(writer, record)) {
+            lace_buffer_append(&writer->records, bytes + at, (size_t)(record->end - at));
+            writer->record_count++;
         }
         at = record->end;
     }
-    lace_writer_write(writer->file, bytes + at, (size_t)(source->header.size - at));
-    lace_write_unsigned(writer->header + LACE_LAS_VLR_COUNT, 4, (uint64_t)kept);
+    writer->spare = (lace_span){bytes + at, bytes + source->header.size};
     mend_encoding(writer);
 }
 
@@ -93,21 +92,31 @@ static void choose_intensities(lace_las_writer *writer, const lace_cloud_summary
     writer->intensity_factor = fit ? 1 : UINT16_MAX / (high - low);
 }
 
+static lace_status add_record(lace_las_writer *writer, const char *owner, int32_t id,
+                              const lace_buffer *body) {
+    char head[LACE_VLR_HEAD_BYTES] = {0};
+    LACE_TRY(body->status);
+    memcpy(head + LACE_VLR_OWNER, owner, strlen(owner) + 1);
+    lace_write_unsigned(head + LACE_VLR_ID, 2, (uint64_t)id);
+    lace_write_unsigned(head + LACE_VLR_LENGTH, 2, (uint64_t)body->size);
+    lace_buffer_append(&writer->records, head, sizeof head);
+    lace_buffer_append(&writer->records, body->data, (size_t)body->size);
+    writer->record_count++;
+    return LACE_OK;
+}
+
 /* Nothing is known of the coordinate system but, perhaps, its units. */
-static void describe_units(const double metres[2], lace_buffer *record) {
-    static const char owner[] = "LASF_Projection";
+static lace_status describe_units(lace_las_writer *writer, const double metres[2]) {
     const char *names[] = {metres[0] == 1 ? "metre" : "unit", metres[1] == 1 ? "metre" : "unit"};
-    lace_buffer_append(record, (char[LACE_VLR_HEAD_BYTES]){0}, LACE_VLR_HEAD_BYTES);
-    lace_buffer_print(record,
+    lace_buffer text = {0};
+    lace_buffer_print(&text,
                       "COMPD_CS[\"local\",LOCAL_CS[\"local\",LOCAL_DATUM[\"unknown\",32767],"
                       "UNIT[\"%s\",%.17g],AXIS[\"X\",EAST],AXIS[\"Y\",NORTH]],VERT_CS[\"local\","
                       "VERT_DATUM[\"unknown\",2005],UNIT[\"%s\",%.17g],AXIS[\"Z\",UP]]]%c",
                       names[0], metres[0], names[1], metres[1], '\0');
-    if (record->status != LACE_OK) return;
-    memcpy(record->data + LACE_VLR_OWNER, owner, sizeof owner);
-    lace_write_unsigned(record->data + LACE_VLR_ID, 2, LACE_VLR_WKT);
-    lace_write_unsigned(record->data + LACE_VLR_LENGTH, 2,
-                        (uint64_t)record->size - LACE_VLR_HEAD_BYTES);
+    const lace_status status = add_record(writer, "LASF_Projection", LACE_VLR_WKT, &text);
+    lace_buffer_free(&text);
+    return status;
 }
 
 /* LAS 1.4, in point format 6 or, with colours, 7. */
@@ -125,22 +134,40 @@ static lace_status begin_new(lace_las_writer *writer, const lace_cloud_summary *
     header[LACE_LAS_VERSION] = 1;
     header[LACE_LAS_VERSION + 1] = 4;
     lace_write_unsigned(header + LACE_LAS_HEADER_SIZE, 2, LACE_LAS_HEADER_BYTES);
-    lace_write_unsigned(header + LACE_LAS_RECORD_SIZE, 2, (uint64_t)format->bytes);
-    lace_writer_write(writer->file, header, LACE_LAS_HEADER_BYTES);
+    return summary->metres[0] > 0 ? describe_units(writer, summary->metres) : LACE_OK;
+}
 
-    lace_buffer record = {0};
-    if (summary->metres[0] > 0) describe_units(summary->metres, &record);
-    const lace_status status = record.status;
-    lace_writer_write(writer->file, lace_buffer_span(&record).begin, (size_t)record.size);
-    header[LACE_LAS_VLR_COUNT] = (char)(record.size > 0);
-    writer->layout.points_start = LACE_LAS_HEADER_BYTES + record.size;
-    lace_buffer_free(&record);
+static lace_status add_confidence(lace_las_writer *writer) {
+    lace_buffer fields = {0};
+    lace_status status = writer->source ? lace_extra_fields_read(writer->source, &fields) : LACE_OK;
+    if (status == LACE_OK)
+        status = lace_extra_confidence(&writer->layout, &fields, &writer->confidence_at);
+    if (status == LACE_OK) status = add_record(writer, "LASF_Spec", LACE_VLR_EXTRA_BYTES, &fields);
+    lace_buffer_free(&fields);
     return status;
 }
 
+/* Writes all that comes before the points. The header is put right at the end. */
+static lace_status write_start(lace_las_writer *writer) {
+    lace_las_layout *layout = &writer->layout;
+    const int64_t spare = writer->spare.end - writer->spare.begin;
+    LACE_TRY(writer->records.status);
+    lace_writer_write(writer->file, writer->source ? writer->source->header.data : writer->header,
+                      (size_t)layout->header_bytes);
+    lace_writer_write(writer->file, writer->records.data, (size_t)writer->records.size);
+    lace_writer_write(writer->file, writer->spare.begin, (size_t)spare);
+    layout->points_start = layout->header_bytes + writer->records.size + spare;
+    return LACE_OK;
+}
+
 lace_status lace_las_writer_begin(lace_las_writer *writer, const lace_cloud_summary *summary) {
-    if (!writer->source) return begin_new(writer, summary);
-    begin_copy(writer);
+    if (writer->source)
+        begin_copy(writer);
+    else
+        LACE_TRY(begin_new(writer, summary));
+    if (writer->with_confidence) LACE_TRY_IN(add_confidence(writer), "%s", writer->source_path);
+    if (!writer->compressed) return write_start(writer);
+    LACE_TRY_IN(lace_laz_create(writer->path, &writer->layout, &writer->laz), "%s", writer->path);
     return LACE_OK;
 }
 
@@ -155,7 +182,7 @@ static void tally(lace_las_writer *writer, const char *record) {
 }
 
 void lace_las_copy_point(lace_las_writer *writer, const char *source, int32_t id, char *record) {
-    memcpy(record, source, (size_t)writer->layout.record_bytes);
+    memcpy(record, source, (size_t)writer->source->layout.record_bytes);
     tally(writer, record);
     if (id < 0) return;
     if (writer->layout.extended)
@@ -200,19 +227,34 @@ void lace_las_new_point(lace_las_writer *writer, const lace_shape *shape, int64_
     tally(writer, record);
 }
 
-/* Bytes after the points that no record claims are of unknown use, and stay; in LAZ they are an
- * index. */
-static lace_status copy_trailer(lace_las_writer *writer) {
+lace_status lace_las_writer_add(lace_las_writer *writer, const char *records, int64_t count) {
+    if (writer->laz)
+        LACE_TRY_IN(lace_laz_write(writer->laz, count, records), "%s", writer->path);
+    else
+        lace_writer_write(writer->file, records, (size_t)(count * writer->layout.record_bytes));
+    return LACE_OK;
+}
+
+static lace_status write_packed(lace_las_writer *writer, int64_t *bytes) {
+    LACE_TRY(lace_laz_finish(writer->laz, &writer->records));
+    writer->record_count++;
+    LACE_TRY(write_start(writer));
+    return lace_laz_copy(writer->laz, writer->layout.points_start, writer->file, bytes);
+}
+
+/* Bytes after the points that no record claims are of unknown use, and stay where they cannot pass
+ * for more points. In LAZ they are an index. */
+static lace_status copy_trailer(lace_las_writer *writer, int64_t point_bytes) {
     lace_las_file *source = writer->source;
     const lace_las_layout *layout = &writer->layout;
-    const int64_t point_bytes = writer->points * layout->record_bytes;
     int64_t at = layout->points_start + point_bytes, first = 0, kept = 0, waveforms = 0;
-    if (!layout->compressed && source->trailer_start == INT64_MAX)
+    if (!layout->compressed && !writer->compressed && source->trailer_start == INT64_MAX &&
+        layout->record_bytes == source->layout.record_bytes)
         LACE_TRY(lace_las_copy(source, source->layout.points_start + point_bytes, INT64_MAX,
                                writer->file));
     for (int64_t i = 0; i < source->record_count; i++) {
         const lace_las_record *record = &source->records[i];
-        if (!record->extended || is_stale(record)) continue;
+        if (!record->extended || is_stale(writer, record)) continue;
         if (kept++ == 0) first = at;
         if (record->id == WAVEFORM_ID || layout->minor_version == 3) waveforms = at;
         LACE_TRY(lace_las_copy(source, record->start, record->end, writer->file));
@@ -276,8 +318,14 @@ static void write_origin(lace_las_writer *writer) {
 
 lace_status lace_las_writer_end(lace_las_writer *writer) {
     const lace_las_layout *layout = &writer->layout;
-    if (writer->source) LACE_TRY_IN(copy_trailer(writer), "%s", writer->source_path);
-    writer->header[LACE_LAS_FORMAT] = (char)(layout->format - lace_las_formats);
+    enum { COMPRESSED = 0x80 };
+    int64_t point_bytes = writer->points * layout->record_bytes;
+    if (writer->laz) LACE_TRY_IN(write_packed(writer, &point_bytes), "%s", writer->path);
+    if (writer->source) LACE_TRY_IN(copy_trailer(writer, point_bytes), "%s", writer->source_path);
+    writer->header[LACE_LAS_FORMAT] =
+        (char)((layout->format - lace_las_formats) | (writer->laz ? COMPRESSED : 0));
+    lace_write_unsigned(writer->header + LACE_LAS_RECORD_SIZE, 2, (uint64_t)layout->record_bytes);
+    lace_write_unsigned(writer->header + LACE_LAS_VLR_COUNT, 4, (uint64_t)writer->record_count);
     lace_write_unsigned(writer->header + LACE_LAS_POINTS_START, 4, (uint64_t)layout->points_start);
     write_counts(writer);
     write_box(writer);
@@ -285,4 +333,9 @@ lace_status lace_las_writer_end(lace_las_writer *writer) {
     lace_writer_rewrite_start(writer->file, writer->header,
                               (size_t)LACE_MIN(layout->header_bytes, LACE_LAS_HEADER_BYTES));
     return LACE_OK;
+}
+
+void lace_las_writer_free(lace_las_writer *writer) {
+    lace_laz_close(writer->laz);
+    lace_buffer_free(&writer->records);
 }
