@@ -48,7 +48,7 @@ def measure_lacenet(program: Path, data: Path) -> dict[str, float]:
         "inference_ms": one["inference_on_device_ms"],
         "step_ms": four["step_on_device_ms"],
         "step_peak_mb": four["step_peak_bytes"] / 1e6,
-        "inference_from_host_ms": one["inference_ms"],
+        "inference_from_host_ms": one["points_to_classes_ms"],
         "step_from_host_ms": four["step_ms"],
     }
 

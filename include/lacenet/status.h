@@ -20,8 +20,8 @@ typedef enum lace_status {
     LACE_ERROR_MEMORY = 4,      /* on the host or the GPU */
     LACE_ERROR_DEVICE = 5,      /* no such device, or it failed */
     LACE_ERROR_UNSUPPORTED = 6, /* valid, but not something lacenet does */
-    LACE_ERROR_DIVERGED = 7,    /* the loss or a gradient is no longer finite */
-    LACE_ERROR_INTERRUPTED = 8  /* a callback asked to stop */
+    LACE_ERROR_DIVERGED = 7,    /* the loss has exploded, or a gradient is no longer finite */
+    LACE_ERROR_INTERRUPTED = 8  /* a callback asked to stop, or the call was cancelled */
 } lace_status;
 
 /* One line about the calling thread's latest failure, valid until its next call. */

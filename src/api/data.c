@@ -7,7 +7,7 @@
 #include "data/point_groups.h"
 #include "data/raw_arrays.h"
 #include "geometry/voxels.h"
-#include "net/engine.h"
+#include "net/batch.h"
 
 struct lace_data {
     lace_job job;

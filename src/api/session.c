@@ -83,7 +83,7 @@ size_t lace_session_memory(const lace_session *session) {
 
 void lace_session_trim(lace_session *session) {
     if (!session || lace_claim_take(&session->claim, "session") != LACE_OK) return;
-    lace_session_release(session, true);
+    lace_session_release(session);
     (void)lace_claim_give(&session->claim, LACE_OK);
 }
 

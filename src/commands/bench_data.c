@@ -51,9 +51,7 @@ static lace_status append_points(lace_bench_data *bench, const lace_shape *shape
     for (const lace_view *view = given; view < given + LACE_MOST_POINT_VIEWS; view++)
         if (view->data)
             bench->raw_views[count++] = (lace_view){view->name, .columns = view->columns};
-    if (raw->samples++ && count != raw->view_count)
-        return LACE_FAIL(LACE_ERROR_DATA, "its points have other attributes than those before");
-    raw->view_count = count;
+    raw->view_count = !raw->samples++ || count == raw->view_count ? count : 0;
     for (int64_t point = 0; point < shape->points; point++)
         for (const lace_view *view = given; view < given + LACE_MOST_POINT_VIEWS; view++)
             for (int32_t c = 0; view->data && c < view->columns; c++)

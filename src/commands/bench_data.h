@@ -17,7 +17,8 @@ typedef struct lace_bench_data {
     lace_batch batch; /* encoded, on the host */
     lace_buffer places, features;
 
-    /* For clouds: their raw points, as float32 with the attributes interleaved. Else no views. */
+    /* For clouds with the same attributes: their raw points, as interleaved float32. Else no views.
+     */
     lace_batch raw;
     lace_view raw_views[LACE_MOST_POINT_VIEWS];
     lace_buffer points, offsets;

@@ -2,7 +2,6 @@
 #ifndef LACE_NET_ENGINE_H
 #define LACE_NET_ENGINE_H
 
-#include "net/batch.h"
 #include "net/graph.h"
 #include "net/model.h"
 

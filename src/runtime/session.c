@@ -13,17 +13,16 @@ lace_status lace_session_open(lace_session *session, const lace_model *model,
     return LACE_OK;
 }
 
-void lace_session_release(lace_session *session, bool feed) {
+void lace_session_release(lace_session *session) {
     lace_runner_trim(&session->runner);
     lace_pool_free(&session->memory);
     lace_pool_free(&session->host);
-    if (!feed) return;
     lace_feed_free(session->runner.feed);
     session->runner.feed = NULL;
 }
 
 void lace_session_close(lace_session *session) {
-    if (session->runner.engine) lace_session_release(session, true);
+    if (session->runner.engine) lace_session_release(session);
     lace_encoder_free(session->encoder);
     lace_runner_close(&session->runner);
 }
@@ -118,7 +117,7 @@ lace_status lace_session_compute(lace_session *session, const lace_batch *batch,
     lace_status status = attempt(session, batch, outputs, count, false);
     if (status == LACE_ERROR_MEMORY && runner->engine->own_budget.limit) {
         /* What earlier calls left may be all that stands in the way. */
-        lace_session_release(session, false);
+        lace_session_release(session);
         LACE_TRY(lace_runner_ask(runner, outputs, count, layers));
         status = attempt(session, batch, outputs, count, true);
     }

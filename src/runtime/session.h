@@ -24,7 +24,7 @@ void lace_session_close(lace_session *session);
 /* As lace_session_run, and `layers` as for lace_runner_ask. */
 lace_status lace_session_compute(lace_session *session, const lace_batch *batch, lace_view *outputs,
                                  int32_t count, bool layers);
-/* Gives back the memory of calls; with `feed`, also what its queue keeps. */
-void lace_session_release(lace_session *session, bool feed);
+/* Gives back the memory of calls, and the feed. */
+void lace_session_release(lace_session *session);
 
 #endif
