@@ -74,6 +74,45 @@ static void a_submanifold_layer_goes_forward_and_back(void **state) {
     assert_floats(weight_gradient, (float[]){1, 6, 2}, 3);
 }
 
+static void rows_and_weights_may_stay_as_the_caller_has_them(void **state) {
+    const line *on = *state;
+    const lace_kernel kernel = {sizeof kernel, {3}, .submanifold = true};
+    const uint16_t weight[] = {0x3C00, 0, 0x4900, 0, 0x5640}; /* 1, 10 and 100 in float16 */
+    alignas(16) const float x[] = {3, 1, 2}, dy[] = {1, 1, 2};
+    alignas(16) float y[3], dx[3], weight_gradient[5] = {0};
+    lace_op op = {sizeof op,
+                  LACE_OP_CONV,
+                  &kernel,
+                  on->grid,
+                  on->grid,
+                  1,
+                  1,
+                  .x = x,
+                  .y = y,
+                  .weight = (const float *)weight,
+                  .dy = dy,
+                  .dx = dx,
+                  .weight_gradient = weight_gradient,
+                  .rows_as_given = true,
+                  .weight_strides = {2, 1, 1},
+                  .weight_type = LACE_ARRAY_FLOAT16};
+    assert_false(lace_grid_in_order(on->grid));
+    assert_ok(lace_op_forward(on->queue, &op));
+    assert_floats(y, (float[]){30, 210, 21}, 3);
+    assert_ok(lace_op_backward(on->queue, &op));
+    assert_floats(dx, (float[]){10, 12, 120}, 3);
+    assert_floats(weight_gradient, (float[]){2, 0, 8, 0, 2}, 5);
+
+    op.norm_weight = (float[]){4};
+    op.norm_bias = (float[]){-10};
+    op.running_mean = (float[]){20};
+    op.running_var = (float[]){4};
+    op.relu = true;
+    assert_ok(lace_op_forward(on->queue, &op));
+    assert_floats(y, (float[]){10, 370, 0}, 3);
+    assert_int_equal(lace_op_backward(on->queue, &op), LACE_ERROR_UNSUPPORTED);
+}
+
 static void a_transposed_layer_returns_to_the_first_sites(void **state) {
     const line *on = *state;
     const lace_kernel kernel = {sizeof kernel, {2}, {2}};
@@ -340,6 +379,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(sites_are_sorted),
         cmocka_unit_test(a_submanifold_layer_goes_forward_and_back),
+        cmocka_unit_test(rows_and_weights_may_stay_as_the_caller_has_them),
         cmocka_unit_test(a_transposed_layer_returns_to_the_first_sites),
         cmocka_unit_test(a_batch_norm_carries_the_background_along),
         cmocka_unit_test(nothing_is_read_past_a_callers_array),

@@ -50,6 +50,8 @@ LACE_API lace_status lace_grid_derive(lace_queue *queue, const lace_grid *from,
                                       const lace_kernel *kernel, bool transposed, lace_grid **grid);
 LACE_API void lace_grid_free(lace_grid *grid);
 LACE_API int64_t lace_grid_count(const lace_grid *grid);
+/* Whether the rows that it was made from are known to be its sites, in order. */
+LACE_API bool lace_grid_in_order(const lace_grid *grid);
 /* 0 if the field has no size. */
 LACE_API int32_t lace_grid_extent(const lace_grid *grid, int32_t axis);
 /* Writes [count, 1 + dims] coordinates. */
@@ -70,8 +72,8 @@ typedef struct lace_op {
     size_t size;
     lace_op_kind kind;
     const lace_kernel *kernel; /* on the host. Without `to`, only its `ground` counts */
-    const lace_grid *from;
-    const lace_grid *to; /* NULL for a batch norm, and to pool each whole sample */
+    const lace_grid *from;     /* a batch norm may have `rows` instead, and then needs no kernel */
+    const lace_grid *to;       /* NULL for a batch norm, and to pool each whole sample */
     int32_t in_channels, out_channels, groups;
     /* A batch norm then goes by the batch. The others build backward's maps with forward's. */
     bool training;
@@ -89,9 +91,26 @@ typedef struct lace_op {
     void *dx; /* optional, except for pools */
     float *weight_gradient, *bias_gradient;
 
-    /* Batch norm only. */
+    /* For a batch norm, or for a convolution that folds one in. */
     float *running_mean, *running_var;
     float eps, momentum;
+    int64_t rows;
+
+    /* y is rectified. A batch norm can do that both ways, and a convolution only forward. */
+    bool relu;
+
+    /* Convolutions only. */
+    /* On a grid from lace_grid_create, matrices have the rows that it was made from, in their
+     * order. Those must be distinct, and the background zero. */
+    bool rows_as_given;
+    /* Values from one tap, input and output to the next, in the weight and its gradient; or zeros.
+     */
+    int64_t weight_strides[3];
+    /* Forward only: unless these are NULL, y is normalised by them and the running statistics. */
+    const float *norm_weight, *norm_bias;
+    /* What the weight and bias, and the norm's four arrays, really hold: float32, float16 or
+     * bfloat16. Gradients are float32. */
+    lace_array_type weight_type, norm_type;
 } lace_op;
 
 LACE_API lace_status lace_op_forward(lace_queue *queue, const lace_op *op);

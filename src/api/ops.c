@@ -62,6 +62,8 @@ void lace_grid_free(lace_grid *grid) {
 
 int64_t lace_grid_count(const lace_grid *grid) { return grid ? grid->sites->count : 0; }
 
+bool lace_grid_in_order(const lace_grid *grid) { return !grid || !grid->rows; }
+
 int32_t lace_grid_extent(const lace_grid *grid, int32_t axis) {
     const lace_field *field = grid ? &grid->sites->field : NULL;
     return field && field->bounded && axis >= 0 && axis < field->dims ? field->size[axis] : 0;

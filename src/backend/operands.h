@@ -133,7 +133,9 @@ typedef struct lace_sharing {
 /* y = activation(batch_norm(x) + residual), with statistics over the first `active` rows.
  * Training updates the running figures, unless there are fewer than two sites (over all processes
  * if shared): then, as in evaluation, it uses them. A background row is normalised like the
- * others and adds nothing to the statistics, but its gradient flows back through them. */
+ * others and adds nothing to the statistics, but its gradient flows back through them.
+ * Backward, a piecewise linear activation without a residual needs no y: its side is then worked
+ * out again from x, and dy is left as it is. */
 typedef struct lace_norm {
     lace_matrix x, y;
     lace_matrix residual; /* optional. Backward must leave its gradient in dy, given one */
@@ -145,6 +147,10 @@ typedef struct lace_norm {
     float *saved;                /* training: [4 * channels + 4] that forward leaves for backward */
     const lace_sharing *sharing; /* on the host, or NULL. Weight gradients stay this process's */
 } lace_norm;
+
+LACE_INLINE bool lace_norm_finds_sides(const lace_norm *norm) {
+    return norm->activation != LACE_IDENTITY && !norm->y.data;
+}
 
 /* to[row, to_first + at(c)] = from[row, from_first + c] for each c of `channels`.
  * The other columns of `to` stay as they are. */

@@ -32,6 +32,7 @@ typedef struct lace_merge {
     const int32_t *site_of_row; /* [rows] */
     const int32_t *first;       /* [sites + 1], positions in `members` */
     const int32_t *members;     /* [rows], each site's rows in rising order */
+    bool in_order;              /* row i is known to be site i, and the only one there */
 } lace_merge;
 
 /* At kernel position k, coarse site j reads fine site j * stride - padding + k * dilation.
@@ -73,6 +74,9 @@ typedef struct lace_map {
     unsigned uses;
     int32_t widest; /* the most channels of any layer that uses it: how much work it deserves */
     void *own;      /* the back end's storage */
+    /* Only for convolutions off the host, and alike on both sides of a submanifold window. If not
+     * NULL, matrices on that side have the rows that this merges, which are one for each site. */
+    const lace_merge *fine_rows, *coarse_rows;
 } lace_map;
 
 /* The number of sites in a bounded field, or INT64_MAX if there are more. */

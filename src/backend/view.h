@@ -48,11 +48,17 @@ LACE_INLINE uint32_t lace_bits_of_float(float value) {
 }
 
 LACE_INLINE float lace_float_of_half(uint16_t half) {
+#ifdef __CUDA_ARCH__
+    float value;
+    asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(half));
+    return value;
+#else
     const uint32_t sign = (half & 0x8000U) << 16, rest = half & 0x7FFFU;
     if (rest >= 0x7C00U) return lace_float_of_bits(sign | 0x7F800000U | rest << 13);
     const float size = rest < 0x400U ? (float)rest * 0x1p-24F
                                      : lace_float_of_bits((rest << 13) + ((127U - 15U) << 23));
     return lace_float_of_bits(sign | lace_bits_of_float(size));
+#endif
 }
 
 /* Drops the last `bits`, rounding to the nearest and a tie to even. */

@@ -104,7 +104,8 @@ void *lace_pool_take(lace_pool *pool, int64_t count, size_t item_bytes) {
     block *found = best_fit(pool, bytes);
     if (!found) {
         release_idle_slabs(pool);
-        const size_t spare = lace_budget_is_limited(pool->budget) ? 0 : pool->held / 8;
+        const size_t spare =
+            lace_budget_is_limited(pool->budget) ? 0 : LACE_MAX(pool->held / 8, pool->least_slab);
         const size_t ample = LACE_MAX(spare, SMALLEST_SLAB);
         if (!add_slab(pool, LACE_MAX(bytes, ample))) return NULL;
         found = &pool->blocks[pool->block_count - 1];

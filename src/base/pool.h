@@ -20,6 +20,7 @@ typedef struct lace_pool {
     int64_t block_count, block_capacity;
     size_t held, used, peak; /* bytes from the system, in use, and the most ever in use */
     lace_budget *budget;     /* optional: what it holds counts against this */
+    size_t least_slab;       /* optional: to ask the system for, where asking is slow */
 } lace_pool;
 
 /* Not zeroed, on a 256-byte boundary, and followed by at least 64 readable bytes.
@@ -34,7 +35,7 @@ void lace_pool_free(lace_pool *pool);
 
 /* An empty pool of the same memory as another, on the same budget. */
 static inline lace_pool lace_pool_like(const lace_pool *other) {
-    const lace_pool pool = {other->allocator, NULL, 0, 0, 0, 0, 0, other->budget};
+    const lace_pool pool = {other->allocator, NULL, 0, 0, 0, 0, 0, other->budget, 0};
     return pool;
 }
 

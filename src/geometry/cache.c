@@ -128,22 +128,32 @@ lace_status lace_geometry_spread(lace_geometry *geometry, const lace_sites *coar
     return finish(geometry, entry, 1.0, fine);
 }
 
+static bool same_map(const lace_map *a, const lace_map *b) {
+    return a->fine == b->fine && a->coarse == b->coarse && a->fine_rows == b->fine_rows &&
+           a->coarse_rows == b->coarse_rows && lace_window_equal(&a->window, &b->window);
+}
+
+lace_status lace_geometry_map_like(lace_geometry *geometry, const lace_map *wanted,
+                                   const lace_map **map) {
+    cached_map **link = &geometry->maps;
+    while (*link && !same_map(&(*link)->map, wanted)) link = &(*link)->next;
+    if (!*link) {
+        LACE_TAKE(&geometry->device->host, *link, 1);
+        **link = (cached_map){.map = *wanted};
+        (*link)->map.taps = lace_window_taps(&wanted->window);
+    }
+    lace_map *found = &(*link)->map;
+    found->uses |= wanted->uses;
+    found->widest = LACE_MAX(found->widest, wanted->widest);
+    *map = found;
+    return LACE_OK;
+}
+
 lace_status lace_geometry_map(lace_geometry *geometry, const lace_sites *fine,
                               const lace_sites *coarse, const lace_window *window, unsigned uses,
                               int32_t channels, const lace_map **map) {
-    cached_map **link = &geometry->maps;
-    while (*link && !((*link)->map.fine == fine && (*link)->map.coarse == coarse &&
-                      lace_window_equal(&(*link)->map.window, window)))
-        link = &(*link)->next;
-    if (!*link) {
-        LACE_TAKE(&geometry->device->host, *link, 1);
-        **link = (cached_map){.map = {fine, coarse, *window, lace_window_taps(window)}};
-    }
-    lace_map *found = &(*link)->map;
-    found->uses |= uses;
-    found->widest = LACE_MAX(found->widest, channels);
-    *map = found;
-    return LACE_OK;
+    const lace_map wanted = {fine, coarse, *window, .uses = uses, .widest = channels};
+    return lace_geometry_map_like(geometry, &wanted, map);
 }
 
 lace_status lace_geometry_select(lace_geometry *geometry, const lace_sites *from,

@@ -43,6 +43,9 @@ lace_status lace_geometry_index(lace_geometry *geometry, const lace_cover *cover
 lace_status lace_geometry_map(lace_geometry *geometry, const lace_sites *fine,
                               const lace_sites *coarse, const lace_window *window, unsigned uses,
                               int32_t channels, const lace_map **map);
+/* The same for a map whose sites, window, uses, widest layer and rows are filled in. */
+lace_status lace_geometry_map_like(lace_geometry *geometry, const lace_map *wanted,
+                                   const lace_map **map);
 /* Settles every count, and builds every index that is new. */
 lace_status lace_geometry_settle(lace_geometry *geometry);
 /* That, and builds every map that is new or has a new use. */

@@ -12,7 +12,11 @@ typedef struct lace_lineage {
     int32_t gpu;
     lace_pool memory, host;
     lace_geometry geometry;
+    lace_merge rows;
 } lineage;
+
+/* A framework's allocator takes as long as a launch. The maps of a network take ten times this. */
+enum { SLAB_BYTES_PER_ROW = 128 };
 
 lace_status lace_queue_open(lace_queue *queue, const lace_compute *compute,
                             const lace_gpu_access *access) {
@@ -78,7 +82,6 @@ static lace_status read_field(const lace_grid_source *source, lace_field *field)
 lace_status lace_grid_take_in(lace_queue *queue, const lace_grid_source *source, lace_grid *grid) {
     lace_device *device = &queue->device;
     lace_field field;
-    lace_merge merge = {0};
     LACE_TRY(read_field(source, &field));
     LACE_NEW(grid->lineage, 1);
     lineage *all = grid->lineage;
@@ -86,14 +89,16 @@ lace_status lace_grid_take_in(lace_queue *queue, const lace_grid_source *source,
                      {0},
                      device->backend,
                      device->gpu,
-                     .memory = {device->memory.allocator},
+                     .memory = {device->memory.allocator,
+                                .least_slab = (size_t)source->rows * SLAB_BYTES_PER_ROW},
                      .geometry = {.samples = source->samples}};
     LACE_TRY(enter(queue, all));
     LACE_TRY(leave(queue, all,
                    lace_geometry_intake(&all->geometry, &field, source->coords, source->rows,
-                                        &grid->sites, &merge)));
+                                        &grid->sites, &all->rows)));
+    if (!all->rows.in_order) grid->rows = &all->rows;
     if (!source->site_of_row) return LACE_OK;
-    return device->backend->copy(device, source->site_of_row, merge.site_of_row,
+    return device->backend->copy(device, source->site_of_row, all->rows.site_of_row,
                                  (size_t)source->rows * sizeof(int32_t));
 }
 
@@ -133,6 +138,7 @@ lace_status lace_grid_reach(lace_queue *queue, const lace_grid *from, const lace
     *grid = *from;
     grid->lineage->grids++;
     if (window.submanifold) return LACE_OK;
+    grid->rows = NULL;
     LACE_TRY(enter(queue, grid->lineage));
     lace_geometry *geometry = &grid->lineage->geometry;
     struct lace_cached_sites *known = geometry->site_sets;
@@ -144,19 +150,21 @@ lace_status lace_grid_reach(lace_queue *queue, const lace_grid *from, const lace
 }
 
 lace_status lace_grid_map(lace_queue *queue, const lace_grid *fine, const lace_grid *coarse,
-                          const lace_window *window, unsigned uses, int32_t channels,
                           lace_map *map) {
+    const lace_window *window = &map->window;
     lineage *all = fine->lineage;
     lace_field field;
     LACE_TRY(lace_window_coarse_field(window, &fine->sites->field, &field));
     if (coarse->lineage != all || !lace_field_equal(&field, &coarse->sites->field) ||
-        (window->submanifold && fine->sites != coarse->sites))
+        (window->submanifold &&
+         (fine->sites != coarse->sites || map->fine_rows != map->coarse_rows)))
         return LACE_FAIL(LACE_ERROR_ARGUMENT, "this kernel does not lead from the one set of sites "
                                               "to the other");
     const lace_map *cached = NULL;
+    map->fine = fine->sites;
+    map->coarse = coarse->sites;
     LACE_TRY(enter(queue, all));
-    lace_status status = lace_geometry_map(&all->geometry, fine->sites, coarse->sites, window, uses,
-                                           channels, &cached);
+    lace_status status = lace_geometry_map_like(&all->geometry, map, &cached);
     if (status == LACE_OK) status = lace_geometry_build(&all->geometry);
     /* A copy, since another thread may build it again for more uses. */
     if (status == LACE_OK) *map = *cached;

@@ -14,6 +14,7 @@ struct lace_queue {
 struct lace_grid {
     struct lace_lineage *lineage;
     const lace_sites *sites;
+    const lace_merge *rows; /* that it was made from; NULL if they were its sites, in order */
 };
 
 /* These fill in a zeroed queue or grid. Close the device, or release the grid, whatever the result.
@@ -28,9 +29,9 @@ void lace_grid_release(lace_grid *grid);
 
 /* Checks a caller's kernel and turns it into a window. */
 lace_status lace_kernel_window(const lace_kernel *kernel, int32_t dims, lace_window *window);
-/* Gives the built map between two grids of one lineage. */
+/* Builds a map between two grids of one lineage, whose window, uses, widest layer and rows are
+ * filled in. */
 lace_status lace_grid_map(lace_queue *queue, const lace_grid *fine, const lace_grid *coarse,
-                          const lace_window *window, unsigned uses, int32_t channels,
                           lace_map *map);
 /* Fails if a grid cannot be used on this queue. */
 lace_status lace_grid_check(const lace_queue *queue, const lace_grid *grid);

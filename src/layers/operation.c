@@ -11,6 +11,8 @@ typedef struct call {
     lace_map map;
     lace_matrix x, y;
     lace_gradients gradients; /* `dy.data` is NULL going forward */
+    /* The orders of x's and y's rows, where they are the caller's and the map's are not. */
+    const lace_merge *x_rows, *y_rows;
 } call;
 
 #define NEED(op, member)                                                                           \
@@ -45,6 +47,39 @@ static lace_status check_op(const lace_op *op, const lace_window *window) {
     return LACE_OK;
 }
 
+static bool is_float(lace_array_type type) {
+    return type == LACE_ARRAY_FLOAT32 || type == LACE_ARRAY_FLOAT16 || type == LACE_ARRAY_BFLOAT16;
+}
+
+static bool repeats_sites(const lace_grid *grid) {
+    return grid->rows && grid->rows->rows != grid->sites->count;
+}
+
+static lace_status check_options(const lace_op *op, const lace_window *window, bool backward) {
+    const int64_t *strides = op->weight_strides;
+    const bool strided = strides[0] || strides[1] || strides[2];
+    if (!is_conv(op)) {
+        if (op->rows_as_given || strided || op->norm_weight || op->weight_type || op->norm_type)
+            return LACE_FAIL(LACE_ERROR_ARGUMENT, "only a convolution takes rows as given, "
+                                                  "strides, types or a norm to fold in");
+        if (op->relu && op->kind != LACE_OP_BATCH_NORM)
+            return LACE_FAIL(LACE_ERROR_ARGUMENT, "a pool takes no ReLU");
+        return LACE_OK;
+    }
+    if (backward && (op->relu || op->norm_weight))
+        return LACE_FAIL(LACE_ERROR_UNSUPPORTED,
+                         "a convolution takes a norm or a ReLU only forward");
+    if (!is_float(op->weight_type) || !is_float(op->norm_type))
+        return LACE_FAIL(LACE_ERROR_ARGUMENT, "weights must be float32, float16 or bfloat16");
+    if (strided && LACE_MIN(strides[0], LACE_MIN(strides[1], strides[2])) < 1)
+        return LACE_FAIL(LACE_ERROR_ARGUMENT,
+                         "the weight's strides must all be positive, or all 0");
+    if (op->rows_as_given && (window->ground || repeats_sites(op->from) || repeats_sites(op->to)))
+        return LACE_FAIL(LACE_ERROR_ARGUMENT,
+                         "rows can stay as given only if they are distinct, on a zero background");
+    return LACE_OK;
+}
+
 /* An empty matrix may come as NULL, which a kernel would take for one that is left out. */
 static lace_status wrap(lace_device *device, const void *data, const char *name,
                         lace_matrix *matrix) {
@@ -65,53 +100,129 @@ static lace_status check_apart(const call *made, lace_matrix output, lace_matrix
     return LACE_FAIL(LACE_ERROR_ARGUMENT, "%s overlap", names);
 }
 
+static lace_status find_map(lace_queue *queue, const lace_window *window, bool backward,
+                            call *made) {
+    const lace_op *op = &made->op;
+    const bool transposed = op->kind == LACE_OP_CONV_TRANSPOSE;
+    const lace_grid *fine = transposed ? op->to : op->from,
+                    *coarse = transposed ? op->from : op->to;
+    lace_map *map = &made->map;
+    map->window = *window;
+    map->widest = LACE_MAX(op->in_channels, op->out_channels);
+    map->uses = transposed ? LACE_USE_TRANSPOSE : is_conv(op) ? LACE_USE_CONV : LACE_USE_POOL;
+    /* Gradients go both ways already, so an inverse layer need not build the map again. */
+    if (op->training || backward)
+        map->uses |= LACE_USE_BACKWARD | (is_conv(op) ? LACE_USE_CONV | LACE_USE_TRANSPOSE : 0);
+    if (op->rows_as_given && made->device->backend->on_host) {
+        made->x_rows = op->from->rows;
+        made->y_rows = op->to->rows;
+    } else if (op->rows_as_given) {
+        map->fine_rows = fine->rows;
+        map->coarse_rows = coarse->rows;
+    }
+    return lace_grid_map(queue, fine, coarse, map);
+}
+
 static lace_status begin(lace_queue *queue, const lace_op *given, bool backward, call *made) {
     lace_op *op = &made->op;
-    lace_window window;
+    lace_window window = {0};
     LACE_TRY(lace_adopt_struct(op, sizeof *op, given, "lace_op"));
-    NEED(op, from);
-    NEED(op, kernel);
     if (op->groups == 0) op->groups = 1;
-    LACE_TRY(lace_grid_check(queue, op->from));
-    LACE_TRY(lace_kernel_window(op->kernel, op->to ? op->from->sites->field.dims : 0, &window));
+    if (op->from || op->kind != LACE_OP_BATCH_NORM) {
+        NEED(op, from);
+        NEED(op, kernel);
+        LACE_TRY(lace_grid_check(queue, op->from));
+        LACE_TRY(lace_kernel_window(op->kernel, op->to ? op->from->sites->field.dims : 0, &window));
+        op->rows = op->from->sites->count;
+    }
+    if (op->rows < 0 || op->rows >= INT32_MAX)
+        return LACE_FAIL(LACE_ERROR_ARGUMENT, "it cannot have %lld rows", (long long)op->rows);
     LACE_TRY(check_op(op, &window));
+    LACE_TRY(check_options(op, &window, backward));
     made->device = &queue->device;
     lace_pool_reset(&made->device->memory);
     lace_pool_reset(&made->device->host);
+    made->y = made->x = (lace_matrix){NULL, op->rows + window.ground, op->in_channels};
+    if (op->kind == LACE_OP_BATCH_NORM) return LACE_OK;
     const int64_t outputs = op->to ? op->to->sites->count : op->from->sites->samples;
-    made->x = (lace_matrix){NULL, op->from->sites->count + window.ground, op->in_channels};
     made->y = (lace_matrix){NULL, outputs + window.ground, op->out_channels};
-    if (op->kind == LACE_OP_BATCH_NORM) made->y = made->x;
-    if (!op->to) return LACE_OK;
+    return op->to ? find_map(queue, &window, backward, made) : LACE_OK;
+}
 
-    const bool transposed = op->kind == LACE_OP_CONV_TRANSPOSE;
-    const unsigned use = transposed    ? LACE_USE_TRANSPOSE
-                         : is_conv(op) ? LACE_USE_CONV
-                                       : LACE_USE_POOL;
-    return lace_grid_map(queue, transposed ? op->to : op->from, transposed ? op->from : op->to,
-                         &window, use | (op->training || backward ? LACE_USE_BACKWARD : 0),
-                         LACE_MAX(op->in_channels, op->out_channels), &made->map);
+/* Gives `norm` once the running statistics and eps are checked. */
+static lace_status norm_weights(const lace_op *op, const float *scale, const float *shift,
+                                lace_norm_weights *norm) {
+    NEED(op, running_mean);
+    NEED(op, running_var);
+    if (!(op->eps >= 0 && isfinite(op->eps) && op->momentum >= 0 && op->momentum <= 1))
+        return LACE_FAIL(
+            LACE_ERROR_ARGUMENT,
+            "a batch norm needs an eps from 0 up and a momentum from 0 to 1, not %g and %g",
+            op->eps, op->momentum);
+    *norm = (lace_norm_weights){scale, shift, op->running_mean, op->running_var, op->eps};
+    return LACE_OK;
+}
+
+static lace_status pack(const call *made, lace_filter *filter) {
+    const lace_op *op = &made->op;
+    lace_device *device = made->device;
+    *filter = (lace_filter){
+        .weight = op->weight,
+        .bias = op->bias,
+        .taps = made->map.taps,
+        .groups = op->groups,
+        .in = lace_all_channels(op->in_channels),
+        .out = lace_all_channels(op->out_channels),
+        .gain = 1,
+        .input_gradient = made->gradients.dx.data != NULL,
+        .strides = {op->weight_strides[0], op->weight_strides[1], op->weight_strides[2]},
+        .type = op->weight_type,
+        .norm_type = op->norm_type};
+    if (op->norm_weight) {
+        NEED(op, norm_bias);
+        LACE_TRY(norm_weights(op, op->norm_weight, op->norm_bias, &filter->norm));
+    }
+    filter->packed =
+        lace_pool_take(&device->memory, 1, device->backend->filter_bytes(device, filter));
+    if (!filter->packed) return LACE_ERROR_MEMORY;
+    return device->backend->filters_pack(device, filter, 1);
+}
+
+static lace_status move_rows(lace_device *device, lace_matrix from, const int32_t *index,
+                             lace_matrix to) {
+    const lace_row_gather gather = {from, index, .to = lace_matrix_view(device, to)};
+    return device->backend->gather_rows(device, &gather);
+}
+
+/* The CPU's kernels need rows in the order of their sites, so these go through scratch. */
+static lace_status take_by_site(lace_device *device, const lace_merge *rows, bool read,
+                                lace_matrix *matrix) {
+    const lace_matrix given = *matrix;
+    if (!rows || !given.data) return LACE_OK;
+    LACE_TRY(lace_matrix_take(device, given.rows, given.channels, matrix));
+    return read ? move_rows(device, given, rows->members, *matrix) : LACE_OK;
 }
 
 static lace_status convolve(call *made) {
-    const lace_op *op = &made->op;
     lace_device *device = made->device;
-    lace_filter filter = {.weight = op->weight,
-                          .bias = op->bias,
-                          .taps = made->map.taps,
-                          .groups = op->groups,
-                          .in = lace_all_channels(op->in_channels),
-                          .out = lace_all_channels(op->out_channels),
-                          .gain = 1,
-                          .input_gradient = made->gradients.dx.data != NULL};
-    filter.packed =
-        lace_pool_take(&device->memory, 1, device->backend->filter_bytes(device, &filter));
-    if (!filter.packed) return LACE_ERROR_MEMORY;
-    LACE_TRY(device->backend->filters_pack(device, &filter, 1));
-    const lace_conv conv = {&made->map, op->kind == LACE_OP_CONV_TRANSPOSE, &filter, made->x,
-                            made->y};
-    if (!made->gradients.dy.data) return device->backend->conv_forward(device, &conv);
-    return device->backend->conv_backward(device, &conv, &made->gradients);
+    lace_filter filter;
+    LACE_TRY(pack(made, &filter));
+    lace_conv conv = {&made->map, made->op.kind == LACE_OP_CONV_TRANSPOSE,
+                      &filter,    made->x,
+                      made->y,    .activation = made->op.relu ? LACE_RELU : LACE_IDENTITY};
+    lace_gradients gradients = made->gradients;
+    LACE_TRY(take_by_site(device, made->x_rows, true, &conv.x));
+    if (!gradients.dy.data) {
+        LACE_TRY(take_by_site(device, made->y_rows, false, &conv.y));
+        LACE_TRY(device->backend->conv_forward(device, &conv));
+        if (!made->y_rows) return LACE_OK;
+        return move_rows(device, conv.y, made->y_rows->site_of_row, made->y);
+    }
+    LACE_TRY(take_by_site(device, made->y_rows, true, &gradients.dy));
+    LACE_TRY(take_by_site(device, made->x_rows, false, &gradients.dx));
+    LACE_TRY(device->backend->conv_backward(device, &conv, &gradients));
+    if (!made->x_rows || !gradients.dx.data) return LACE_OK;
+    return move_rows(device, gradients.dx, made->x_rows->site_of_row, made->gradients.dx);
 }
 
 static lace_status pool(call *made) {
@@ -137,22 +248,15 @@ static lace_status normalise(call *made) {
     const lace_op *op = &made->op;
     lace_device *device = made->device;
     NEED(op, bias);
-    NEED(op, running_mean);
-    NEED(op, running_var);
     if (op->training) NEED(op, kept);
-    if (!(op->eps >= 0 && isfinite(op->eps) && op->momentum >= 0 && op->momentum <= 1))
-        return LACE_FAIL(
-            LACE_ERROR_ARGUMENT,
-            "a batch norm needs an eps from 0 up and a momentum from 0 to 1, not %g and %g",
-            op->eps, op->momentum);
-    const lace_norm norm = {
-        .x = made->x,
-        .y = made->y,
-        .active = op->from->sites->count,
-        .weights = {op->weight, op->bias, op->running_mean, op->running_var, op->eps},
-        .momentum = op->momentum,
-        .training = op->training,
-        .saved = op->kept};
+    lace_norm norm = {.x = made->x,
+                      .y = made->y,
+                      .active = op->rows,
+                      .momentum = op->momentum,
+                      .training = op->training,
+                      .activation = op->relu ? LACE_RELU : LACE_IDENTITY,
+                      .saved = op->kept};
+    LACE_TRY(norm_weights(op, op->weight, op->bias, &norm.weights));
     if (!made->gradients.dy.data) return device->backend->norm_forward(device, &norm);
     return device->backend->norm_backward(device, &norm, &made->gradients);
 }

@@ -11,6 +11,16 @@ typedef struct conv_plan {
     bool mapped, transposed, usual, crowded;
 } conv_plan;
 
+/* The same number of weights, read as PyTorch or spconv lays them out. */
+static void draw_strides(trial *t, lace_filter *filter) {
+    const int64_t taps = filter->taps, in = filter->in.total / filter->groups;
+    const int layout = t->index % 5;
+    if (filter->in.index || filter->out.index || layout > 1) return;
+    filter->strides = layout ? (lace_filter_strides){1, taps, in * taps}
+                             : (lace_filter_strides){in, 1, in * taps};
+    describe(t, " strides=%d", layout);
+}
+
 /* Evaluation may fold a gain and a norm into the filter; training never does. */
 static void draw_filter(trial *t, const conv_plan *plan, int32_t taps, bool training,
                         lace_filter *filter) {
@@ -21,6 +31,7 @@ static void draw_filter(trial *t, const conv_plan *plan, int32_t taps, bool trai
     const int64_t count = (int64_t)taps * (filter->in.total / plan->groups) * filter->out.total;
     const double limit = 2.0 / sqrt((double)taps * plan->in / plan->groups);
     filter->weight = draw_floats(t, "weight", count, -limit, limit);
+    draw_strides(t, filter);
     if (!one_in(t, 4)) filter->bias = draw_floats(t, "bias", filter->out.total, -1.0, 1.0);
     if (!training && one_in(t, 2)) filter->gain = 0.75F;
     if (!training && one_in(t, 2)) filter->norm = draw_norm_weights(t, filter->out.total, 1e-5F);

@@ -94,16 +94,29 @@ static lace_status share_with_twin(void *context, double *values, int64_t count)
     return t->device->backend->upload(t->device, values, host, (size_t)count * sizeof *values);
 }
 
+/* Whether the reference's y is far enough from 0 for every back end to find the same sides. A
+ * ReLU's zeros do not tell. */
+static bool is_off_kink(const trial *t) {
+    const record *y = find_record(t->expected ? t->expected : t, "y");
+    for (int64_t i = 0; i < y->count; i++)
+        if (fabs(y->values[i]) < 1e-5) return false;
+    return true;
+}
+
 static void norm_backward(trial *t, lace_norm norm) {
     const int32_t channels = norm.x.channels;
     lace_gradients gradients = draw_gradients(t, norm.x, norm.y, true);
     gradients.weight = output_floats(t, channels);
     gradients.bias = output_floats(t, channels);
-    if (norm.activation == LACE_IDENTITY && one_in(t, 2))
+    const bool needs_no_y =
+        norm.activation == LACE_IDENTITY ||
+        (norm.activation <= LACE_VERY_LEAKY_RELU && !norm.residual.data && is_off_kink(t));
+    if (one_in(t, 2) && needs_no_y)
         norm.y.data = NULL;
     else
         norm.y = agreed_output(t, norm.y);
     KERNEL(t, norm_backward, &norm, &gradients);
+    if (!norm.y.data) record_matrix(t, "unchanged dy", gradients.dy, EXACT);
     record_matrix(t, "dx", gradients.dx, ABOUT(2.0));
     record_floats(t, "dscale", gradients.weight, channels, sum_of(4 * norm.x.rows));
     record_floats(t, "dshift", gradients.bias, channels, sum_of(norm.x.rows));

@@ -111,6 +111,15 @@ lace_status lace_ref_conv_forward(lace_device *device, const lace_conv *conv) {
     return LACE_OK;
 }
 
+void lace_ref_lay_out(const lace_filter *filter, const float *by_tap, float *gradient) {
+    const lace_filter_strides strides =
+        lace_filter_strides_for(filter, filter->in.count, filter->out.count);
+    for (int32_t tap = 0; tap < filter->taps; tap++)
+        for (int32_t in = 0; in < filter->in.count / filter->groups; in++)
+            for (int32_t out = 0; out < filter->out.count; out++)
+                gradient[lace_filter_place(strides, tap, in, out)] = *by_tap++;
+}
+
 /* The gradients in double. `dz` is the one ahead of the activation. */
 typedef struct conv_sums {
     double *dz, *dx, *weight, *bias;
@@ -150,7 +159,11 @@ lace_status lace_ref_conv_backward(lace_device *device, const lace_conv *conv,
     }
     for (int64_t i = 0; i < links.count; i++) backward_link(conv, links.items[i], &sums);
     lace_ref_store(gradients->dx.data, sums.dx, x_count, gradients->accumulate);
-    lace_ref_store(gradients->weight, sums.weight, weights, false);
+    float *by_tap;
+    LACE_TAKE(&device->memory, by_tap, weights);
+    lace_ref_store(by_tap, sums.weight, weights, false);
+    if (gradients->weight) lace_ref_lay_out(conv->filter, by_tap, gradients->weight);
+    lace_pool_give(&device->memory, by_tap);
     lace_ref_store(gradients->bias, sums.bias, outputs, false);
     lace_pool_give(&device->memory, sums.dz);
     lace_pool_give(&device->memory, links.items);

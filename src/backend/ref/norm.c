@@ -78,13 +78,17 @@ static double normalised(const lace_norm *norm, const lace_norm_figures *figures
     return (x - figures->mean[c]) * figures->inverse_deviation[c];
 }
 
+static double scaled(const lace_norm *norm, const lace_norm_figures *figures, int64_t element) {
+    const int64_t c = element % norm->x.channels;
+    return normalised(norm, figures, element) * norm->weights.scale[c] + norm->weights.shift[c];
+}
+
 static void write_output(const lace_norm *norm, const lace_norm_figures *figures) {
     const int64_t channels = norm->x.channels;
     const float *residual = norm->residual.data;
     float *y = norm->y.data;
     for (int64_t i = 0; i < norm->x.rows * channels; i++) {
-        const double z = normalised(norm, figures, i) * norm->weights.scale[i % channels] +
-                         norm->weights.shift[i % channels] + (residual ? residual[i] : 0.0);
+        const double z = scaled(norm, figures, i) + (residual ? residual[i] : 0.0);
         y[i] = lace_activate(norm->activation, (float)z);
     }
 }
@@ -124,7 +128,9 @@ lace_status lace_ref_norm_backward(lace_device *device, const lace_norm *norm,
     LACE_TRY(lace_ref_norm_recall(device, norm, &figures));
     double *gradient = sums + 2 * channels;
     for (int64_t i = 0; i < count; i++) {
-        gradient[i] = lace_ref_gradient_before(norm->activation, norm->y, gradients->dy, i);
+        const bool passed = lace_norm_finds_sides(norm) && scaled(norm, &figures, i) > 0.0;
+        gradient[i] = lace_ref_gradient_before(passed ? LACE_IDENTITY : norm->activation, norm->y,
+                                               gradients->dy, i);
         sums[i % channels] += gradient[i];
         sums[channels + i % channels] += gradient[i] * normalised(norm, &figures, i);
     }

@@ -35,6 +35,8 @@ void lace_ref_reduce_segments(const lace_segment_reduce *job, int64_t begin, int
 void lace_ref_gather_some(const lace_row_gather *job, int64_t begin, int64_t end);
 /* Rounds `count` sums into `to`, or adds them to it. A NULL `to` is ignored. */
 void lace_ref_store(float *to, const double *sums, int64_t count, bool accumulate);
+/* Copies a gradient that is [taps, in / groups, out] to the filter's own strides. */
+void lace_ref_lay_out(const lace_filter *filter, const float *by_tap, float *gradient);
 /* The gradient at one element ahead of an activation that fuses backward. */
 double lace_ref_gradient_before(lace_activation activation, lace_matrix y, lace_matrix dy,
                                 int64_t element);

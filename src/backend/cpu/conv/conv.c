@@ -8,6 +8,7 @@
 #include "backend/cpu/conv/conv_filter.h"
 #include "backend/cpu/conv/conv_sweep.h"
 #include "backend/cpu/conv/conv_weights.h"
+#include "backend/ref/ref.h"
 
 #include <string.h>
 
@@ -198,7 +199,7 @@ static lace_status input_gradient(lace_device *device, const lace_conv *conv,
     return lace_cpu_sweep(device, &sweep);
 }
 
-lace_status lace_cpu_conv_backward(lace_device *device, const lace_conv *conv,
+static lace_status backward_by_tap(lace_device *device, const lace_conv *conv,
                                    const lace_gradients *gradients) {
     const lace_packed packed = lace_packed_of(device, conv->filter);
     const lace_flow flow = flow_of(conv, &packed.forward);
@@ -215,5 +216,18 @@ lace_status lace_cpu_conv_backward(lace_device *device, const lace_conv *conv,
     if (gradients->dx.data) LACE_TRY(input_gradient(device, conv, &packed, gradients));
     if (ground) LACE_TRY(ground_backward(device, conv, &packed, gradients, total, seen));
     lace_pool_give(&device->memory, seen);
+    return LACE_OK;
+}
+
+lace_status lace_cpu_conv_backward(lace_device *device, const lace_conv *conv,
+                                   const lace_gradients *gradients) {
+    const lace_filter *filter = conv->filter;
+    if (!filter->strides.out || !gradients->weight) return backward_by_tap(device, conv, gradients);
+    lace_gradients by_tap = *gradients;
+    LACE_TAKE(&device->memory, by_tap.weight,
+              (int64_t)filter->taps * (filter->in.count / filter->groups) * filter->out.count);
+    LACE_TRY(backward_by_tap(device, conv, &by_tap));
+    lace_ref_lay_out(filter, by_tap.weight, gradients->weight);
+    lace_pool_give(&device->memory, by_tap.weight);
     return LACE_OK;
 }

@@ -59,7 +59,9 @@ lace_status lace_cpu_sites_from_coords(lace_device *device, const int32_t *coord
     lace_sites_adopt(sites, job.groups.sites);
     LACE_TAKE(&device->memory, job.site_of_row, rows);
     for_rows(device, sites->count, name_sites_of_rows, &job);
-    *merge = (lace_merge){rows, job.site_of_row, job.groups.first, job.groups.members};
+    *merge = (lace_merge){rows, job.site_of_row, job.groups.first, job.groups.members, true};
+    for (int64_t row = 0; merge->in_order && row < rows; row++)
+        merge->in_order = job.site_of_row[row] == row;
     return LACE_OK;
 }
 

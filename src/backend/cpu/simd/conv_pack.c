@@ -15,19 +15,34 @@ LACE_KERNEL lace_vec load_kept(const float *row, const lace_subset *kept, int64_
     return vec_load(values);
 }
 
+/* From a framework's own type or layout. */
+static void read_row(const lace_filter *filter, int32_t tap, int32_t in, int64_t first, int count,
+                     float *values) {
+    for (int i = 0; i < count; i++)
+        values[i] = lace_filter_weight(filter, tap, in, (int32_t)first + i);
+}
+
 LACE_KERNEL void load_square(const lace_filter *filter, const lace_packed *packed, corner at,
                              lace_vec *square) {
     const lace_panels *panels = &packed->forward;
     const int left = panels->columns - at.column;
     const int64_t first = (int64_t)at.group * panels->columns + at.column;
     const int64_t total = filter->out.total;
-    const float *matrix = filter->weight + at.tap * total * (filter->in.total / filter->groups);
+    const bool foreign = filter->strides.out || filter->type != LACE_ARRAY_FLOAT32;
+    const int64_t matrix = at.tap * total * (filter->in.total / filter->groups);
     const lace_vec scale = vec_load(packed->scale + first);
     LACE_UNROLL for (int i = 0; i < LACE_LANES; i++) {
         square[i] = vec_zero();
         if (left <= 0 || at.row + i >= panels->depth) continue;
-        const float *row = matrix + lace_subset_at(&filter->in, at.row + i) * total;
-        square[i] = scale * load_kept(row, &filter->out, first, left);
+        if (foreign) {
+            float values[LACE_LANES] = {0};
+            read_row(filter, at.tap, at.row + i, first, LACE_MIN(left, LACE_LANES), values);
+            square[i] = scale * vec_load(values);
+            continue;
+        }
+        const int64_t row = matrix + lace_subset_at(&filter->in, at.row + i) * total;
+        square[i] =
+            scale * load_kept((const float *)filter->weight + row, &filter->out, first, left);
     }
 }
 

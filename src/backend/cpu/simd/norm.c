@@ -10,7 +10,7 @@
 enum { SHORTEST_LINE = 64, LINES_PER_SUM = 64, FEWEST_PART_ROWS = 32 };
 
 /* The figures that are repeated along a line. dx = GAIN * dz - OFFSET - TILT * (x - MEAN). */
-enum { MEAN, GAIN, OFFSET, TILT, FIGURES };
+enum { MEAN, GAIN, SHIFT, OFFSET, TILT, FIGURES };
 
 typedef struct normalising {
     const lace_norm *norm;
@@ -66,6 +66,14 @@ static void set_mean_and_gain(const normalising *job, const lace_norm_figures *f
     repeat_figure(job, MEAN, figures->mean);
 }
 
+/* dz without y, at a place in a line. It rounds as normalise_part does. */
+LACE_KERNEL lace_vec by_side(const normalising *job, lace_vec centred, lace_vec dy, int64_t at,
+                             int left) {
+    const lace_vec z = vec_fma(centred, vec_load_up_to(figure(job, GAIN) + at, left),
+                               vec_load_up_to(figure(job, SHIFT) + at, left));
+    return vec_select(z > 0.0F, dy, lace_activation_leak(job->norm->activation) * dy);
+}
+
 /* Adds a line's values less the centre to `first`, and their squares to `second`. */
 LACE_KERNEL void add_moments(const float *x, const float *centre, int64_t count, float *first,
                              float *second) {
@@ -77,8 +85,10 @@ LACE_KERNEL void add_moments(const float *x, const float *centre, int64_t count,
 }
 
 /* Adds dz to `first` and dz * (x - centre) to `second`. With y, it first turns dy into dz. */
-LACE_KERNEL void add_gradients(const float *x, const float *centre, float *dy, const float *y,
-                               float leak, int64_t count, float *first, float *second) {
+LACE_KERNEL void add_gradients(const normalising *job, const float *x, float *dy, const float *y,
+                               int64_t count, float *first, float *second) {
+    const float *centre = figure(job, MEAN), leak = lace_activation_leak(job->norm->activation);
+    const bool finds_sides = lace_norm_finds_sides(job->norm);
     LACE_EACH_VECTOR(count, {
         lace_vec dz = vec_load_up_to(dy + at, left);
         if (y) {
@@ -86,6 +96,7 @@ LACE_KERNEL void add_gradients(const float *x, const float *centre, float *dy, c
             vec_store_up_to(dy + at, dz, left);
         }
         const lace_vec centred = vec_load_up_to(x + at, left) - vec_load_up_to(centre + at, left);
+        if (finds_sides) dz = by_side(job, centred, dz, at, left);
         vec_store(first + at, vec_load(first + at) + dz);
         vec_store(second + at, vec_fma(dz, centred, vec_load(second + at)));
     });
@@ -97,7 +108,6 @@ static void sum_lines(const normalising *job, int64_t begin, int64_t end, float 
     const float *x = job->norm->x.data, *y = job->norm->y.data, *centre = figure(job, MEAN);
     float *dy = job->gradients ? job->gradients->dy.data : NULL, *second = first + job->stride;
     const int64_t line = job->line;
-    const float leak = lace_activation_leak(activation);
     zero_span(first, 2 * job->stride);
     if (dy && activation > LACE_VERY_LEAKY_RELU)
         LACE_SIMD(lace_conv_rows).apply_slope(dy + begin, y + begin, end - begin, activation);
@@ -105,10 +115,10 @@ static void sum_lines(const normalising *job, int64_t begin, int64_t end, float 
         const int64_t count = LACE_MIN(line, end - i);
         if (!dy)
             add_moments(x + i, centre, count, first, second);
-        else if (leaky)
-            add_gradients(x + i, centre, dy + i, y + i, leak, count, first, second);
+        else if (leaky && y)
+            add_gradients(job, x + i, dy + i, y + i, count, first, second);
         else
-            add_gradients(x + i, centre, dy + i, NULL, leak, count, first, second);
+            add_gradients(job, x + i, dy + i, NULL, count, first, second);
     }
 }
 
@@ -165,7 +175,7 @@ static void normalise_part(void *context, int64_t begin, int64_t end, int worker
     const normalising job = *(const normalising *)context;
     const lace_activation activation = job.norm->activation;
     const float *mean = figure(&job, MEAN), *gain = figure(&job, GAIN);
-    const float *shift = figure(&job, OFFSET), *x = job.norm->x.data;
+    const float *shift = figure(&job, SHIFT), *x = job.norm->x.data;
     const float *residual = job.norm->residual.data, leak = lace_activation_leak(activation);
     float *y = job.norm->y.data;
     for (int64_t i = begin * job.channels; i < end * job.channels; i += job.line) {
@@ -202,7 +212,7 @@ static lace_status forward(lace_device *device, const lace_norm *norm) {
     } else {
         use_running_figures(&job);
     }
-    repeat_figure(&job, OFFSET, norm->weights.shift);
+    repeat_figure(&job, SHIFT, norm->weights.shift);
     lace_pass_in_parts(device, norm->x.rows, job.channels, job.part_rows, normalise_part, &job);
     finish(device, &job, &figures);
     return LACE_OK;
@@ -216,13 +226,16 @@ static void pass_back_part(void *context, int64_t begin, int64_t end, int worker
     const float *x = job.norm->x.data, *dz = job.gradients->dy.data;
     float *dx = job.gradients->dx.data;
     const bool accumulate = job.gradients->accumulate;
+    const bool finds_sides = lace_norm_finds_sides(job.norm);
     for (int64_t i = begin * job.channels; i < end * job.channels; i += job.line) {
         LACE_EACH_VECTOR(LACE_MIN(job.line, end * job.channels - i), {
-            const lace_vec given =
-                vec_fma(vec_load_up_to(x + i + at, left) - vec_load_up_to(mean + at, left),
-                        vec_load_up_to(tilt + at, left), vec_load_up_to(offset + at, left));
-            const lace_vec scaled =
-                vec_load_up_to(dz + i + at, left) * vec_load_up_to(gain + at, left);
+            const lace_vec centred =
+                vec_load_up_to(x + i + at, left) - vec_load_up_to(mean + at, left);
+            const lace_vec given = vec_fma(centred, vec_load_up_to(tilt + at, left),
+                                           vec_load_up_to(offset + at, left));
+            lace_vec scaled = vec_load_up_to(dz + i + at, left);
+            if (finds_sides) scaled = by_side(&job, centred, scaled, at, left);
+            scaled *= vec_load_up_to(gain + at, left);
             vec_put(dx + i + at, scaled - given, left, accumulate);
         });
     }
@@ -252,6 +265,7 @@ static lace_status backward(lace_device *device, const lace_norm *norm,
     LACE_TRY(begin(device, norm, &job));
     LACE_TRY(lace_ref_norm_recall(device, norm, &figures));
     set_mean_and_gain(&job, &figures);
+    repeat_figure(&job, SHIFT, norm->weights.shift);
     double *sums = sum_rows(device, &job, norm->x.rows);
     for (int64_t c = 0; c < job.channels; c++)
         sums[job.channels + c] *= figures.inverse_deviation[c];

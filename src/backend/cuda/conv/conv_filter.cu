@@ -12,16 +12,17 @@ namespace {
 constexpr int BLOCK_COLUMNS = 8;
 constexpr int BLOCK_PIECES = BLOCK / BLOCK_COLUMNS;
 
-constexpr int BATCH_FILTERS = 18; /* as many as a kernel's 4 KB of parameters hold */
+constexpr int BATCH_FILTERS = 15; /* as many as a kernel's 4 KB of parameters hold */
 
 struct pack_job {
     lace_filter filter;
     packed_filter packed;
 };
 
+template <int FILTERS>
 struct pack_batch {
-    pack_job jobs[BATCH_FILTERS];
-    uint32_t block_ends[2 * BATCH_FILTERS]; /* of each filter's two directions */
+    pack_job jobs[FILTERS];
+    uint32_t block_ends[2 * FILTERS]; /* of each filter's two directions */
 };
 
 packed_weights shape_weights(const lace_device *device, const lace_filter *filter, int32_t channels,
@@ -85,8 +86,8 @@ __device__ piece_of<T> read_piece(const lace_filter &filter, const packed_weight
     return values;
 }
 
-template <typename T>
-__global__ void pack_kernel(const __grid_constant__ pack_batch batch, bool tf32) {
+template <typename T, int FILTERS>
+__global__ void pack_kernel(const __grid_constant__ pack_batch<FILTERS> batch, bool tf32) {
     await_previous_kernel();
     int direction = 0;
     while (blockIdx.x >= batch.block_ends[direction]) direction++;
@@ -111,6 +112,23 @@ __global__ void pack_kernel(const __grid_constant__ pack_batch batch, bool tf32)
             column < weights.columns ? lace_filter_bias(&job.filter, column) : 0.0F;
 }
 
+template <int FILTERS>
+lace_status pack_some(lace_device *device, const lace_filter *filters, int32_t count) {
+    static_assert(sizeof(pack_batch<FILTERS>) < 4096);
+    pack_batch<FILTERS> batch = {};
+    uint32_t blocks = 0;
+    for (int32_t i = 0; i < LACE_MIN(count, FILTERS); i++) {
+        const packed_filter packed = packed_filter_of(device, &filters[i]);
+        batch.jobs[i] = {filters[i], packed};
+        batch.block_ends[2 * i] = blocks += blocks_for(packed.forward);
+        batch.block_ends[2 * i + 1] = blocks += blocks_for(packed.backward);
+    }
+    return with_dtype(device->dtype, [&](auto value) {
+        return launch(device, pack_kernel<decltype(value), FILTERS>, {blocks}, batch,
+                      device->precision == LACE_PRECISION_TF32);
+    });
+}
+
 } // namespace
 
 packed_filter packed_filter_of(const lace_device *device, const lace_filter *filter) {
@@ -127,21 +145,10 @@ size_t filter_bytes(const lace_device *device, const lace_filter *filter) {
 }
 
 lace_status filters_pack(lace_device *device, const lace_filter *filters, int32_t count) {
-    static_assert(sizeof(pack_batch) < 4096);
-    for (int32_t first = 0; first < count; first += BATCH_FILTERS) {
-        pack_batch batch = {};
-        uint32_t blocks = 0;
-        for (int32_t i = 0; i < LACE_MIN(count - first, BATCH_FILTERS); i++) {
-            const packed_filter packed = packed_filter_of(device, &filters[first + i]);
-            batch.jobs[i] = {filters[first + i], packed};
-            batch.block_ends[2 * i] = blocks += blocks_for(packed.forward);
-            batch.block_ends[2 * i + 1] = blocks += blocks_for(packed.backward);
-        }
-        LACE_TRY(with_dtype(device->dtype, [&](auto value) {
-            return launch(device, pack_kernel<decltype(value)>, {blocks}, batch,
-                          device->precision == LACE_PRECISION_TF32);
-        }));
-    }
+    /* A framework packs one for each layer, and fewer parameters are quicker to launch. */
+    if (count == 1) return pack_some<1>(device, filters, 1);
+    for (int32_t first = 0; first < count; first += BATCH_FILTERS)
+        LACE_TRY(pack_some<BATCH_FILTERS>(device, filters + first, count - first));
     return LACE_OK;
 }
 

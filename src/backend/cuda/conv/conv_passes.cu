@@ -88,6 +88,8 @@ lace_status conv_backward(lace_device *device, const lace_conv *conv,
     const int32_t planes = tap_sums ? 1 + conv->filter->taps : gradients->bias != nullptr;
     gradient_totals totals = {packed_filter_of(device, conv->filter).forward};
     totals.weight = gradients->weight;
+    totals.strides =
+        lace_filter_strides_for(conv->filter, conv->filter->in.count, conv->filter->out.count);
     totals.bias = gradients->bias;
     padded_rows dz;
     LACE_TRY(

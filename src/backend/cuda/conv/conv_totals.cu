@@ -65,8 +65,7 @@ __device__ void total_weights(const gradient_totals &totals, const totals_plan &
         const int32_t in =
             channel - (grouped ? column / shape.group_columns : 0) * shape.group_channels;
         if (column < shape.columns && in >= 0 && in < shape.group_channels)
-            totals.weight[(int64_t{tap} * shape.group_channels + in) * shape.columns + column] =
-                total[i];
+            totals.weight[lace_filter_place(totals.strides, tap, in, column)] = total[i];
     }
 }
 

@@ -11,6 +11,7 @@ struct gradient_totals {
     packed_weights shape; /* the filter's forward weights */
     weight_parts weights;
     float *weight; /* NULL if it has no parts */
+    lace_filter_strides strides;
     column_parts columns;
     float *bias;          /* takes plane 0, unless NULL */
     padded_rows tap_sums; /* a row for each later plane, of the device's type */

@@ -21,6 +21,21 @@ struct tap_table {
     __device__ int32_t at(int32_t tap, int64_t row) const { return entries[tap * pitch + row]; }
 };
 
+/* Between a set's sites and the rows of its matrices, which tables go by. */
+struct row_numbers {
+    const int32_t *site_of_row, *row_of_site; /* NULL where they are the same */
+
+    explicit row_numbers(const lace_merge *rows)
+        : site_of_row(rows ? rows->site_of_row : nullptr),
+          row_of_site(rows ? rows->members : nullptr) {}
+
+    __device__ int32_t site(int32_t row) const { return site_of_row ? site_of_row[row] : row; }
+    /* What is no site stays as it is. */
+    __device__ int32_t row(int32_t site) const {
+        return row_of_site && site >= 0 ? row_of_site[site] : site;
+    }
+};
+
 /* The ABSENT taps of a window: the place in the list before which the first one comes, and how many
  * there are. */
 struct absence {
@@ -54,7 +69,8 @@ inline map_storage &storage_of(const lace_map *map) {
 
 /* Fills the table of a submanifold window, for a set with keys and a table with masks. */
 lace_status fill_by_key_steps(lace_device *device, const lace_window &window,
-                              const struct site_set &sites, const tap_table &table);
+                              const struct site_set &sites, row_numbers numbers,
+                              const tap_table &table);
 
 /* The last step of map_build, for a map with LACE_USE_CONV or LACE_USE_TRANSPOSE. */
 lace_status conv_layouts_build(lace_device *device, lace_map *map);

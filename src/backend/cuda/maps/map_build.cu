@@ -7,18 +7,23 @@
 namespace lace_cuda {
 namespace {
 
+struct side {
+    site_set sites;
+    row_numbers numbers;
+};
+
 template <direction WAY>
-__device__ __forceinline__ void fill_row(const window &shape, const site_set &from,
-                                         const site_set &to, const tap_table &table, int64_t row) {
+__device__ __forceinline__ void fill_row(const window &shape, const side &from, const side &to,
+                                         const tap_table &table, int64_t row) {
     int32_t *entry = table.entries + row;
     uint32_t mask = 0;
     if (row < table.rows) {
-        const auto own_row = static_cast<int32_t>(row);
-        site_finder finder(to, row_hint(own_row, from.count, to.count));
+        const int32_t own_site = from.numbers.site(static_cast<int32_t>(row));
+        site_finder finder(to.sites, row_hint(own_site, from.sites.count, to.sites.count));
         uint32_t bit = 1;
-        walk<WAY>(shape, from.at(own_row), [&](const site &where, bool inside) {
+        walk<WAY>(shape, from.sites.at(own_site), [&](const site &where, bool inside) {
             const int32_t found = inside ? finder.find(where) : entry_beyond<WAY>(shape);
-            *entry = found;
+            *entry = to.numbers.row(found);
             entry += table.pitch;
             mask |= found >= 0 ? bit : 0;
             bit <<= 1;
@@ -31,8 +36,7 @@ __device__ __forceinline__ void fill_row(const window &shape, const site_set &fr
 
 /* A thread for each padded row of `reads`, and then for each of `readers`. */
 __global__ void __launch_bounds__(TABLE_ROWS)
-    fill_tables_kernel(window shape, site_set fine, site_set coarse, tap_table reads,
-                       tap_table readers) {
+    fill_tables_kernel(window shape, side fine, side coarse, tap_table reads, tap_table readers) {
     await_previous_kernel();
     const int64_t row = grid_thread();
     if (row < reads.pitch)
@@ -60,13 +64,14 @@ lace_status build_tables(lace_device *device, const lace_map *map, map_storage &
     const bool symmetric = lace_window_is_symmetric(&map->window);
     LACE_TRY(take_table(device, &own.reads));
     if (needs_readers && !symmetric) LACE_TRY(take_table(device, &own.readers));
-    const site_set fine = site_set_of(map->fine);
+    const side fine = {site_set_of(map->fine), row_numbers(map->fine_rows)};
+    const side coarse = {site_set_of(map->coarse), row_numbers(map->coarse_rows)};
     const auto blocks = static_cast<unsigned>((own.reads.pitch + own.readers.pitch) / TABLE_ROWS);
-    if (symmetric && map->fine == map->coarse && fine.keys && own.reads.masks)
-        LACE_TRY(fill_by_key_steps(device, map->window, fine, own.reads));
+    if (symmetric && map->fine == map->coarse && fine.sites.keys && own.reads.masks)
+        LACE_TRY(fill_by_key_steps(device, map->window, fine.sites, fine.numbers, own.reads));
     else
-        LACE_TRY(launch(device, fill_tables_kernel, {blocks, TABLE_ROWS}, own.shape, fine,
-                        site_set_of(map->coarse), own.reads, own.readers));
+        LACE_TRY(launch(device, fill_tables_kernel, {blocks, TABLE_ROWS}, own.shape, fine, coarse,
+                        own.reads, own.readers));
     if (needs_readers && symmetric) {
         own.readers.entries = own.reads.entries + (map->taps - 1) * own.reads.pitch;
         own.readers.pitch = -own.reads.pitch;
@@ -104,7 +109,7 @@ lace_status map_build(lace_device *device, lace_map *map) {
     *own = {};
     map->own = own;
     LACE_TRY(window_make(device, map->window, map->fine->field, map->coarse->field, &own->shape));
-    own->dense = map->fine->full && map->coarse->full;
+    own->dense = map->fine->full && map->coarse->full && !map->fine_rows && !map->coarse_rows;
     own->reads.rows = static_cast<int32_t>(map->coarse->count);
     own->reads.taps = map->taps;
     own->readers.rows = static_cast<int32_t>(map->fine->count);

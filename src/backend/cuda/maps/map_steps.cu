@@ -57,27 +57,28 @@ key_steps steps_of(const lace_window &window, const key_layout &layout, int32_t 
 /* The keys that a row wants rise with the taps, so it moves forward through the set. */
 __global__ void __launch_bounds__(TABLE_ROWS)
     step_keys_kernel(const __grid_constant__ key_steps plan, const uint64_t *keys,
-                     tap_table table) {
+                     row_numbers numbers, tap_table table) {
     await_previous_kernel();
     const auto row = static_cast<uint32_t>(grid_thread());
     const auto count = static_cast<uint32_t>(table.rows);
-    const uint64_t key = row < count ? keys[row] : 0;
+    const uint32_t own_site = row < count ? numbers.site(static_cast<int32_t>(row)) : row;
+    const uint64_t key = row < count ? keys[own_site] : 0;
     const uint32_t inside = row < count ? plan.taps_inside(key, table.taps) : 0;
     const uint32_t first = inside & -inside;
     int32_t *entry = table.entries + row;
     uint32_t mask = 0;
-    uint32_t place = row;
+    uint32_t place = own_site;
     uint64_t next = 0; /* the key there */
     uint32_t bit = 1;
     for (int32_t tap = 0; tap < table.taps; tap++, bit <<= 1, entry += table.pitch) {
         const uint64_t wanted = key + plan.steps[tap];
         if ((inside & bit) && (next < wanted || bit == first)) {
-            const uint32_t hint = tap == plan.first_near ? row : place + 1;
+            const uint32_t hint = tap == plan.first_near ? own_site : place + 1;
             place = gallop(count, hint, [=](uint32_t i) { return keys[i] < wanted; });
             next = place < count ? keys[place] : UINT64_MAX;
         }
         const bool found = (inside & bit) && next == wanted;
-        *entry = found ? static_cast<int32_t>(place) : LACE_TAP_ABSENT;
+        *entry = found ? numbers.row(static_cast<int32_t>(place)) : LACE_TAP_ABSENT;
         if (!found) continue;
         mask |= bit;
         next = ++place < count ? keys[place] : UINT64_MAX;
@@ -88,10 +89,10 @@ __global__ void __launch_bounds__(TABLE_ROWS)
 } // namespace
 
 lace_status fill_by_key_steps(lace_device *device, const lace_window &window, const site_set &sites,
-                              const tap_table &table) {
+                              row_numbers numbers, const tap_table &table) {
     return launch(device, step_keys_kernel,
                   {static_cast<unsigned>(table.pitch / TABLE_ROWS), TABLE_ROWS},
-                  steps_of(window, sites.layout, table.taps), sites.keys, table);
+                  steps_of(window, sites.layout, table.taps), sites.keys, numbers, table);
 }
 
 } // namespace lace_cuda

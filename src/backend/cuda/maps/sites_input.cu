@@ -114,7 +114,7 @@ lace_status adopt_coords(lace_device *device, const int32_t *coords, int64_t row
     LACE_TAKE(&device->memory, made->keys, rows);
     LACE_TAKE(&device->memory, numbers, rows + 1);
     *sites = {sites->field, sites->samples, rows, false, made};
-    if (merge) *merge = {rows, numbers, numbers, numbers};
+    if (merge) *merge = {rows, numbers, numbers, numbers, true};
     uint64_t *keys = made->keys;
     return for_each(device, rows + 1, [=] __device__(int64_t row) {
         numbers[row] = static_cast<int32_t>(row);

@@ -115,8 +115,17 @@ lace_status measure(lace_device *device, const lace_norm &norm, double *shared, 
         });
 }
 
-/* Leaves dz in dy. With `shared` the sums go there, [2 * channels], instead of into the factors. */
-template <typename Pack>
+/* Takes dy back through a piecewise linear activation without y, rounding as forward did. */
+template <typename Pack, typename Floats>
+__device__ __forceinline__ void apply_sides(float leak, const Pack &x, const Floats &mean,
+                                            const Floats &gain, const Floats &shift, Pack &dy) {
+    for (int k = 0; k < Pack::width; k++)
+        dy[k] *= gain[k] * (x[k] - mean[k]) + shift[k] > 0.0F ? 1.0F : leak;
+}
+
+/* Leaves dz in dy, unless it finds SIDES. With `shared` the sums go there, [2 * channels], instead
+ * of into the factors. */
+template <typename Pack, bool SIDES>
 lace_status measure_gradient(lace_device *device, const lace_norm &norm,
                              const lace_gradients &gradients, double *shared, factors out) {
     void *dy = gradients.dy.data;
@@ -124,15 +133,27 @@ lace_status measure_gradient(lace_device *device, const lace_norm &norm,
         device, norm.x.rows, norm.x.channels,
         [=] __device__(int32_t column) {
             Pack mean;
-            for (int k = 0; k < Pack::width; k++)
-                mean[k] = figures_used(norm, column * Pack::width + k).mean;
+            Pack gain;
+            Pack shift;
+            for (int k = 0; k < Pack::width; k++) {
+                const int32_t c = column * Pack::width + k;
+                const figures used = figures_used(norm, c);
+                mean[k] = used.mean;
+                gain[k] = norm.weights.scale[c] * used.inverse_deviation;
+                shift[k] = norm.weights.shift[c];
+            }
+            const float leak = lace_activation_leak(norm.activation);
             return [=](int64_t, int64_t i, Pack *sums) {
                 const bool activated = norm.activation != LACE_IDENTITY;
                 const Pack x = Pack::load(norm.x.data, i);
                 Pack dz = Pack::load(dy, i);
-                const Pack y = Pack::load(activated ? norm.y.data : dy, i);
-                apply_slope(norm.activation, x, y, dz);
-                if (activated) dz.store(dy, i);
+                if (SIDES) {
+                    apply_sides(leak, x, mean, gain, shift, dz);
+                } else {
+                    const Pack y = Pack::load(activated ? norm.y.data : dy, i);
+                    apply_slope(norm.activation, x, y, dz);
+                    if (activated) dz.store(dy, i);
+                }
                 sums[0] += dz;
                 for (int k = 0; k < Pack::width; k++) sums[1][k] += dz[k] * (x[k] - mean[k]);
             };
@@ -185,10 +206,11 @@ __global__ void __launch_bounds__(BLOCK) normalise_kernel(lace_norm norm, factor
     }
 }
 
-template <typename Pack>
+template <typename Pack, bool SIDES>
 __global__ void __launch_bounds__(BLOCK)
-    input_gradient_kernel(lace_matrix x, int64_t active, lace_gradients gradients, factors by) {
+    input_gradient_kernel(lace_norm norm, lace_gradients gradients, factors by) {
     await_previous_kernel();
+    const lace_matrix x = norm.x;
     using floats = pack<float, Pack::width>;
     const int32_t packs = x.channels / Pack::width;
     const column_walk walk = walk_of(x.rows, packs);
@@ -196,12 +218,17 @@ __global__ void __launch_bounds__(BLOCK)
     const floats gain = floats::load(by.gain, walk.column);
     const floats offset = floats::load(by.offset, walk.column);
     const floats slope = floats::load(by.slope, walk.column);
+    floats shift;
+    for (int k = 0; k < Pack::width; k++)
+        shift[k] = norm.weights.shift[walk.column * Pack::width + k];
+    const float leak = lace_activation_leak(norm.activation);
     for (int64_t i = walk.last; i >= 0; i -= walk.step) {
         Pack dx = Pack::load(gradients.dy.data, i);
         const Pack values = Pack::load(x.data, i);
+        if (SIDES) apply_sides(leak, values, mean, gain, shift, dx);
         for (int k = 0; k < Pack::width; k++) {
             const float through_figures = offset[k] + slope[k] * (values[k] - mean[k]);
-            dx[k] = gain[k] * dx[k] + (i < active * packs ? through_figures : 0.0F);
+            dx[k] = gain[k] * dx[k] + (i < norm.active * packs ? through_figures : 0.0F);
         }
         dx.deliver(gradients.dx.data, i, gradients.accumulate);
     }
@@ -245,7 +272,10 @@ lace_status backward_factors(lace_device *device, const lace_norm &norm,
     double *shared;
     LACE_TRY(take_shared_sums(device, norm, &shared));
     LACE_TRY(with_pack(device->dtype, channels, [&](auto kind) {
-        return measure_gradient<decltype(kind)>(device, norm, gradients, shared, out);
+        using Pack = decltype(kind);
+        return (lace_norm_finds_sides(&norm)
+                    ? measure_gradient<Pack, true>
+                    : measure_gradient<Pack, false>)(device, norm, gradients, shared, out);
     }));
     if (!shared) return LACE_OK;
     LACE_TRY(norm.sharing->sum(norm.sharing->context, shared, 2 * channels));
@@ -287,8 +317,11 @@ lace_status norm_backward(lace_device *device, const lace_norm *norm,
     LACE_TRY(backward_factors(device, *norm, *gradients, by));
     if (gradients->dx.data)
         LACE_TRY(with_pack(device->dtype, x.channels, [&](auto kind) {
-            return launch(device, input_gradient_kernel<decltype(kind)>,
-                          shape_for_walk(device, x.rows, x.channels / kind.width), x, norm->active,
+            using Pack = decltype(kind);
+            return launch(device,
+                          lace_norm_finds_sides(norm) ? input_gradient_kernel<Pack, true>
+                                                      : input_gradient_kernel<Pack, false>,
+                          shape_for_walk(device, x.rows, x.channels / kind.width), *norm,
                           *gradients, by);
         }));
     lace_pool_give(&device->memory, by.mean);
