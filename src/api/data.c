@@ -35,7 +35,9 @@ static lace_status open_data(lace_data *data, const lace_run_options *run,
     LACE_TRY(lace_blueprint_open(job, options.network, &data->blueprint));
     LACE_TRY(
         lace_blueprint_resolve(job, &data->blueprint, options.path, options.training, dataset));
-    if (dataset->source->labelling != LACE_UNLABELLED) LACE_TRY(lace_dataset_use_labels(dataset));
+    bool labelled = false;
+    LACE_TRY(lace_dataset_has_labels(dataset, &labelled));
+    if (labelled) LACE_TRY(lace_dataset_use_labels(dataset));
     return lace_dataset_batcher(dataset, job->compute.threads, &data->batcher);
 }
 

@@ -8,7 +8,7 @@ typedef struct evaluation {
     lace_dataset data;
     lace_engine *engine;
     lace_sweep sweep;
-    lace_scores scores;
+    lace_scorecard card;
 } evaluation;
 
 static lace_status evaluate(evaluation *work, lace_job *job, const lace_eval_options *options) {
@@ -17,7 +17,10 @@ static lace_status evaluate(evaluation *work, lace_job *job, const lace_eval_opt
     LACE_TRY(lace_engine_create(work->model, &job->compute, &work->engine));
     LACE_TRY(lace_dataset_open_for(&job->reading, options->data, work->model, &work->data));
     LACE_TRY(lace_dataset_score_labels(&work->data));
-    if (options->top_k && work->data.source->labelling == LACE_TARGETS_PER_SAMPLE)
+    bool ranks = false;
+    for (int32_t i = 0; i < lace_model_describe(work->model)->loss_count; i++)
+        ranks |= !lace_dataset_has_targets(&work->data, i);
+    if (options->top_k && !ranks)
         return LACE_FAIL(LACE_ERROR_ARGUMENT,
                          "--top-k ranks classes, but this model gives numbers");
 
@@ -28,22 +31,29 @@ static lace_status evaluate(evaluation *work, lace_job *job, const lace_eval_opt
                                .count = work->data.source->count,
                                .repeat = options->repeat};
     LACE_TRY(lace_sweep_open(&work->sweep));
-    LACE_TRY(lace_sweep_score(&work->sweep, &work->scores,
+    LACE_TRY(lace_sweep_score(&work->sweep, &work->card,
                               options->top_k ? options->top_k : LACE_DEFAULT_TOP_K));
-    if (work->scores.items == 0) return lace_dataset_fail_all_ignored(&work->data);
-    work->scores.top_k_asked = options->top_k > 0;
-    const lace_names *lacking = &work->scores.lacking.names;
-    if (lacking->count)
-        lace_warn(&job->warnings, "%s: the model lacks the class \"%s\"%s, which counts as wrong",
-                  options->data, lacking->items[0], lacking->count > 1 ? ", among others" : "");
-    LACE_TRY(lace_scores_write(&work->scores, job->result));
+    for (int32_t i = 0; i < work->card.count; i++) {
+        lace_scores *scores = &work->card.losses[i];
+        if (scores->items == 0) return lace_dataset_fail_all_ignored(&work->data, i);
+        scores->top_k_asked = options->top_k > 0;
+        const lace_names *lacking = &scores->lacking.names;
+        const bool heads = lace_model_has_heads(work->model);
+        if (lacking->count)
+            lace_warn(&job->warnings,
+                      "%s: the %s%s lacks the class \"%s\"%s, which counts as wrong", options->data,
+                      heads ? "output " : "model",
+                      heads ? lace_model_output(work->model, scores->info->output)->name : "",
+                      lacking->items[0], lacking->count > 1 ? ", among others" : "");
+    }
+    LACE_TRY(lace_scorecard_write(&work->card, job->result));
     return lace_report_beyond(job, options->data, work->sweep.beyond);
 }
 
 lace_status lace_command_eval(lace_job *job, const lace_eval_options *options) {
     evaluation work = {0};
     const lace_status status = evaluate(&work, job, options);
-    lace_scores_free(&work.scores);
+    lace_scorecard_free(&work.card);
     lace_sweep_close(&work.sweep);
     lace_engine_free(work.engine);
     lace_dataset_free(&work.data);

@@ -22,7 +22,7 @@ typedef struct prediction_run {
     int64_t dropped;
     lace_labelling_rules rules;
     int64_t labelled;
-    float *unknown; /* a row of NaN, for a point that was dropped */
+    float *values; /* of the prediction in hand */
 
     /* A sparse batch, or a cloud file of many samples, may mix its samples' rows. They then wait
      * here for the last. */
@@ -36,13 +36,23 @@ typedef struct prediction_run {
     lace_pool scratch;
 } prediction_run;
 
-static const float *row_of(const lace_answers *answers, int64_t row) {
-    return answers->values + row * answers->channels;
+/* Puts a row of one head among the values in hand; NaN for a row of -1. */
+static void load_row(prediction_run *work, const lace_answers *answers, int32_t head, int64_t row) {
+    const int32_t channels = answers[head].channels;
+    for (int32_t c = 0; c < channels; c++)
+        work->values[work->out.heads[head].offset + c] =
+            row < 0 ? NAN : answers[head].values[row * channels + c];
+}
+
+static void load_rows(prediction_run *work, const lace_answers *answers, lace_answer_rows kind,
+                      int64_t row) {
+    for (int32_t head = 0; head < work->sweep.head_count; head++)
+        if (answers[head].kind == kind) load_row(work, answers, head, row);
 }
 
 static lace_status put_row(prediction_run *work, const lace_prediction *prediction) {
     if (!work->mixed) return lace_predictions_add(&work->out, prediction);
-    const int32_t channels = work->sweep.channels;
+    const int32_t channels = work->out.width;
     work->held_rows = LACE_MAX(work->held_rows, prediction->row + 1);
     LACE_RESERVE(work->held, work->held_capacity, work->held_rows * channels);
     LACE_RESERVE(work->held_samples, work->held_sample_capacity, work->held_rows);
@@ -55,10 +65,11 @@ static lace_status put_row(prediction_run *work, const lace_prediction *predicti
 
 static lace_status write_held_rows(prediction_run *work) {
     for (int64_t row = 0; row < work->held_rows; row++) {
-        const lace_prediction prediction = {.sample = work->held_samples[row].sample,
+        const lace_prediction prediction = {.kind = LACE_ROW_PER_INPUT,
+                                            .sample = work->held_samples[row].sample,
                                             .place = work->held_samples[row].place,
                                             .row = row,
-                                            .values = work->held + row * work->sweep.channels};
+                                            .values = work->held + row * work->out.width};
         LACE_TRY(lace_predictions_add(&work->out, &prediction));
     }
     return LACE_OK;
@@ -66,11 +77,14 @@ static lace_status write_held_rows(prediction_run *work) {
 
 static lace_status put_rows(prediction_run *work, const lace_answers *answers, int32_t sample) {
     const int64_t first = answers->first_row[sample];
-    for (int64_t row = first; row < answers->first_row[sample + 1]; row++)
+    for (int64_t row = first; row < answers->first_row[sample + 1]; row++) {
+        load_rows(work, answers, LACE_ROW_PER_INPUT, row);
         LACE_TRY(put_row(
-            work, &(lace_prediction){.sample = answers->indices[sample],
+            work, &(lace_prediction){.kind = LACE_ROW_PER_INPUT,
+                                     .sample = answers->indices[sample],
                                      .row = work->mixed ? answers->file_rows[row] : row - first,
-                                     .values = row_of(answers, row)}));
+                                     .values = work->values}));
+    }
     return LACE_OK;
 }
 
@@ -88,13 +102,15 @@ static lace_status put_points(prediction_run *work, const lace_answers *answers)
     lace_shape shape;
     LACE_TRY(read_cloud(work, answers->indices[0], &shape));
     const int64_t *places = work->mixed ? shape.file_rows : NULL;
-    for (int64_t point = 0, row = 0; point < answers->rows + answers->dropped; point++) {
-        const bool kept = row < answers->rows && answers->file_rows[row] == point;
-        LACE_TRY(put_row(
-            work, &(lace_prediction){.sample = answers->indices[0],
-                                     .place = shape.xyz + 3 * point,
-                                     .row = places ? places[point] : point,
-                                     .values = kept ? row_of(answers, row++) : work->unknown}));
+    const int64_t rows = answers->first_row[1];
+    for (int64_t point = 0, row = 0; point < rows + answers->dropped; point++) {
+        const bool kept = row < rows && answers->file_rows[row] == point;
+        load_rows(work, answers, LACE_ROW_PER_INPUT, kept ? row++ : -1);
+        LACE_TRY(put_row(work, &(lace_prediction){.kind = LACE_ROW_PER_INPUT,
+                                                  .sample = answers->indices[0],
+                                                  .place = shape.xyz + 3 * point,
+                                                  .row = places ? places[point] : point,
+                                                  .values = work->values}));
     }
     return LACE_OK;
 }
@@ -107,23 +123,43 @@ static lace_status find_whether_mixed(prediction_run *work) {
     return LACE_OK;
 }
 
-static lace_status take(void *context, const lace_answers *answers) {
-    prediction_run *work = context;
-    work->dropped += answers->dropped;
-    if (work->sweep.by_point) return put_points(work, answers);
-    if (answers->kind == LACE_ROW_PER_INPUT) {
-        for (int32_t sample = 0; sample < answers->samples; sample++)
-            LACE_TRY(put_rows(work, answers, sample));
-        return LACE_OK;
-    }
-    for (int64_t row = 0; row < answers->rows; row++) {
-        const int32_t *site =
-            answers->coords ? answers->coords + row * (1 + work->sweep.dims) : NULL;
-        const lace_prediction prediction = {.sample = answers->indices[site ? site[0] : row],
-                                            .site = site ? site + 1 : NULL,
-                                            .values = row_of(answers, row)};
+static lace_status put_sites(prediction_run *work, const lace_answers *answers, int32_t head) {
+    for (int64_t row = 0; row < answers[head].rows; row++) {
+        const int32_t *site = answers[head].coords + row * (1 + work->sweep.heads[head].dims);
+        const lace_prediction prediction = {.kind = LACE_ROW_PER_SITE,
+                                            .sample = answers->indices[site[0]],
+                                            .head = head,
+                                            .site = site + 1,
+                                            .values = work->values};
+        load_row(work, answers, head, row);
         LACE_TRY(lace_predictions_add(&work->out, &prediction));
     }
+    return LACE_OK;
+}
+
+static lace_status put_sample(prediction_run *work, const lace_answers *answers, int32_t sample) {
+    const int64_t rows = answers->first_row[sample + 1] - answers->first_row[sample];
+    const lace_prediction prediction = {.kind = LACE_ROW_PER_SAMPLE,
+                                        .sample = answers->indices[sample],
+                                        .pointless = rows + answers->dropped == 0,
+                                        .values = work->values};
+    load_rows(work, answers, LACE_ROW_PER_SAMPLE, sample);
+    load_rows(work, answers, LACE_ROW_PER_INPUT, -1);
+    return lace_predictions_add(&work->out, &prediction);
+}
+
+/* A sample's own values stay in hand for its points' rows. */
+static lace_status take(void *context, const lace_answers *answers) {
+    prediction_run *work = context;
+    const lace_sweep *sweep = &work->sweep;
+    work->dropped += answers->dropped;
+    for (int32_t sample = 0; sample < answers->samples; sample++) {
+        if (lace_sweep_has(sweep, LACE_ROW_PER_SAMPLE)) LACE_TRY(put_sample(work, answers, sample));
+        if (lace_sweep_has(sweep, LACE_ROW_PER_INPUT))
+            LACE_TRY(sweep->by_point ? put_points(work, answers) : put_rows(work, answers, sample));
+    }
+    for (int32_t head = 0; head < sweep->head_count; head++)
+        if (answers[head].kind == LACE_ROW_PER_SITE) LACE_TRY(put_sites(work, answers, head));
     return LACE_OK;
 }
 
@@ -140,6 +176,16 @@ static lace_status report_points(prediction_run *work, int64_t dropped, int64_t 
     return lace_report_beyond(work->job, path, beyond);
 }
 
+static lace_status count_rows(const prediction_run *work) {
+    const lace_predictions *out = &work->out;
+    if (out->head_count == 1) return lace_put_count(work->job->result, "rows", out->heads->rows);
+    json_t *rows = NULL;
+    LACE_TRY(lace_put_object(work->job->result, "rows", &rows));
+    for (int32_t i = 0; i < out->head_count; i++)
+        LACE_TRY(lace_put_count(rows, lace_model_output(work->model, i)->name, out->heads[i].rows));
+    return LACE_OK;
+}
+
 static lace_status write_table(prediction_run *work) {
     work->sweep = (lace_sweep){.job = work->job,
                                .engine = work->engine,
@@ -150,13 +196,12 @@ static lace_status write_table(prediction_run *work) {
                                .layer = work->options.layer};
     LACE_TRY(lace_sweep_open(&work->sweep));
     LACE_TRY(find_whether_mixed(work));
-    LACE_NEW(work->unknown, work->sweep.channels);
-    for (int32_t c = 0; c < work->sweep.channels; c++) work->unknown[c] = NAN;
     LACE_TRY(lace_predictions_open(&work->out, &work->options, &work->sweep));
+    LACE_NEW(work->values, work->out.width);
     LACE_TRY(lace_sweep_run(&work->sweep, take, work));
     LACE_TRY(write_held_rows(work));
     LACE_TRY(lace_predictions_commit(&work->out));
-    return lace_put_count(work->job->result, "rows", work->out.rows);
+    return count_rows(work);
 }
 
 static lace_status report_labelled(void *context, int64_t more, int64_t points) {
@@ -198,6 +243,29 @@ static lace_status put_labels(prediction_run *work, const lace_label_report *rep
     return lace_put_count(result, "tiles", report->tiles);
 }
 
+/* A labelled cloud has room for one class a point, and its reader gives only the points. */
+static lace_status check_one_output(const prediction_run *work) {
+    const lace_model_info *info = lace_model_describe(work->model);
+    const lace_output_info *first = lace_model_output(work->model, 0);
+    const bool classes =
+        first->rows == LACE_ROWS_POINTS && (first->classes || lace_gives_probabilities(first));
+    if (info->input_count > 1)
+        return LACE_FAIL(LACE_ERROR_ARGUMENT,
+                         "%s: the model has further inputs, so it writes .csv or .safetensors",
+                         work->options.out);
+    if (!classes && (info->output_count > 1 || first->rows == LACE_ROWS_SITES ||
+                     lace_model_loss(work->model, 0)->labels))
+        return LACE_FAIL(LACE_ERROR_ARGUMENT,
+                         "%s: holds the first output's class for each point, and \"%s\" has none; "
+                         "write .csv or .safetensors",
+                         work->options.out, first->name);
+    if (info->output_count > 1)
+        lace_warn(&work->job->warnings,
+                  "%s: holds only the output \"%s\"; .csv and .safetensors hold all %d",
+                  work->options.out, first->name, info->output_count);
+    return LACE_OK;
+}
+
 /* Clouds are streamed in tiles, so they are never opened as a data set. */
 static lace_status label_clouds(prediction_run *work, bool to_folder) {
     lace_job *job = work->job;
@@ -208,6 +276,7 @@ static lace_status label_clouds(prediction_run *work, bool to_folder) {
                          "%s: holds the classes of one pass; repeats, layers and tree nodes need "
                          ".csv or .safetensors",
                          options->out);
+    LACE_TRY(check_one_output(work));
     work->rules = (lace_labelling_rules){work->model, options, job->reading};
     if (to_folder) work->rules.reading.warnings = (lace_warnings){0}; /* other threads read */
     LACE_TRY(lace_labelling_open(&work->rules));
@@ -275,7 +344,7 @@ lace_status lace_command_predict(lace_job *job, const lace_predict_options *opti
     lace_labelling_close(&work.rules);
     lace_free(work.held);
     lace_free(work.held_samples);
-    lace_free(work.unknown);
+    lace_free(work.values);
     lace_pool_free(&work.scratch);
     lace_predictions_free(&work.out);
     lace_sweep_close(&work.sweep);

@@ -4,6 +4,7 @@
 #include "data/settle.h"
 #include "datasets/class_tree.h"
 #include "datasets/cloud_samples.h"
+#include "datasets/sketch.h"
 #include "formats/tables/table.h"
 #include "formats/tmva/tmva.h"
 #include "train/settings.h"
@@ -17,40 +18,19 @@ typedef struct resolution {
     const char *name;
     lace_source *source;
     lace_encoder *encoder;
-    lace_names classes;
+    lace_names classes; /* of the first output */
+    int32_t output_count;
+    lace_names *later_classes; /* by output, as are their sizes */
+    int32_t *later_outputs;
     json_t *parents, *inner_names;
     lace_data_facts facts;
     lace_model *model;
 } resolution;
 
-/* The "parents" of classes that all hang from the root. */
-static lace_status flat_parents(int32_t classes, json_t **parents) {
-    LACE_TRY(lace_json_made(*parents = json_array()));
-    for (int32_t node = 0; node <= classes; node++)
-        LACE_TRY(lace_json_append(*parents, json_integer(node < classes ? classes : -1)));
-    return LACE_OK;
-}
-
-static lace_status sketch(const json_t *network, lace_data_facts facts, lace_model **model) {
-    const json_t *classes = json_object_get(network, "classes");
-    const json_t *channels = json_object_get(network, "channels");
-    if (json_array_size(classes)) facts.outputs = (int32_t)json_array_size(classes);
-    if (channels) facts.channels = 0;
-    if (!channels && !facts.channels) facts.channels = 1;
-    const json_t *weights = json_object_get(json_object_get(network, "train"), "class_weights");
-    if (!facts.outputs) facts.outputs = LACE_MAX((int32_t)json_array_size(weights), 2);
-    json_t *parents = NULL;
-    lace_status status = flat_parents(facts.outputs, &parents);
-    facts.parents = parents;
-    if (status == LACE_OK) status = lace_model_outline(network, &facts, model);
-    json_decref(parents);
-    return status;
-}
-
 lace_status lace_blueprint_sketch(const lace_blueprint *blueprint, int32_t channels,
                                   int32_t outputs, lace_model **model) {
     const lace_data_facts facts = {.channels = channels, .outputs = outputs};
-    LACE_TRY_IN(sketch(blueprint->network, facts, model), "%s", blueprint->name);
+    LACE_TRY_IN(lace_network_sketch(blueprint->network, facts, model), "%s", blueprint->name);
     return LACE_OK;
 }
 
@@ -72,21 +52,19 @@ static lace_status resolve_input(resolution *work, const lace_model *sketched) {
     return LACE_OK;
 }
 
-static lace_status gather_classes(resolution *work) {
-    const json_t *given = json_object_get(work->network, "classes");
-    const lace_names *found =
-        work->encoder->classes.count ? &work->encoder->classes : &work->source->classes;
+static lace_status gather_classes(const json_t *given, const lace_names *found,
+                                  lace_names *classes) {
     const size_t count = given ? json_array_size(given) : (size_t)found->count;
     for (size_t i = 0; i < count; i++) {
         const char *name = given ? json_string_value(json_array_get(given, i)) : found->items[i];
-        if (name) LACE_TRY(lace_names_add(&work->classes, name, strlen(name), NULL));
+        if (name) LACE_TRY(lace_names_add(classes, name, strlen(name), NULL));
     }
     return LACE_OK;
 }
 
-/* Looks at the last layer that is not a bare activation. */
+/* Looks at the first output's last layer that is not a bare activation. */
 static bool ends_in_tree(const lace_model *model) {
-    int32_t layer = lace_model_describe(model)->layer_count - 1;
+    int32_t layer = lace_model_output(model, 0)->layer;
     while (layer > 0 && !strcmp(lace_model_layer(model, layer).type, "activation")) layer--;
     return layer >= 0 && !strcmp(lace_model_layer(model, layer).type, "tree_linear");
 }
@@ -117,28 +95,51 @@ static lace_status resolve_tree(resolution *work) {
         if (work->classes.count)
             lace_warn(&work->job->warnings, "%s has no hierarchy, so the class tree is flat",
                       work->source->path);
-        LACE_TRY(flat_parents(work->facts.outputs, &work->parents));
+        LACE_TRY(lace_flat_parents(work->facts.outputs, &work->parents));
     }
     work->facts.parents = work->parents;
+    return LACE_OK;
+}
+
+/* Sizes an output by the labels of its first loss, and finds its classes if it has any. */
+static lace_status size_output(resolution *work, const lace_model *sketched, int32_t index,
+                               lace_names *classes, int32_t *size) {
+    const lace_output_info *output = lace_model_output(sketched, index);
+    const lace_loss_info *loss = NULL;
+    for (int32_t i = lace_model_describe(sketched)->loss_count - 1; i >= 0; i--)
+        if (lace_model_loss(sketched, i)->output == index) loss = lace_model_loss(sketched, i);
+    if (!loss) return LACE_OK;
+    if (loss->labels && !output->classes) {
+        LACE_TRY(lace_named_survey(sketched, loss, work->source, classes, size));
+    } else if (!loss->labels && work->source->labelling == LACE_TARGETS_PER_SAMPLE) {
+        *size = work->encoder->target_count;
+    } else {
+        const lace_names *mapped = &work->encoder->classes;
+        LACE_TRY(gather_classes(output->classes ? output->classes
+                                                : lace_model_output(sketched, 0)->classes,
+                                mapped->count ? mapped : &work->source->classes, classes));
+    }
+    if (classes->count)
+        *size = classes->count == 2 && !strcmp(output->activation, "sigmoid") ? 1 : classes->count;
+    /* Unlabelled data can still be drawn or timed. */
+    if (*size == 0) *size = output->channels;
     return LACE_OK;
 }
 
 static lace_status resolve_outputs(resolution *work, const lace_model *sketched) {
     lace_train_settings settings;
     LACE_TRY_IN(lace_train_settings_read(sketched, &settings), "%s", work->name);
-    if (settings.index_learning) {
-        work->facts.outputs = (int32_t)LACE_MIN(work->source->count, INT32_MAX);
-    } else if (work->source->labelling == LACE_TARGETS_PER_SAMPLE) {
-        work->facts.outputs = work->encoder->target_count;
-    } else {
-        LACE_TRY(gather_classes(work));
-        const lace_layer_info last =
-            lace_model_layer(sketched, lace_model_describe(sketched)->layer_count - 1);
-        const bool binary = work->classes.count == 2 && !strcmp(last.activation, "sigmoid");
-        work->facts.outputs = binary ? 1 : work->classes.count;
-    }
-    /* Unlabelled data can still be drawn or timed. */
-    if (work->facts.outputs == 0) work->facts.outputs = lace_model_describe(sketched)->outputs;
+    if (settings.index_learning)
+        work->facts.outputs = (int32_t)LACE_MIN(LACE_MAX(work->source->count, 1), INT32_MAX);
+    else
+        LACE_TRY(size_output(work, sketched, 0, &work->classes, &work->facts.outputs));
+    const int32_t count = lace_model_describe(sketched)->output_count;
+    LACE_NEW(work->later_outputs, count);
+    LACE_NEW(work->later_classes, count);
+    work->output_count = count;
+    work->facts.later_outputs = work->later_outputs;
+    for (int32_t i = 1; i < count; i++)
+        LACE_TRY(size_output(work, sketched, i, &work->later_classes[i], &work->later_outputs[i]));
     return ends_in_tree(sketched) ? resolve_tree(work) : LACE_OK;
 }
 
@@ -149,21 +150,31 @@ static bool are_numbers(const lace_names *names) {
     return true;
 }
 
-/* Saves the classes' names in the model, if they are one for each output. */
-static lace_status name_classes(resolution *work) {
-    const int32_t outputs = lace_model_describe(work->model)->outputs;
-    if (!work->classes.count || json_object_get(work->network, "classes")) return LACE_OK;
-    if (work->classes.count != lace_class_count(outputs)) {
-        if (are_numbers(&work->classes)) return LACE_OK;
+/* Saves the classes' names in the network, if they are one for each of the output's channels. */
+static lace_status name_output(resolution *work, int32_t index, bool *changed) {
+    const lace_output_info *output = lace_model_output(work->model, index);
+    const lace_names *classes = index ? &work->later_classes[index] : &work->classes;
+    if (!classes->count || output->classes) return LACE_OK;
+    if (classes->count != lace_class_count(output->channels)) {
+        if (are_numbers(classes)) return LACE_OK;
         return LACE_FAIL(LACE_ERROR_DATA,
                          "has %d outputs, but %s has %d classes; leave \"channels\" out of the "
                          "last layer to take it from the data",
-                         outputs, work->source->path, work->classes.count);
+                         output->channels, work->source->path, classes->count);
     }
-    json_t *names = NULL;
-    LACE_TRY(lace_put_array(work->network, "classes", &names));
-    for (int32_t i = 0; i < work->classes.count; i++)
-        LACE_TRY(lace_json_append(names, lace_any_text(work->classes.items[i])));
+    json_t *names = NULL, *entries = json_object_get(work->network, "outputs");
+    LACE_TRY(lace_put_array(index ? json_array_get(entries, (size_t)index) : work->network,
+                            "classes", &names));
+    for (int32_t i = 0; i < classes->count; i++)
+        LACE_TRY(lace_json_append(names, lace_any_text(classes->items[i])));
+    *changed = true;
+    return LACE_OK;
+}
+
+static lace_status name_classes(resolution *work) {
+    bool changed = false;
+    for (int32_t i = 0; i < work->output_count; i++) LACE_TRY(name_output(work, i, &changed));
+    if (!changed) return LACE_OK;
     lace_model_free(work->model);
     work->model = NULL;
     return lace_model_build(work->network, &work->facts, &work->model);
@@ -216,6 +227,9 @@ lace_status lace_blueprint_fit(lace_job *job, lace_blueprint *blueprint, lace_da
     if (status == LACE_OK) status = lace_dataset_bind(dataset, work.model);
     lace_encoder_free(work.encoder);
     lace_names_free(&work.classes);
+    for (int32_t i = 0; i < work.output_count; i++) lace_names_free(&work.later_classes[i]);
+    lace_free(work.later_classes);
+    lace_free(work.later_outputs);
     json_decref(work.parents);
     json_decref(work.inner_names);
     lace_model_free(work.model);

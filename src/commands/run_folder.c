@@ -2,7 +2,9 @@
 
 #include "base/file.h"
 #include "base/path.h"
+#include "formats/containers/csv_records.h"
 #include "formats/models/model_file.h"
+#include "report/scorecard.h"
 
 #include <errno.h>
 #include <math.h>
@@ -98,7 +100,17 @@ void lace_run_folder_close(lace_run_folder *folder) {
     if (folder->locked) close(folder->lock);
 }
 
-lace_status lace_metrics_write(const lace_run_folder *folder, const json_t *history) {
+/* A cell and its comma: of the header, if there are no figures. */
+static void put_metric(lace_buffer *text, const json_t *figures, const char *key) {
+    const double value = lace_figure_get(figures, key);
+    if (!figures)
+        lace_csv_put_name(text, key);
+    else
+        lace_buffer_print(text, isnan(value) ? "," : "%.9g,", value);
+}
+
+static void put_metrics(lace_buffer *text, const lace_model *model, const json_t *figures) {
+    static const char *const prefixes[] = {"", "validation_", "test_"};
     static const char *const columns[] = {"epoch",
                                           "step",
                                           "lr",
@@ -112,16 +124,22 @@ lace_status lace_metrics_write(const lace_run_folder *folder, const json_t *hist
                                           "multiply_adds_per_sample",
                                           "active_share",
                                           "seconds"};
-    lace_buffer text = {0};
-    for (int c = 0; c < LACE_COUNT_OF(columns); c++)
-        lace_buffer_print(&text, "%s%s", c ? "," : "", columns[c]);
-    for (size_t epoch = 0; epoch < json_array_size(history); epoch++)
-        for (int c = 0; c < LACE_COUNT_OF(columns); c++) {
-            const double value = lace_figure_get(json_array_get(history, epoch), columns[c]);
-            lace_buffer_append(&text, c ? "," : "\n", 1);
-            if (!isnan(value)) lace_buffer_print(&text, "%.9g", value);
+    for (int c = 0; c < LACE_COUNT_OF(columns); c++) put_metric(text, figures, columns[c]);
+    const int32_t losses = lace_model_has_heads(model) ? lace_model_describe(model)->loss_count : 0;
+    for (int32_t i = 0; i < losses; i++)
+        for (int p = 0; p < LACE_COUNT_OF(prefixes); p++) {
+            put_metric(text, figures, lace_loss_key(model, i, prefixes[p], "loss").text);
+            put_metric(text, figures, lace_loss_key(model, i, prefixes[p], "error").text);
         }
-    lace_buffer_append(&text, "\n", 1);
+    if (text->status == LACE_OK) text->data[text->size - 1] = '\n';
+}
+
+lace_status lace_metrics_write(const lace_run_folder *folder, const lace_model *model,
+                               const json_t *history) {
+    lace_buffer text = {0};
+    put_metrics(&text, model, NULL);
+    for (size_t epoch = 0; epoch < json_array_size(history); epoch++)
+        put_metrics(&text, model, json_array_get(history, epoch));
     lace_status status = text.status;
     if (status == LACE_OK)
         status = lace_file_write(folder->paths[LACE_FILE_METRICS], text.data, text.size);

@@ -32,7 +32,8 @@ void lace_run_folder_clear(const lace_run_folder *folder);
 void lace_run_folder_close(lace_run_folder *folder);
 
 /* Writes a list of epochs, each an object of figures, as CSV. */
-lace_status lace_metrics_write(const lace_run_folder *folder, const json_t *history);
+lace_status lace_metrics_write(const lace_run_folder *folder, const lace_model *model,
+                               const json_t *history);
 
 enum { LACE_RECORD_FORMAT = 1 };
 

@@ -25,6 +25,7 @@ typedef struct row_store {
 typedef struct workspace {
     lace_pool scratch;
     row_store store;
+    lace_buffer named;
 } workspace;
 
 /* Where a sample's rows wait. */
@@ -38,6 +39,8 @@ struct lace_batcher {
     const lace_source *source;
     const lace_encoder *encoder;
     lace_class_map classes; /* borrowed */
+    const lace_named_spec *specs;
+    int32_t spec_count;
     int threads;
     workspace *workers;
 
@@ -46,6 +49,7 @@ struct lace_batcher {
     int64_t run_length;
     lace_pool per_sample; /* holds the arrays below */
     parcel *parcels;
+    lace_named_piece *pieces; /* [spec_count, samples] */
     int64_t *first_row;
     int32_t *labels;
     float *targets, *weights;
@@ -131,6 +135,9 @@ static lace_status encode_sample(lace_batcher *batcher, int32_t sample, const la
     for (int32_t t = 0; t < encoder->target_count; t++)
         batcher->targets[(int64_t)sample * encoder->target_count + t] =
             encoded.targets ? encoded.targets[t] : NAN;
+    for (int64_t i = 0; i < batcher->spec_count; i++)
+        LACE_TRY(lace_named_take(&batcher->specs[i], raw, &encoded, &batcher->workers[worker].named,
+                                 &batcher->pieces[i * batcher->request->count + sample]));
     return append_rows(batcher, sample, &encoded, worker);
 }
 
@@ -146,7 +153,9 @@ static lace_status encode_run(void *context, int64_t run, int worker) {
         LACE_TRY(lace_source_get(source, index, scratch, &raw));
         const lace_status status = encode_sample(batcher, (int32_t)sample, &raw, worker);
         if (status == LACE_OK) continue;
-        if (source->file)
+        if (source->file && raw.kind == LACE_RAW_CLOUD && raw.shape.file_rows)
+            lace_error_prefix("%s: sample %lld", source->file(source, index), (long long)index);
+        else if (source->file)
             lace_error_prefix("%s", source->file(source, index));
         else
             lace_error_prefix("%s: sample %lld", source->path, (long long)index);
@@ -195,10 +204,15 @@ static lace_status begin_batch(lace_batcher *batcher, const lace_batch_request *
     const int64_t count = request->count;
     batcher->request = request;
     batcher->run_length = LACE_MAX(1, count / (RUNS_PER_THREAD * batcher->threads));
-    for (int w = 0; w < batcher->threads; w++) batcher->workers[w].store.rows = 0;
+    for (int w = 0; w < batcher->threads; w++) {
+        workspace *worker = &batcher->workers[w];
+        worker->store.rows = worker->named.size = 0;
+        worker->named.status = LACE_OK;
+    }
     lace_pool *pool = &batcher->per_sample;
     lace_pool_reset(pool);
     LACE_TAKE(pool, batcher->parcels, count);
+    LACE_TAKE(pool, batcher->pieces, count * batcher->spec_count);
     LACE_TAKE(pool, batcher->first_row, count + 1);
     LACE_TAKE(pool, batcher->labels, count);
     LACE_TAKE(pool, batcher->weights, count);
@@ -218,6 +232,22 @@ static void attach_labels(const lace_batcher *batcher, const row_store *store, l
     }
     batch->label_rows = batch->samples;
     if (batcher->source->weighted) batch->weights = batcher->weights;
+}
+
+static lace_status attach_named(lace_batcher *batcher, lace_batch *batch) {
+    lace_view *views = NULL;
+    LACE_TAKE(&batcher->per_sample, views, 2 * (int64_t)batcher->spec_count);
+    batch->views = views;
+    for (int64_t i = 0; i < batcher->spec_count; i++)
+        LACE_TRY(lace_named_join(&batcher->specs[i], batcher->pieces + i * batch->samples,
+                                 batch->samples, batch->dims, &batcher->per_sample, views,
+                                 &batch->view_count));
+    return LACE_OK;
+}
+
+void lace_batcher_carry(lace_batcher *batcher, const lace_named_spec *specs, int32_t count) {
+    batcher->specs = specs;
+    batcher->spec_count = count;
 }
 
 lace_status lace_batcher_fill(lace_batcher *batcher, const lace_batch_request *request,
@@ -247,7 +277,7 @@ lace_status lace_batcher_fill(lace_batcher *batcher, const lace_batch_request *r
     attach_labels(batcher, store, &filled->batch);
     for (int32_t sample = 0; sample < request->count; sample++)
         filled->dropped += batcher->parcels[sample].dropped;
-    return LACE_OK;
+    return batcher->spec_count ? attach_named(batcher, &filled->batch) : LACE_OK;
 }
 
 lace_status lace_batcher_create(const lace_source *source, const lace_encoder *encoder,
@@ -274,6 +304,7 @@ void lace_batcher_free(lace_batcher *batcher) {
     for (int w = 0; batcher->workers && w < batcher->threads; w++) {
         lace_pool_free(&batcher->workers[w].scratch);
         free_store(&batcher->workers[w].store);
+        lace_buffer_free(&batcher->workers[w].named);
     }
     free_store(&batcher->ordered);
     lace_pool_free(&batcher->per_sample);

@@ -4,7 +4,7 @@
 
 #include "data/class_map.h"
 #include "data/encoders/encoder.h"
-#include "lacenet/session.h"
+#include "data/named.h"
 
 /* If `input` has "channel_scale": "max", replaces that by the factors that bring each channel's
  * largest magnitude in the source to 1. Engines multiply features by such factors. */
@@ -17,6 +17,8 @@ typedef struct lace_batcher lace_batcher;
  * batcher. */
 lace_status lace_batcher_create(const lace_source *source, const lace_encoder *encoder,
                                 const lace_class_map *classes, int threads, lace_batcher **batcher);
+/* From now on its batches have these arrays as views. */
+void lace_batcher_carry(lace_batcher *batcher, const lace_named_spec *specs, int32_t count);
 void lace_batcher_free(lace_batcher *batcher);
 
 typedef struct lace_batch_request {

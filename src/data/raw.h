@@ -3,6 +3,9 @@
 #define LACE_DATA_RAW_H
 
 #include "base/pool.h"
+#include "lacenet/session.h"
+
+#include <jansson.h>
 
 typedef enum lace_raw_kind {
     LACE_RAW_SITES,
@@ -18,6 +21,13 @@ const char *lace_raw_kind_name(lace_raw_kind kind);
 /* Whether the kinds share a struct, as meshes and clouds do. */
 bool lace_raw_kinds_agree(lace_raw_kind a, lace_raw_kind b);
 
+/* A sample's part of an array that a network may read by its name. */
+typedef struct lace_raw_array {
+    lace_view values;
+    lace_row_kind rows;
+    const int32_t *coords; /* [values.rows, dims], where it has sites of its own */
+} lace_raw_array;
+
 /* Ready-made sites, from a sparse batch file. */
 typedef struct lace_raw_sites {
     int64_t rows;
@@ -26,8 +36,9 @@ typedef struct lace_raw_sites {
     const float *features;    /* [rows, channels] */
     const int32_t *labels;    /* [rows], or NULL */
     const int64_t *file_rows; /* [rows], each row's place in the file */
-    int32_t target_count;
+    int32_t target_count, array_count;
     const float *targets; /* the sample's, or NULL */
+    const lace_raw_array *arrays;
 } lace_raw_sites;
 
 typedef struct lace_strokes {
@@ -98,7 +109,15 @@ typedef struct lace_shape {
     int32_t sample_count;
     const int32_t *samples;   /* [points] */
     const int64_t *file_rows; /* [points], rising: where one such sample's points are in the data */
+    /* The columns that a network reads by name: the keys of `extra_names` that have their bit. */
+    const json_t *extra_names;
+    uint64_t extra_mask;
+    const double *extras; /* [points, as many] */
 } lace_shape;
+
+static inline int32_t lace_shape_extra_count(const lace_shape *shape) {
+    return __builtin_popcountll(shape->extra_mask);
+}
 
 /* A row of a table. */
 typedef struct lace_event {

@@ -34,6 +34,8 @@ static void pack_shape(packing *into, lace_shape *shape) {
     shape->triangles = pack(into, shape->triangles, shape->triangle_count, 3 * sizeof(int32_t));
     shape->left_out = pack(into, shape->left_out, shape->points, sizeof(uint8_t));
     shape->samples = pack(into, shape->samples, shape->points, sizeof(int32_t));
+    shape->extras =
+        pack(into, shape->extras, shape->points * lace_shape_extra_count(shape), sizeof(double));
     shape->file_rows = pack(into, shape->file_rows, shape->points, sizeof(int64_t));
 }
 

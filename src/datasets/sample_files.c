@@ -75,6 +75,7 @@ static void close_files(lace_source *source) {
     lace_free(own->first_file);
     lace_free(own->labels);
     json_decref((json_t *)own->options.input);
+    json_decref((json_t *)own->options.wanted);
     lace_raw_cache_free(own->cache);
     lace_pool_free(&own->first_memory);
     lace_free(own);
@@ -89,6 +90,7 @@ static bool share_folder(const char *a, const char *b) {
 static lace_status keep_options(sample_files *own, const lace_open_options *options) {
     own->options = (lace_open_options){.run = options->run, .training = options->training};
     own->options.input = json_incref((json_t *)options->input);
+    own->options.wanted = json_incref((json_t *)options->wanted);
     lace_run_options *run = &own->options.run;
     const char **texts[] = {&run->format,         &run->label_column, &run->weight_column,
                             &run->target_columns, &run->encoding,     &run->columns,

@@ -16,6 +16,9 @@ typedef struct lace_open_options {
     const json_t *network; /* all of it, or NULL; only for the length of `open` */
     bool whole;   /* every sample is to be answered: both halves, and those without a label */
     bool trained; /* the network has weights, so it needs all the inputs that it had */
+    /* The keys are the arrays and columns that the network reads by name; those that are labels
+     * have a list of their classes' names. NULL without a network. */
+    const json_t *wanted;
 } lace_open_options;
 
 /* The options that say how to read data. One that a format does not take is refused. */

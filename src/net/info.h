@@ -68,9 +68,10 @@ typedef struct lace_model_info {
 
 /* What a network file may leave to the training data. Zero where unknown. */
 typedef struct lace_data_facts {
-    int32_t channels;      /* of the input */
-    int32_t outputs;       /* for the first output's `linear` without "channels" */
-    const json_t *parents; /* for a `tree_linear` without "parents" */
+    int32_t channels;             /* of the input */
+    int32_t outputs;              /* for the first output's `linear` without "channels" */
+    const json_t *parents;        /* for a `tree_linear` without "parents" */
+    const int32_t *later_outputs; /* as `outputs`, by output, for those after the first */
 } lace_data_facts;
 
 #endif

@@ -207,8 +207,8 @@ static lace_status resolve_layer(lace_layer *layer, const lace_resolving *resolv
     return LACE_OK;
 }
 
-/* An output's last layer with a filter is its classifier, whose size its classes give, or for the
- * first output the data. */
+/* An output's last layer with a filter is its classifier, whose size its classes give, or else the
+ * data. */
 static int32_t classifier_size(const lace_model *model, const lace_layer *layer,
                                const lace_data_facts *facts) {
     const bool named = json_object_get(model->json, "outputs");
@@ -220,6 +220,7 @@ static int32_t classifier_size(const lace_model *model, const lace_layer *layer,
         const int32_t classes = (int32_t)json_array_size(model->outputs[i].classes);
         if (named && classes) return classes == 2 && last->activation == LACE_SIGMOID ? 1 : classes;
         if (i == 0) return facts->outputs;
+        if (facts->later_outputs) return facts->later_outputs[i];
     }
     return 0;
 }

@@ -7,10 +7,10 @@
 typedef enum lace_answer_rows {
     LACE_ROW_PER_SAMPLE,
     LACE_ROW_PER_INPUT,
-    LACE_ROW_PER_SITE /* of an inner layer */
+    LACE_ROW_PER_SITE /* of the layer itself */
 } lace_answer_rows;
 
-/* One batch's outputs, and what the data say of it. */
+/* One output of one batch, and what the data say of it. */
 typedef struct lace_answers {
     lace_answer_rows kind;
     int64_t rows;

@@ -5,7 +5,7 @@
 #include <stdio.h>
 
 enum { WIDTH = 460, HEIGHT = 290, LEFT = 58, RIGHT = 445, TOP = 30, BOTTOM = 250 };
-enum { TICKS = 5, MOST_MARKED_EPOCHS = 30, KEY_BYTES = 64, LEGEND_STEP = 100 };
+enum { TICKS = 5, MOST_MARKED_EPOCHS = 30, LEGEND_STEP = 100 };
 
 static const struct {
     const char *prefix, *name, *color;
@@ -22,7 +22,7 @@ typedef struct chart {
 } chart;
 
 static double value_of(const chart *plot, int line, int epoch) {
-    char key[KEY_BYTES];
+    char key[LACE_MESSAGE_BYTES];
     snprintf(key, sizeof key, "%s%s", series[line].prefix, plot->key);
     return plot->factor * lace_figure_get(json_array_get(plot->history, epoch - 1), key);
 }

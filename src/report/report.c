@@ -97,7 +97,7 @@ static lace_color cell_color(const lace_scores *scores, int32_t truth, int32_t g
 }
 
 static void put_confusion_table(lace_buffer *html, const lace_scores *scores) {
-    char *const *names = scores->dataset->classes.items;
+    char *const *names = scores->names->items;
     lace_buffer_print(html, "<table class=\"matrix\"><thead><tr><th></th>");
     for (int32_t guess = 0; guess < scores->classes; guess++) put_element(html, "th", names[guess]);
     lace_buffer_print(html, "</tr></thead>\n");
@@ -132,8 +132,8 @@ static lace_status put_confusion(page *work, const lace_scores *scores) {
     return put_canvas(work, "confusion matrix");
 }
 
-static lace_status put_mistake(page *work, const lace_dataset *dataset,
-                               const lace_mistake *mistake) {
+static lace_status put_mistake(page *work, const lace_scores *scores, const lace_mistake *mistake) {
+    const lace_dataset *dataset = scores->dataset;
     const lace_batch_request request = {&mistake->sample, 1};
     lace_filled_batch sample;
     lace_drawing drawing;
@@ -147,33 +147,59 @@ static lace_status put_mistake(page *work, const lace_dataset *dataset,
     lace_buffer_print(html, "<figure class=\"mistake\">");
     LACE_TRY(put_canvas(work, "the sample"));
     lace_buffer_print(html, "<figcaption>Sample %lld is ", (long long)mistake->sample);
-    put_element(html, "b", dataset->classes.items[mistake->truth]);
+    put_element(html, "b", scores->names->items[mistake->truth]);
     lace_buffer_print(html, " (%.2f), taken for ", mistake->truth_score);
-    put_element(html, "b", dataset->classes.items[mistake->guess]);
+    put_element(html, "b", scores->names->items[mistake->guess]);
     lace_buffer_print(html, " (%.2f)</figcaption></figure>\n", mistake->guess_score);
     return LACE_OK;
 }
 
-static lace_status put_scores(page *work, const lace_scores *scores) {
-    const lace_report *report = work->report;
-    const json_t *figures = json_object_get(report->result, report->scored);
+static lace_status put_detail(page *work, const lace_scores *scores, const json_t *figures) {
     lace_buffer *html = &work->html;
-    lace_buffer_print(html, "<h2>Scores on the %s data</h2>\n",
-                      strcmp(report->scored, "train") ? report->scored : "training");
-    put_figures(html, figures);
     if (!json_object_get(figures, "accuracy")) return LACE_OK;
     if (scores->confusion) LACE_TRY(put_confusion(work, scores));
-    if (!lace_model_describe(scores->dataset->model)->per_sample) {
+    if (!scores->per_sample) {
         lace_buffer_print(html, "<h2>Intersection over union</h2>\n");
         put_figures(html, json_object_get(figures, "iou"));
         return LACE_OK;
     }
     lace_buffer_print(html, "<h2>Worst mistakes</h2>\n%s",
                       scores->worst_count ? "" : "<p>None.</p>\n");
-    LACE_TRY(lace_dataset_batcher(scores->dataset, 1, &work->batcher));
+    if (!work->batcher) LACE_TRY(lace_dataset_batcher(scores->dataset, 1, &work->batcher));
     for (int32_t i = 0; i < scores->worst_count; i++)
-        LACE_TRY(put_mistake(work, scores->dataset, &scores->worst[i]));
+        LACE_TRY(put_mistake(work, scores, &scores->worst[i]));
     return LACE_OK;
+}
+
+static lace_status put_scores(page *work, const lace_scorecard *card) {
+    const lace_report *report = work->report;
+    const json_t *figures = json_object_get(report->result, report->scored);
+    lace_buffer *html = &work->html;
+    lace_buffer_print(html, "<h2>Scores on the %s data</h2>\n",
+                      strcmp(report->scored, "train") ? report->scored : "training");
+    put_figures(html, figures);
+    if (!lace_model_has_heads(card->model)) return put_detail(work, card->losses, figures);
+    for (const lace_scores *scores = card->losses; scores < card->losses + card->count; scores++) {
+        const json_t *own = json_object_get(json_object_get(figures, "losses"), scores->info->name);
+        put_element(html, "h1", scores->info->name);
+        put_figures(html, own);
+        LACE_TRY(put_detail(work, scores, own));
+    }
+    return LACE_OK;
+}
+
+static void put_curves(lace_buffer *html, const lace_report *report) {
+    const lace_model *model = report->model;
+    const bool heads = lace_model_has_heads(model);
+    lace_buffer_print(html, "<h2>Curves</h2>\n");
+    if (heads) lace_chart_write(html, report->history, "loss", "Weighted sum of the losses", 1);
+    for (int32_t i = 0; i < lace_model_describe(model)->loss_count; i++) {
+        if (heads) put_element(html, "h3", lace_model_loss(model, i)->name);
+        lace_chart_write(html, report->history, lace_loss_key(model, i, "", "loss").text, "Loss",
+                         1);
+        lace_chart_write(html, report->history, lace_loss_key(model, i, "", "error").text,
+                         "Error, in percent", 100);
+    }
 }
 
 static lace_status write_page(page *work, const char *path) {
@@ -185,10 +211,8 @@ static lace_status write_page(page *work, const char *path) {
     put_element(html, "code", report->data);
     lace_buffer_print(html, " by lacenet %s.</p>\n", lace_version());
     put_figures(html, report->result);
-    lace_buffer_print(html, "<h2>Curves</h2>\n");
-    lace_chart_write(html, report->history, "loss", "Loss", 1);
-    lace_chart_write(html, report->history, "error", "Error, in percent", 100);
-    if (report->scores) LACE_TRY(put_scores(work, report->scores));
+    put_curves(html, report);
+    if (report->card) LACE_TRY(put_scores(work, report->card));
     lace_buffer_print(html, "</body></html>\n");
     LACE_TRY(html->status);
     return lace_file_write(path, html->data, html->size);

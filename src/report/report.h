@@ -2,14 +2,15 @@
 #ifndef LACE_REPORT_REPORT_H
 #define LACE_REPORT_REPORT_H
 
-#include "report/scores.h"
+#include "report/scorecard.h"
 
 typedef struct lace_report {
     const char *network, *data; /* their names */
     const json_t *result;       /* of the run */
     const json_t *history;
+    const lace_model *model;
     /* The final model's scores, or NULL; and the key under which `result` has their figures. */
-    const lace_scores *scores;
+    const lace_scorecard *card;
     const char *scored;
 } lace_report;
 

@@ -19,10 +19,12 @@ int32_t lace_best_class(const float *outputs, int32_t count) {
     return isnan(outputs[best]) ? -1 : best;
 }
 
+bool lace_gives_probabilities(const lace_output_info *output) {
+    return !strcmp(output->activation, output->channels == 1 ? "sigmoid" : "softmax");
+}
+
 bool lace_model_gives_probabilities(const lace_model *model) {
-    const lace_model_info *info = lace_model_describe(model);
-    const char *activation = lace_model_layer(model, info->layer_count - 1).activation;
-    return !strcmp(activation, info->outputs == 1 ? "sigmoid" : "softmax");
+    return lace_gives_probabilities(lace_model_output(model, 0));
 }
 
 static double surprise(double probability) {
@@ -38,7 +40,7 @@ static float class_score(const lace_scores *scores, const float *outputs, int32_
  * which is -1 for a class that the model lacks. */
 static double item_loss(const lace_scores *scores, const float *outputs, const float *targets,
                         int32_t label) {
-    if (scores->loss_kind == LACE_LOSS_SOFTMAX && !targets)
+    if (scores->info->kind == LACE_LOSS_SOFTMAX && !targets)
         return surprise(label < 0 ? 0 : outputs[label]);
     double sum = 0;
     for (int32_t c = 0; c < scores->outputs; c++) {
@@ -46,7 +48,7 @@ static double item_loss(const lace_scores *scores, const float *outputs, const f
                               : scores->outputs > 1 ? c == label
                               : label >= 0          ? label
                                                     : outputs[0] < 0.5F;
-        sum += scores->loss_kind == LACE_LOSS_SQUARED
+        sum += scores->info->kind == LACE_LOSS_SQUARED
                    ? (outputs[c] - wanted) * (outputs[c] - wanted)
                    : wanted * surprise(outputs[c]) + (1 - wanted) * surprise(1.0 - outputs[c]);
     }
@@ -168,7 +170,9 @@ lace_status lace_scores_add(lace_scores *scores, const lace_answers *answers) {
     for (int64_t row = 0; row < answers->rows; row++) {
         const float *outputs = answers->values + row * scores->outputs;
         const double weight = answers->weights ? answers->weights[row] : 1;
-        const int32_t label = answers->targets ? 0 : answers->labels[row];
+        /* Named targets that are missing have no weight. */
+        const int32_t label =
+            answers->targets ? -(scores->info->labels && weight == 0) : answers->labels[row];
         scores->ignored += label == -1;
         if (label == -1 || label == LACE_CONTEXT_LABEL) continue;
         scores->items++;
@@ -186,18 +190,22 @@ lace_status lace_scores_add(lace_scores *scores, const lace_answers *answers) {
 }
 
 lace_status lace_scores_begin(lace_scores *scores, const lace_run_options *run,
-                              const lace_dataset *dataset, int32_t top_k) {
-    const int32_t outputs = lace_model_describe(dataset->model)->outputs;
+                              const lace_dataset *dataset, int32_t loss, int32_t top_k) {
+    const lace_loss_info *info = lace_model_loss(dataset->model, loss);
+    const lace_output_info *output = lace_model_output(dataset->model, info->output);
     *scores = (lace_scores){.dataset = dataset,
-                            .outputs = outputs,
-                            .classes = lace_class_count(outputs),
+                            .info = info,
+                            .names = lace_dataset_classes(dataset, info->output),
+                            .per_sample = output->rows == LACE_ROWS_SAMPLES,
+                            .targets = lace_dataset_has_targets(dataset, loss),
+                            .outputs = output->channels,
+                            .classes = lace_class_count(output->channels),
                             .top_k = top_k,
-                            .loss_kind = lace_model_loss(dataset->model, 0)->kind,
-                            .probabilities = lace_model_gives_probabilities(dataset->model)};
+                            .probabilities = lace_gives_probabilities(output)};
     LACE_NEW(scores->counts, scores->classes);
     if (top_k && scores->classes <= MOST_CONFUSION_CLASSES)
         LACE_NEW(scores->confusion, scores->classes * scores->classes);
-    if (top_k && scores->probabilities) {
+    if (top_k && scores->probabilities && info->output == 0) {
         LACE_TRY(lace_class_tree_open(run, dataset, &scores->tree));
         LACE_NEW(scores->level_hits, scores->tree.depth + 1);
         LACE_NEW(scores->level_best, 2 * (scores->tree.depth + 1));
@@ -217,10 +225,6 @@ void lace_scores_free(lace_scores *scores) {
     *scores = (lace_scores){0};
 }
 
-static bool has_targets(const lace_scores *scores) {
-    return scores->dataset->source->labelling == LACE_TARGETS_PER_SAMPLE;
-}
-
 static double mean(const lace_scores *scores, double sum) {
     return scores->weight != 0 ? sum / scores->weight : NAN;
 }
@@ -228,7 +232,7 @@ static double mean(const lace_scores *scores, double sum) {
 double lace_scores_loss(const lace_scores *scores) { return mean(scores, scores->loss); }
 
 double lace_scores_accuracy(const lace_scores *scores) {
-    return has_targets(scores) ? NAN : mean(scores, scores->hits);
+    return scores->targets ? NAN : mean(scores, scores->hits);
 }
 
 static int by_score(const void *a, const void *b) {
@@ -261,7 +265,7 @@ static lace_status write_classes(const lace_scores *scores, json_t *result) {
     int32_t present = 0;
     for (int32_t c = 0; c < scores->classes; c++) {
         const lace_class_counts *counts = &scores->counts[c];
-        const char *name = scores->dataset->classes.items[c];
+        const char *name = scores->names->items[c];
         LACE_TRY(lace_json_append(names, json_string(name)));
         if (!counts->truths && !counts->guesses) continue;
         const double iou =
@@ -285,7 +289,7 @@ static lace_status write_precision_and_recall(const lace_scores *scores, json_t 
     LACE_TRY(lace_put_object(result, "recall", &recalls));
     for (int32_t c = 0; c < scores->classes; c++) {
         const lace_class_counts *counts = &scores->counts[c];
-        const char *name = scores->dataset->classes.items[c];
+        const char *name = scores->names->items[c];
         const double hits = (double)counts->hits;
         if (counts->guesses)
             LACE_TRY(lace_put_figure(precisions, name, hits / (double)counts->guesses));
@@ -331,13 +335,12 @@ static lace_status write_levels(const lace_scores *scores, json_t *result) {
 }
 
 lace_status lace_scores_write(lace_scores *scores, json_t *result) {
-    LACE_TRY(lace_put_count(result, "samples", scores->samples));
     LACE_TRY(lace_put_count(result, "scored", scores->items));
     if (scores->dropped) LACE_TRY(lace_put_count(result, "dropped", scores->dropped));
     if (scores->ignored) LACE_TRY(lace_put_count(result, "ignored", scores->ignored));
     if (scores->lacking.names.count) LACE_TRY(write_lacking(scores, result));
     LACE_TRY(lace_put_figure(result, "loss", lace_scores_loss(scores)));
-    if (has_targets(scores))
+    if (scores->targets)
         return lace_put_figure(result, "rmse", sqrt(mean(scores, scores->squares)));
 
     LACE_TRY(lace_put_figure(result, "accuracy", lace_scores_accuracy(scores)));
@@ -351,7 +354,6 @@ lace_status lace_scores_write(lace_scores *scores, json_t *result) {
             lace_put_figure(result, "auc", area_under_roc(scores->ranked, scores->ranked_count)));
     if (scores->tree.nodes) LACE_TRY(write_levels(scores, result));
     LACE_TRY(write_classes(scores, result));
-    if (scores->dataset->source->labelling == LACE_LABEL_PER_ROW)
-        LACE_TRY(write_precision_and_recall(scores, result));
+    if (!scores->per_sample) LACE_TRY(write_precision_and_recall(scores, result));
     return write_confusion(scores, result);
 }

@@ -1,4 +1,4 @@
-/* How well a model's answers agree with the labels or targets. */
+/* How well an output agrees with the labels or targets of one loss. */
 #ifndef LACE_REPORT_SCORES_H
 #define LACE_REPORT_SCORES_H
 
@@ -36,9 +36,11 @@ typedef struct lace_ranked_item {
 /* Start from {0}, and free it whatever the result. An item is a labelled sample or row. */
 typedef struct lace_scores {
     const lace_dataset *dataset;
+    const lace_loss_info *info;
+    const lace_names *names; /* of its output's classes */
+    bool per_sample, targets;
     int32_t outputs, classes, top_k;
-    bool top_k_asked; /* it is then given for so few classes too */
-    lace_loss_kind loss_kind;
+    bool top_k_asked;   /* it is then given for so few classes too */
     bool probabilities; /* the outputs are the classes' */
 
     int64_t samples, items, dropped, ignored;
@@ -58,7 +60,7 @@ typedef struct lace_scores {
 
 /* With `top_k` 0, only the loss and accuracy are known. */
 lace_status lace_scores_begin(lace_scores *scores, const lace_run_options *run,
-                              const lace_dataset *dataset, int32_t top_k);
+                              const lace_dataset *dataset, int32_t loss, int32_t top_k);
 lace_status lace_scores_add(lace_scores *scores, const lace_answers *answers);
 void lace_scores_free(lace_scores *scores);
 
@@ -70,7 +72,8 @@ lace_status lace_scores_write(lace_scores *scores, json_t *result);
 
 /* The class that a row of outputs stands for; -1 if they are not numbers. */
 int32_t lace_best_class(const float *outputs, int32_t count);
-/* Whether the model's outputs are its classes' probabilities. */
+/* Whether the output's values are its classes' probabilities; and the same for a model's first. */
+bool lace_gives_probabilities(const lace_output_info *output);
 bool lace_model_gives_probabilities(const lace_model *model);
 
 #endif

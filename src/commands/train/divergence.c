@@ -14,15 +14,11 @@ static const double MOST_FOR_EPOCH = 1e6, MOST_AT_END = 10;
 /* A multiple of the lowest loss so far, up to which weights count as good. */
 static const double NOISE = 2;
 
-static double epoch_loss(const lace_training *training) {
-    return training->sums.loss / training->sums.weight;
-}
-
 void lace_training_review(lace_training *training) {
     double lowest = training->yardstick;
     for (int32_t epoch = 0; epoch < lace_epochs_done(training); epoch++)
         lowest = fmin(lowest, lace_figure_get(json_array_get(training->history, epoch), "loss"));
-    training->in_doubt = epoch_loss(training) > lowest + (NOISE - 1) * fabs(lowest);
+    training->in_doubt = lace_training_loss(training) > lowest + (NOISE - 1) * fabs(lowest);
     if (training->in_doubt || !training->saved.model) return;
     lace_model_free(training->good.model);
     training->good = training->saved;
@@ -36,11 +32,11 @@ static lace_status score_training_data(lace_training *training, lace_engine *eng
                         .stage = "validate",
                         .samples = training->samples,
                         .count = training->sample_count};
-    lace_scores scores = {0};
+    lace_scorecard card = {0};
     lace_status status = lace_sweep_open(&sweep);
-    if (status == LACE_OK) status = lace_sweep_score(&sweep, &scores, 0);
-    if (status == LACE_OK) *loss = lace_scores_loss(&scores);
-    lace_scores_free(&scores);
+    if (status == LACE_OK) status = lace_sweep_score(&sweep, &card, 0);
+    if (status == LACE_OK) *loss = lace_scorecard_loss(&card);
+    lace_scorecard_free(&card);
     lace_sweep_close(&sweep);
     return status;
 }
@@ -78,9 +74,12 @@ static lace_status fail(const lace_training *training, double loss) {
 }
 
 lace_status lace_training_check_epoch(lace_training *training) {
-    const double loss = epoch_loss(training);
+    const double loss = lace_training_loss(training);
     bool exploded = false;
-    if (training->sums.weight > 0) LACE_TRY(exceeds(training, loss, MOST_FOR_EPOCH, &exploded));
+    bool weighed = false;
+    for (int32_t i = 0; i < lace_loss_count(training); i++)
+        weighed |= training->losses[i].weight > 0;
+    if (weighed) LACE_TRY(exceeds(training, loss, MOST_FOR_EPOCH, &exploded));
     return exploded ? fail(training, loss) : LACE_OK;
 }
 

@@ -148,10 +148,12 @@ static lace_status catch_up(lace_training *training) {
     lace_epoch_sums *sums = &training->sums;
     const lace_tally *tally = NULL;
     LACE_TRY(lace_learner_tally(training->learner, &tally));
-    sums->loss += tally->loss;
-    sums->weight += tally->weight;
-    sums->items += tally->items;
-    sums->mistakes += tally->mistakes;
+    for (int32_t i = 0; i < lace_loss_count(training); i++) {
+        training->losses[i].loss += tally[i].loss;
+        training->losses[i].weight += tally[i].weight;
+        training->losses[i].items += tally[i].items;
+        training->losses[i].mistakes += tally[i].mistakes;
+    }
     const double now = lace_seconds();
     sums->seconds += now - training->counted_until;
     training->counted_until = now;
@@ -162,6 +164,29 @@ static lace_status put_ratio(json_t *figures, const char *key, double above, dou
     return below != 0 ? lace_put_figure(figures, key, above / below) : LACE_OK;
 }
 
+double lace_training_loss(const lace_training *training) {
+    double total = NAN;
+    for (int32_t i = 0; i < lace_loss_count(training); i++)
+        lace_loss_total_add(lace_model_loss(training->train.model, i), training->losses[i].loss,
+                            training->losses[i].weight, &total);
+    return total;
+}
+
+static lace_status put_losses(const lace_training *training, json_t *figures) {
+    const lace_model *model = training->train.model;
+    const double total = lace_training_loss(training);
+    if (!isnan(total)) LACE_TRY(lace_put_figure(figures, "loss", total));
+    for (int32_t i = 0; i < lace_loss_count(training); i++) {
+        const lace_loss_sums *sums = &training->losses[i];
+        LACE_TRY(
+            put_ratio(figures, lace_loss_key(model, i, "", "loss").text, sums->loss, sums->weight));
+        if (!lace_dataset_has_targets(&training->train, i))
+            LACE_TRY(put_ratio(figures, lace_loss_key(model, i, "", "error").text, sums->mistakes,
+                               sums->items));
+    }
+    return LACE_OK;
+}
+
 static lace_status put_sums(const lace_training *training, json_t *figures) {
     const lace_epoch_sums *sums = &training->sums;
     LACE_TRY(lace_json_made(figures));
@@ -169,9 +194,7 @@ static lace_status put_sums(const lace_training *training, json_t *figures) {
     if (training->settings.phases) LACE_TRY(lace_put_count(figures, "phase", training->phase + 1));
     LACE_TRY(lace_put_count(figures, "step", training->step));
     LACE_TRY(lace_put_figure(figures, "lr", rate_at(training, training->step - 1)));
-    LACE_TRY(put_ratio(figures, "loss", sums->loss, sums->weight));
-    if (training->train.source->labelling != LACE_TARGETS_PER_SAMPLE)
-        LACE_TRY(put_ratio(figures, "error", sums->mistakes, sums->items));
+    LACE_TRY(put_losses(training, figures));
     LACE_TRY(put_ratio(figures, "samples_per_second", sums->samples, sums->seconds));
     LACE_TRY(put_ratio(figures, "multiply_adds_per_sample", sums->multiply_adds,
                        sums->measured_samples));
@@ -208,7 +231,7 @@ static lace_status take_step(void *context, lace_slot *slot, int64_t step) {
     }
     if (step == 0) {
         LACE_TRY(catch_up(training));
-        training->yardstick = sums->loss / sums->weight;
+        training->yardstick = lace_training_loss(training);
     }
     double due = lace_job_due(training->job);
     LACE_TRY(lace_team_sum(&training->team, &due, 1));
@@ -235,25 +258,40 @@ static lace_status explain_divergence(lace_training *training) {
 }
 
 /* Each process scores a part of the samples. */
-static lace_status score_together(const lace_team *team, lace_sweep *sweep, lace_scores *scores) {
-    LACE_TRY(lace_team_agree(team, lace_sweep_score(sweep, scores, 0)));
-    double sums[] = {scores->weight, scores->loss, scores->hits};
-    LACE_TRY(lace_team_sum(team, sums, LACE_COUNT_OF(sums)));
-    scores->weight = sums[0];
-    scores->loss = sums[1];
-    scores->hits = sums[2];
+static lace_status score_together(const lace_team *team, lace_sweep *sweep, lace_scorecard *card) {
+    LACE_TRY(lace_team_agree(team, lace_sweep_score(sweep, card, 0)));
+    for (lace_scores *scores = card->losses; scores < card->losses + card->count; scores++) {
+        double sums[] = {scores->weight, scores->loss, scores->hits};
+        LACE_TRY(lace_team_sum(team, sums, LACE_COUNT_OF(sums)));
+        scores->weight = sums[0];
+        scores->loss = sums[1];
+        scores->hits = sums[2];
+    }
+    return LACE_OK;
+}
+
+static lace_status put_card(const lace_scorecard *card, json_t *figures, const char *prefix) {
+    lace_figure_key total;
+    snprintf(total.text, sizeof total.text, "%sloss", prefix);
+    LACE_TRY(lace_put_figure(figures, total.text, lace_scorecard_loss(card)));
+    for (int32_t i = 0; i < card->count; i++) {
+        const double accuracy = lace_scores_accuracy(&card->losses[i]);
+        LACE_TRY(lace_put_figure(figures, lace_loss_key(card->model, i, prefix, "loss").text,
+                                 lace_scores_loss(&card->losses[i])));
+        if (!isnan(accuracy))
+            LACE_TRY(lace_put_figure(figures, lace_loss_key(card->model, i, prefix, "error").text,
+                                     1 - accuracy));
+    }
     return LACE_OK;
 }
 
 static lace_status put_scores(const lace_team *team, lace_sweep *sweep, json_t *figures,
-                              const char *loss_key, const char *error_key) {
+                              const char *prefix) {
     if (!sweep->pipeline) return LACE_OK;
-    lace_scores scores = {0};
-    lace_status status = score_together(team, sweep, &scores);
-    if (status == LACE_OK) status = lace_put_figure(figures, loss_key, lace_scores_loss(&scores));
-    if (status == LACE_OK && !isnan(lace_scores_accuracy(&scores)))
-        status = lace_put_figure(figures, error_key, 1 - lace_scores_accuracy(&scores));
-    lace_scores_free(&scores);
+    lace_scorecard card = {0};
+    lace_status status = score_together(team, sweep, &card);
+    if (status == LACE_OK) status = put_card(&card, figures, prefix);
+    lace_scorecard_free(&card);
     return status;
 }
 
@@ -279,14 +317,15 @@ static lace_status close_epoch(lace_training *training, json_t *figures) {
     if (training->exchange) LACE_TRY(lace_exchange_weights(training->exchange));
     const int32_t epoch = epochs_of_phase(training) + 1;
     if (epoch % training->settings.validate_every == 0 || epoch == training->settings.epochs)
-        LACE_TRY(put_scores(team, &training->validation, figures, "validation_loss",
-                            "validation_error"));
-    LACE_TRY(put_scores(team, &training->testing, figures, "test_loss", "test_error"));
+        LACE_TRY(put_scores(team, &training->validation, figures, "validation_"));
+    LACE_TRY(put_scores(team, &training->testing, figures, "test_"));
     LACE_TRY(keep_if_best(training, figures));
     LACE_TRY(lace_json_append(training->history, json_incref(figures)));
     training->sums = (lace_epoch_sums){0};
+    memset(training->losses, 0, lace_loss_count(training) * sizeof *training->losses);
     LACE_TRY(lace_training_save(training));
-    if (team->rank == 0) LACE_TRY(lace_metrics_write(&training->folder, training->history));
+    if (team->rank == 0)
+        LACE_TRY(lace_metrics_write(&training->folder, training->train.model, training->history));
     return lace_job_report(training->job, "epoch", training->visits, training->visits, figures);
 }
 
@@ -307,7 +346,11 @@ lace_status lace_training_epoch(lace_training *training) {
                                            take_step, training);
     if (status == LACE_OK) status = catch_up(training);
     LACE_TRY(status == LACE_ERROR_DIVERGED ? explain_divergence(training) : status);
-    if (training->sums.items == 0) return lace_dataset_fail_all_ignored(&training->train);
+    for (int32_t i = 0; i < lace_loss_count(training); i++) {
+        const bool named = lace_model_loss(training->train.model, i)->labels;
+        if (training->losses[i].items == 0 || (named && training->losses[i].weight == 0))
+            return lace_dataset_fail_all_ignored(&training->train, i);
+    }
     LACE_TRY(lace_team_agree(&training->team, lace_training_check_epoch(training)));
     lace_training_review(training);
     json_t *figures = json_object();

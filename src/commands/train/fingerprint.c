@@ -50,6 +50,7 @@ static void mix_shape(uint64_t *print, const lace_shape *shape) {
     MIX(print, shape->left_out, shape->points);
     MIX(print, shape->triangles, 3 * shape->triangle_count);
     MIX(print, shape->metres, 2);
+    MIX(print, shape->extras, shape->points * lace_shape_extra_count(shape));
 }
 
 static lace_status mix_image(uint64_t *print, const lace_image *image, lace_pool *scratch) {
@@ -75,6 +76,12 @@ static lace_status mix_sample(uint64_t *print, const lace_raw *raw, lace_pool *s
         MIX(print, sites->features, sites->rows * sites->channels);
         MIX(print, sites->labels, sites->rows);
         MIX(print, sites->targets, sites->target_count);
+        for (int32_t i = 0; i < sites->array_count; i++) {
+            const lace_raw_array *array = &sites->arrays[i];
+            mix(print, array->values.data, array->values.rows * array->values.columns,
+                sizeof(float));
+            MIX(print, array->coords, array->values.rows * sites->dims);
+        }
         break;
     case LACE_RAW_STROKES:
         MIX(print, strokes->first, strokes->count + 1);

@@ -8,12 +8,17 @@
 #include <stdio.h>
 #include <string.h>
 
-#define SUM(member)                                                                                \
-    { #member, LACE_FIELD_REAL, offsetof(lace_epoch_sums, member), 0, -INFINITY, INFINITY }
-static const lace_field_spec sum_fields[] = {
-    SUM(loss),    SUM(weight),           SUM(items),         SUM(mistakes),     SUM(samples),
-    SUM(seconds), SUM(measured_samples), SUM(multiply_adds), SUM(active_sites), SUM(field_sites),
-    {NULL}};
+#define SUM(kind, member)                                                                          \
+    { #member, LACE_FIELD_REAL, offsetof(lace_##kind##_sums, member), 0, -INFINITY, INFINITY }
+static const lace_field_spec loss_fields[] = {
+    SUM(loss, loss), SUM(loss, weight), SUM(loss, items), SUM(loss, mistakes), {NULL}};
+static const lace_field_spec sum_fields[] = {SUM(epoch, samples),
+                                             SUM(epoch, seconds),
+                                             SUM(epoch, measured_samples),
+                                             SUM(epoch, multiply_adds),
+                                             SUM(epoch, active_sites),
+                                             SUM(epoch, field_sites),
+                                             {NULL}};
 
 static lace_status check_finite(const lace_model *model, int64_t step) {
     for (int32_t t = 0; t < lace_model_describe(model)->tensor_count; t++) {
@@ -49,6 +54,14 @@ lace_status lace_training_model(lace_training *training, lace_model **model) {
     return status;
 }
 
+static lace_status put_fields(const lace_field_spec *fields, const void *sums, json_t *object) {
+    for (const lace_field_spec *field = fields; field->key; field++) {
+        const double sum = *(const double *)((const char *)sums + field->offset);
+        if (isfinite(sum)) LACE_TRY(lace_put_figure(object, field->key, sum));
+    }
+    return LACE_OK;
+}
+
 static lace_status fill_record(const lace_training *training, json_t *record) {
     LACE_TRY(lace_json_made(record));
     LACE_TRY(lace_put_count(record, "format", LACE_RECORD_FORMAT));
@@ -67,11 +80,15 @@ static lace_status fill_record(const lace_training *training, json_t *record) {
     LACE_TRY(lace_json_set(record, "history", json_incref(training->history)));
     if (training->outcome)
         LACE_TRY(lace_json_set(record, "outcome", json_incref(training->outcome)));
-    json_t *sums = NULL;
+    /* The first loss's sums are among the epoch's. */
+    json_t *sums = NULL, *later = NULL;
     LACE_TRY(lace_put_object(record, "sums", &sums));
-    for (const lace_field_spec *field = sum_fields; field->key; field++) {
-        const double sum = *(const double *)((const char *)&training->sums + field->offset);
-        if (isfinite(sum)) LACE_TRY(lace_put_figure(sums, field->key, sum));
+    LACE_TRY(put_fields(loss_fields, training->losses, sums));
+    LACE_TRY(put_fields(sum_fields, &training->sums, sums));
+    if (lace_loss_count(training) > 1) LACE_TRY(lace_put_array(record, "later_sums", &later));
+    for (int32_t i = 1; i < lace_loss_count(training); i++) {
+        LACE_TRY(lace_push_object(later, &sums));
+        LACE_TRY(put_fields(loss_fields, &training->losses[i], sums));
     }
     return LACE_OK;
 }
@@ -125,8 +142,12 @@ lace_status lace_training_restore(lace_training *training, lace_checkpoint *chec
         phase > (int64_t)json_array_size(training->settings.phases) || training->first_step < 0 ||
         training->first_step > training->step)
         return LACE_FAIL(LACE_ERROR_DATA, "its record of the run is damaged");
-    LACE_TRY(lace_fields_read(sum_fields, json_object_get(checkpoint->record, "sums"), 0,
-                              &training->sums));
+    const json_t *sums = json_object_get(checkpoint->record, "sums");
+    const json_t *later = json_object_get(checkpoint->record, "later_sums");
+    LACE_TRY(lace_fields_read(sum_fields, sums, 0, &training->sums));
+    for (int32_t i = 0; i < lace_loss_count(training); i++)
+        LACE_TRY(lace_fields_read(loss_fields, i ? json_array_get(later, (size_t)i - 1) : sums, 0,
+                                  &training->losses[i]));
     json_decref(training->history);
     training->history = json_incref(history);
     training->outcome = json_incref(json_object_get(checkpoint->record, "outcome"));

@@ -169,6 +169,7 @@ static lace_status start(lace_training *training, lace_checkpoint *checkpoint) {
         checkpoint->model && json_integer_value(json_object_get(checkpoint->record, "seed")) ==
                                  (json_int_t)training->job->compute.seed;
     LACE_TRY(open_data(training, checkpoint->model));
+    LACE_NEW(training->losses, lace_loss_count(training));
     LACE_TRY(lace_training_split(training));
     if (!options->resume) LACE_TRY(claim_folder(training));
     LACE_TRY(lace_training_identify(training));
@@ -210,13 +211,15 @@ typedef struct verdict {
     lace_model *model;
     lace_engine *engine;
     lace_sweep sweep;
-    lace_scores scores;
+    lace_scorecard card;
     const char *scored; /* "test", "validation" or "train"; NULL for none */
 } verdict;
 
 static lace_status judge(lace_training *training, verdict *final) {
     final->scored = training->test.source ? "test" : training->held_out ? "validation" : "train";
-    const bool scenes = !lace_model_describe(final->model)->per_sample;
+    bool scenes = false;
+    for (int32_t i = 0; i < lace_model_describe(final->model)->output_count; i++)
+        scenes |= lace_model_output(final->model, i)->rows != LACE_ROWS_SAMPLES;
     final->sweep = lace_training_sweep(training, training->test.source != NULL);
     final->sweep.stage = "test";
     if (training->best) {
@@ -230,10 +233,10 @@ static lace_status judge(lace_training *training, verdict *final) {
             LACE_MIN(training->sample_count, scenes ? SCORED_SCENES : SCORED_SAMPLES);
     }
     LACE_TRY(lace_sweep_open(&final->sweep));
-    LACE_TRY(lace_sweep_score(&final->sweep, &final->scores, LACE_DEFAULT_TOP_K));
+    LACE_TRY(lace_sweep_score(&final->sweep, &final->card, LACE_DEFAULT_TOP_K));
     json_t *figures = NULL;
     LACE_TRY(lace_put_object(training->job->result, final->scored, &figures));
-    return lace_scores_write(&final->scores, figures);
+    return lace_scorecard_write(&final->card, figures);
 }
 
 static lace_status conclude(lace_training *training, verdict *final) {
@@ -245,14 +248,14 @@ static lace_status conclude(lace_training *training, verdict *final) {
                lace_model_describe(final->model)->value_count * sizeof(float));
         LACE_TRY(lace_put_count(result, "best_epoch", training->best_epoch));
     }
-    LACE_TRY(lace_metrics_write(&training->folder, training->history));
+    LACE_TRY(lace_metrics_write(&training->folder, final->model, training->history));
     LACE_TRY(lace_put_count(result, "epochs", (int64_t)json_array_size(training->history)));
     LACE_TRY(lace_put_count(result, "step", training->step));
     double loss =
         lace_figure_get(json_array_get(training->history, lace_epochs_done(training) - 1), "loss");
     if (!training->settings.index_learning) {
         LACE_TRY(judge(training, final));
-        loss = lace_scores_loss(&final->scores);
+        loss = lace_scorecard_loss(&final->card);
     }
     LACE_TRY(lace_training_check_final(training, final->sweep.engine, loss));
     LACE_TRY(lace_model_save(final->model, paths[LACE_FILE_MODEL]));
@@ -260,7 +263,8 @@ static lace_status conclude(lace_training *training, verdict *final) {
                                 .data = training->options.train,
                                 .result = result,
                                 .history = training->history,
-                                .scores = final->scored ? &final->scores : NULL,
+                                .model = final->model,
+                                .card = final->scored ? &final->card : NULL,
                                 .scored = final->scored};
     LACE_TRY(lace_report_write(&report, paths[LACE_FILE_REPORT]));
     LACE_TRY(lace_json_made(training->outcome = json_deep_copy(result)));
@@ -275,7 +279,7 @@ static lace_status run_to_the_end(lace_training *training) {
     if (training->team.rank > 0) return LACE_OK;
     verdict final = {0};
     const lace_status status = conclude(training, &final);
-    lace_scores_free(&final.scores);
+    lace_scorecard_free(&final.card);
     lace_sweep_close(&final.sweep);
     lace_engine_free(final.engine);
     lace_model_free(final.model);
@@ -321,6 +325,7 @@ lace_status lace_command_train(lace_job *job, const lace_train_options *options)
     json_decref(training.history);
     json_decref(training.outcome);
     lace_free(training.best);
+    lace_free(training.losses);
     lace_free(training.order);
     lace_free(training.samples);
     lace_dataset_free(&training.train);

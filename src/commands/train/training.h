@@ -9,8 +9,12 @@
 #include "commands/sweep.h"
 
 /* Sums over the steps of one epoch so far. */
+typedef struct lace_loss_sums {
+    double loss, weight, items, mistakes;
+} lace_loss_sums;
+
 typedef struct lace_epoch_sums {
-    double loss, weight, items, mistakes, samples, seconds;
+    double samples, seconds;
     double measured_samples, multiply_adds, active_sites, field_sites; /* of some batches */
 } lace_epoch_sums;
 
@@ -51,7 +55,8 @@ typedef struct lace_training {
     int64_t step;
     json_t *history; /* an object of figures for each finished epoch */
     lace_epoch_sums sums;
-    int32_t best_epoch; /* from 1; 0 if none is kept */
+    lace_loss_sums *losses; /* one for each */
+    int32_t best_epoch;     /* from 1; 0 if none is kept */
     float *best;
     json_t *outcome; /* the run's result, once it has one */
 
@@ -66,6 +71,13 @@ typedef struct lace_training {
 static inline int32_t lace_epochs_done(const lace_training *training) {
     return (int32_t)json_array_size(training->history);
 }
+
+static inline int32_t lace_loss_count(const lace_training *training) {
+    return lace_model_describe(training->train.model)->loss_count;
+}
+
+/* The weighted sum of the losses over the epoch so far; NaN until a label has counted. */
+double lace_training_loss(const lace_training *training);
 
 /* Tries every phase before any time is spent, and ends in the one in hand. */
 lace_status lace_training_plan_phases(lace_training *training);

@@ -52,13 +52,17 @@ typedef struct point_array {
     size_t point_bytes;
 } point_array;
 
-enum { POINT_ARRAYS = 7 };
+enum { POINT_ARRAYS = 8 };
 
 static void list_arrays(lace_shape *shape, point_array arrays[POINT_ARRAYS]) {
     const point_array list[POINT_ARRAYS] = {
-        {&shape->xyz, 3 * sizeof(double)},    {&shape->intensity, sizeof(float)},
-        {&shape->colors, 3 * sizeof(float)},  {&shape->normals, 3 * sizeof(float)},
-        {&shape->returns, 2 * sizeof(float)}, {&shape->labels, sizeof(int32_t)},
+        {&shape->xyz, 3 * sizeof(double)},
+        {&shape->intensity, sizeof(float)},
+        {&shape->colors, 3 * sizeof(float)},
+        {&shape->normals, 3 * sizeof(float)},
+        {&shape->returns, 2 * sizeof(float)},
+        {&shape->labels, sizeof(int32_t)},
+        {&shape->extras, lace_shape_extra_count(shape) * sizeof(double)},
         {&shape->left_out, sizeof(uint8_t)}};
     memcpy(arrays, list, sizeof list);
 }

@@ -126,6 +126,11 @@ static bool is_chosen(const lace_open_options *options, const lace_span *name, i
 }
 
 bool lace_column_is_chosen(const lace_open_options *options, lace_span name) {
+    const char *key = NULL;
+    json_t *classes = NULL;
+    json_object_foreach((json_t *)options->wanted, key, classes) {
+        if (same_name(lace_span_of(key), name)) return true;
+    }
     return is_chosen(options, &name, 0);
 }
 
@@ -293,6 +298,33 @@ lace_status lace_columns_find_label(const lace_open_options *options, lace_point
     return LACE_OK;
 }
 
+/* A column that has a meaning keeps it, unless its name alone made it the cloud's labels. */
+static lace_status pick_extras(lace_shape_builder *builder, lace_point_column *columns,
+                               int32_t count) {
+    enum { MOST_WANTED = 64 };
+    const char *name = NULL;
+    json_t *classes = NULL;
+    int place = -1;
+    json_object_foreach((json_t *)builder->options->wanted, name, classes) {
+        const int32_t c = find_column(columns, count, lace_span_of(name));
+        place++;
+        if (c < 0) continue;
+        if (builder->extra_count == LACE_MOST_EXTRAS || place >= MOST_WANTED)
+            return LACE_FAIL(LACE_ERROR_UNSUPPORTED,
+                             "a network can read %d of a cloud's columns by name; a sparse batch "
+                             "file holds any number",
+                             LACE_MOST_EXTRAS);
+        lace_role *role = &columns[c].role;
+        if (*role == LACE_ROLE_NONE ||
+            (*role == LACE_ROLE_LABEL && !label_choice(builder->options)))
+            *role = LACE_ROLE_EXTRA + builder->extra_count;
+        builder->extra_mask |= UINT64_C(1) << place;
+        builder->extra_classes[builder->extra_count] = json_is_array(classes) ? classes : NULL;
+        builder->extra_roles[builder->extra_count++] = *role;
+    }
+    return LACE_OK;
+}
+
 lace_status lace_columns_assign(lace_shape_builder *builder, lace_point_column *columns,
                                 int32_t count) {
     const lace_open_options *options = builder->options;
@@ -300,6 +332,7 @@ lace_status lace_columns_assign(lace_shape_builder *builder, lace_point_column *
     LACE_TRY(pick(columns, count, sample_choice(options), options->run.sample_column != NULL,
                   "--sample-column", LACE_ROLE_SAMPLE, LACE_MOST_SAMPLE_KEYS));
     LACE_TRY(give_usual_roles(builder, columns, count));
+    LACE_TRY(pick_extras(builder, columns, count));
     for (int32_t c = 0; c < count; c++) declare(builder, &columns[c]);
     return LACE_OK;
 }

@@ -23,7 +23,7 @@ typedef struct lace_point_column {
 /* The flag's text if it was given, else what the model keeps under `key`, else NULL. */
 const char *lace_reading_choice(const lace_open_options *options, const char *given,
                                 const char *key);
-/* Whether --label or --sample-column has this name. */
+/* Whether --label, --sample-column or the network has this name. */
 bool lace_column_is_chosen(const lace_open_options *options, lace_span name);
 /* The role that a name usually has. */
 lace_role lace_role_of(lace_span name);

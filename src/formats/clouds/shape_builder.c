@@ -50,6 +50,9 @@ lace_status lace_shape_reserve(lace_shape_builder *builder, int64_t points) {
         if (has_all(builder, arrays[i].first, arrays[i].count))
             LACE_TRY(enlarge(builder->pool, arrays[i].address, builder->points, points,
                              arrays[i].bytes * (size_t)arrays[i].count));
+    if (builder->extra_count)
+        LACE_TRY(enlarge(builder->pool, &builder->extras, builder->points, points,
+                         builder->extra_count * sizeof(double)));
     builder->point_capacity = points;
     return LACE_OK;
 }
@@ -83,6 +86,8 @@ lace_status lace_shape_add_point(lace_shape_builder *builder,
     if (builder->sample_keys)
         memcpy(builder->sample_keys + point * LACE_MOST_SAMPLE_KEYS, values + LACE_ROLE_SAMPLE,
                LACE_MOST_SAMPLE_KEYS * sizeof(double));
+    for (int32_t i = 0; i < builder->extra_count; i++)
+        builder->extras[point * builder->extra_count + i] = values[builder->extra_roles[i]];
     builder->points++;
     return LACE_OK;
 }
@@ -182,6 +187,9 @@ lace_status lace_shape_finish(lace_shape_builder *builder, lace_raw *raw) {
                      .normals = builder->normals,
                      .returns = builder->returns,
                      .labels = builder->labels,
+                     .extra_names = builder->options->wanted,
+                     .extra_mask = builder->extra_mask,
+                     .extras = builder->extras,
                      .faces = builder->faces,
                      .triangle_count = builder->triangle_count,
                      .triangles = builder->triangles,

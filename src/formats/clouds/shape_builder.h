@@ -7,6 +7,8 @@
 
 enum { LACE_MOST_SAMPLE_KEYS = 3 }; /* as a run, a block and an event */
 
+enum { LACE_MOST_EXTRAS = 16 };
+
 /* What a value in a point's record means. */
 typedef enum lace_role {
     LACE_ROLE_X,
@@ -22,7 +24,9 @@ typedef enum lace_role {
     LACE_ROLE_RETURN,
     LACE_ROLE_RETURN_COUNT,
     LACE_ROLE_LABEL,
-    LACE_ROLE_SAMPLE, /* the first of the keys that together name a point's sample */
+    LACE_ROLE_EXTRA, /* the first of the columns that only a network's names give a meaning */
+    /* The first of the keys that together name a point's sample. */
+    LACE_ROLE_SAMPLE = LACE_ROLE_EXTRA + LACE_MOST_EXTRAS,
     /* This has a place in a point's values, so that parsers need not test for it. */
     LACE_ROLE_NONE = LACE_ROLE_SAMPLE + LACE_MOST_SAMPLE_KEYS,
     LACE_ROLE_COUNT
@@ -46,9 +50,14 @@ typedef struct lace_shape_builder {
     lace_units units;
     lace_span sample_name;
     lace_sample_sign sample_sign;
+    /* The options' wanted columns that are there: the role of each, and its classes if any. */
+    uint64_t extra_mask;
+    int32_t extra_count;
+    lace_role extra_roles[LACE_MOST_EXTRAS];
+    const json_t *extra_classes[LACE_MOST_EXTRAS];
 
     int64_t points, point_capacity;
-    double *xyz, *sample_keys;
+    double *xyz, *sample_keys, *extras;
     float *intensity, *colors, *normals, *returns;
     int32_t *labels;
 

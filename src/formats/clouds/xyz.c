@@ -352,6 +352,22 @@ static lace_status read_sample_key(xyz_parser *xyz, lace_span cell, double *key)
     return LACE_OK;
 }
 
+/* Labels that a loss names may be its classes' names. */
+static lace_status read_value(xyz_parser *xyz, lace_span cell, int32_t column, double *value) {
+    const lace_role role = xyz->columns[column].role;
+    const json_t *classes =
+        role >= LACE_ROLE_EXTRA ? xyz->builder.extra_classes[role - LACE_ROLE_EXTRA] : NULL;
+    const bool word = classes && !lace_csv_is_number(cell);
+    for (size_t i = 0; word && i < json_array_size(classes); i++)
+        if (lace_span_equal(cell, lace_span_of(json_string_value(json_array_get(classes, i)))))
+            return *value = (double)i, LACE_OK;
+    const lace_status status =
+        lace_csv_read_number(&xyz->marks, cell, xyz->at.lines.number, column, value);
+    if (status == LACE_OK || !word) return status;
+    return LACE_FAIL(status, "\"%.*s\" is neither a number nor one of its output's \"classes\"",
+                     LACE_SPAN_ARGS(cell));
+}
+
 /* An empty cell is NaN. */
 static lace_status read_point(xyz_parser *xyz, const text_row *row) {
     double values[LACE_ROLE_COUNT] = {0};
@@ -362,10 +378,8 @@ static lace_status read_point(xyz_parser *xyz, const text_row *row) {
             return LACE_FAIL(LACE_ERROR_DATA, "column %d, a coordinate, is missing", c + 1);
         values[role] = NAN;
         if (c >= row->count || is_empty(row->cells[c])) continue;
-        LACE_TRY_IN(role >= LACE_ROLE_SAMPLE
-                        ? read_sample_key(xyz, row->cells[c], &values[role])
-                        : lace_csv_read_number(&xyz->marks, row->cells[c], xyz->at.lines.number, c,
-                                               &values[role]),
+        LACE_TRY_IN(role >= LACE_ROLE_SAMPLE ? read_sample_key(xyz, row->cells[c], &values[role])
+                                             : read_value(xyz, row->cells[c], c, &values[role]),
                     "column %d", c + 1);
     }
     return lace_shape_add_point(&xyz->builder, values);

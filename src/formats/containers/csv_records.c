@@ -195,3 +195,15 @@ lace_span lace_csv_unescape(lace_span cell, char *text) {
     }
     return (lace_span){text, end};
 }
+
+void lace_csv_put_name(lace_buffer *line, const char *name) {
+    double number = 0;
+    const bool formula =
+        name[0] && strchr("=+-@\t\r", name[0]) && !lace_span_double(lace_span_of(name), &number);
+    const bool quoted = strpbrk(name, ",;\"\t\r\n") != NULL;
+    if (quoted) lace_buffer_append(line, "\"", 1);
+    if (formula) lace_buffer_append(line, "'", 1);
+    for (const char *quote; (quote = strchr(name, '"')); name = quote + 1)
+        lace_buffer_print(line, "%.*s\"\"", (int)(quote - name), name);
+    lace_buffer_print(line, "%s%s,", name, quoted ? "\"" : "");
+}

@@ -48,5 +48,7 @@ lace_span lace_csv_name(lace_span cell);
 lace_span lace_csv_unit(lace_span cell);
 /* Copies a cell to `text`, which has room for it, undoubling its quotes. */
 lace_span lace_csv_unescape(lace_span cell, char *text);
+/* Writes a field and its comma. What a spreadsheet would run as a formula gets an apostrophe. */
+void lace_csv_put_name(lace_buffer *line, const char *name);
 
 #endif
