@@ -2,15 +2,15 @@
 #include "backend/cuda/slots.cuh"
 
 extern "C" {
-#include "base/parallel.h"
+#include "base/threads.h"
 }
 
 #include <cstring>
 
 namespace lace_cuda {
 
-constexpr int SEGMENTS = 8;
-constexpr size_t SEGMENT_BYTES = 2 << 20;
+constexpr int SEGMENTS = 2;
+constexpr size_t SEGMENT_BYTES = 8 << 20;
 
 /* A ring of pinned memory. An upload copies into it and returns, and waits only when the ring has
  * come round to a segment that the GPU has yet to read. */
@@ -58,20 +58,36 @@ lace_status prepare_staging(lace_device *device) {
     return LACE_OK;
 }
 
-/* One thread copies several times slower than the bus carries. */
+struct share {
+    char *to;
+    const char *from;
+    size_t bytes;
+    pthread_t thread;
+    bool started;
+};
+
+void *copy_share(void *context) {
+    const auto *own = static_cast<const share *>(context);
+    return std::memcpy(own->to, own->from, own->bytes);
+}
+
+/* One thread copies several times slower than the bus carries. These are not OpenMP's threads,
+ * which all have to run at once: one core that was busy would cost the call a time slice. */
 void stage(int threads, char *staged, const char *host, size_t bytes) {
-    constexpr int64_t BYTES_PER_TASK = 1 << 17;
-    struct copying {
-        char *to;
-        const char *from;
-    } job = {staged, host};
-    lace_parallel_for(
-        bytes < 4 * BYTES_PER_TASK ? 1 : threads, static_cast<int64_t>(bytes), BYTES_PER_TASK,
-        [](void *context, int64_t begin, int64_t end, int) {
-            const auto *all = static_cast<const copying *>(context);
-            std::memcpy(all->to + begin, all->from + begin, end - begin);
-        },
-        &job);
+    constexpr size_t LEAST_SHARE = 1 << 20;
+    share shares[SEGMENT_BYTES / LEAST_SHARE];
+    const size_t count = LACE_MAX(LACE_MIN(bytes / LEAST_SHARE, static_cast<size_t>(threads)), 1);
+    for (size_t i = 0; i < count; i++) {
+        const size_t begin = bytes * i / count;
+        shares[i] = {staged + begin, host + begin, bytes * (i + 1) / count - begin};
+        shares[i].started = i > 0 && lace_thread_start(&shares[i].thread, copy_share, &shares[i]);
+    }
+    for (size_t i = 0; i < count; i++) {
+        if (shares[i].started)
+            pthread_join(shares[i].thread, nullptr);
+        else
+            copy_share(&shares[i]);
+    }
 }
 
 lace_status upload_piece(lace_device *device, char *to, const char *host, size_t bytes) {
