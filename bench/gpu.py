@@ -156,6 +156,8 @@ def all_cases() -> list[str]:
     cases = MAIN_CASES + [
         f"{g}:{c}:fp16" for g, c in (("street", 48), ("coarse", 96), ("coarse", 192))
     ]
+    cases += ["kitti1:16:fp16", *(f"kitti5:{channels}:fp16" for channels in (32, 64, 128))]
+    cases += ["shell256:64:fp16", "shell256:256:fp16", "shell128:512:bf16", "shell64:1024:fp16"]
     return cases + [f"street:64:{rest}" for rest in ("bf16", "tf32", "fp32", "fp16:shuffled")]
 
 

@@ -14,7 +14,8 @@ COARSE_VOXEL = 0.2
 AERIAL_VOXEL = 0.5
 AERIAL_COPIES = 6
 FILES = """semantickitti/scan_a.bin, semantickitti/scan_b.bin, semantickitti-npy/000700_points.npy,
-semantickitti-npy/000750_points.npy and airborne/st_barth_100m.las, each plain or as .xz"""
+semantickitti-npy/000750_points.npy, kitti/004139.bin and airborne/st_barth_100m.las, each
+plain or as .xz"""
 
 
 def read(path: Path) -> bytes:
@@ -55,8 +56,26 @@ def batch(clouds: list[np.ndarray], voxel: float) -> np.ndarray:
     return np.concatenate(samples).astype(np.int32)
 
 
+def turned(points: np.ndarray, angle: float) -> np.ndarray:
+    cosine, sine = np.cos(angle), np.sin(angle)
+    return points @ np.array([[cosine, sine, 0], [-sine, cosine, 0], [0, 0, 1]])
+
+
+def shell(side: int) -> np.ndarray:
+    """A sphere's surface, 1.25 voxels thick, as 3-D generative models have them."""
+    squares = (np.arange(side, dtype=np.float32) - (side - 1) / 2) ** 2
+    radius = np.sqrt(squares[:, None, None] + squares[:, None] + squares)
+    return np.argwhere(abs(radius - (side / 2 - 1)) < 0.625)
+
+
 def load(name: str, data: Path) -> np.ndarray:
-    """`name` is scan, street, coarse (the street in larger voxels) or aerial."""
+    """`name` is scan, street, coarse (the street in larger voxels), aerial, kittiN (so many turned
+    copies of one scan) or shellN (in a cube of that side)."""
+    if name.startswith("shell"):
+        return batch([shell(int(name[5:]))], 1)
+    if name.startswith("kitti"):
+        points = kitti_points(data / "kitti/004139.bin")
+        return batch([turned(points, 0.7 * copy) for copy in range(int(name[5:]))], STREET_VOXEL)
     if name == "aerial":
         tile = las_points(data / "airborne/st_barth_100m.las")
         return batch([tile] * AERIAL_COPIES, AERIAL_VOXEL)

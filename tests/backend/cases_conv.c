@@ -158,8 +158,8 @@ void case_conv_large(trial *t) {
 /* Narrow layers on a map that is said to serve wide ones too, and has so many sites that a back end
  * derives every layout it has. */
 void case_conv_crowded(trial *t) {
-    const conv_plan plan = {
-        draw_int(t, 1, 12), draw_int(t, 1, 12), 1, true, one_in(t, 4), true, true};
+    conv_plan plan = {draw_int(t, 1, 12), draw_int(t, 1, 12), 1, true, one_in(t, 4), true, true};
+    if (t->index % 4 == 3) plan.groups = plan.out = plan.in;
     run_conv(t, &plan);
 }
 

@@ -12,7 +12,7 @@ namespace {
 constexpr int BLOCK_COLUMNS = 8;
 constexpr int BLOCK_PIECES = BLOCK / BLOCK_COLUMNS;
 
-constexpr int BATCH_FILTERS = 15; /* as many as a kernel's 4 KB of parameters hold */
+constexpr int BATCH_FILTERS = 14; /* as many as a kernel's 4 KB of parameters hold */
 
 struct pack_job {
     lace_filter filter;
@@ -35,6 +35,10 @@ packed_weights shape_weights(const lace_device *device, const lace_filter *filte
     weights.group_channels = channels / filter->groups;
     weights.group_columns = LACE_MAX(columns / filter->groups, 1);
     weights.piece_values = piece_values(device);
+    weights.depthwise = filter->groups > 1 && filter->groups == filter->in.count &&
+                        filter->groups == filter->out.count;
+    const bool split = queue_of(device).hopper && device->precision == LACE_PRECISION_FP32;
+    weights.planes = split && !weights.depthwise ? 2 : 1;
     weights.pieces = 1;
     for (int32_t band = 0; band < columns; band += BAND_COLUMNS) {
         const int32_t last = LACE_MIN(band + BAND_COLUMNS, columns) - 1;
@@ -59,10 +63,12 @@ size_t bias_bytes(const packed_filter &packed) {
 }
 
 size_t weight_bytes(const packed_weights &weights) {
-    return size_t{PIECE_BYTES} * weights.padded_columns * weights.taps * weights.pieces;
+    return weights.columns ? weights.planes * weights.plane_bytes() : 0;
 }
 
 uint32_t blocks_for(const packed_weights &weights) {
+    if (weights.depthwise)
+        return weights.columns ? divide_up(weights.taps * weights.row_pieces, BLOCK) : 0;
     return weights.padded_columns / BLOCK_COLUMNS *
            divide_up(weights.taps * weights.pieces, BLOCK_PIECES);
 }
@@ -76,6 +82,19 @@ __device__ piece_of<T> read_piece(const lace_filter &filter, const packed_weight
     const int32_t group_first = group * weights.group_channels;
     const int32_t first = (weights.first_piece(column) + piece) * values.width;
     const float scale = backward ? 1.0F : lace_filter_scale(&filter, column);
+    /* Most pieces are whole, and evenly spaced in float32. */
+    if (filter.groups == 1 && filter.type == LACE_ARRAY_FLOAT32 && !filter.in.index &&
+        !filter.out.index && first + values.width <= weights.group_channels) {
+        const lace_filter_strides strides =
+            lace_filter_strides_for(&filter, filter.in.total, filter.out.total);
+        const float *from =
+            static_cast<const float *>(filter.weight) +
+            lace_filter_place(strides, tap, backward ? column : first, backward ? first : column);
+#pragma unroll
+        for (int i = 0; i < values.width; i++)
+            values[i] = scale * from[i * (backward ? strides.out : strides.in)];
+        return values;
+    }
 #pragma unroll
     for (int i = 0; i < values.width; i++) {
         const int32_t within = first + i - group_first;
@@ -84,6 +103,23 @@ __device__ piece_of<T> read_piece(const lace_filter &filter, const packed_weight
         values[i] = scale * lace_filter_weight(&filter, tap, in, backward ? first + i : column);
     }
     return values;
+}
+
+template <typename T>
+__device__ void pack_depthwise(const pack_job &job, const packed_weights &weights, int32_t place) {
+    if (place >= weights.taps * weights.row_pieces) return;
+    piece_of<T> piece;
+    for (int i = 0; i < piece.width; i++) {
+        const int32_t tap = place / weights.row_pieces,
+                      column = place % weights.row_pieces * piece.width + i;
+        const bool inside = column < weights.columns;
+        piece[i] = inside ? lace_filter_scale(&job.filter, column) *
+                                lace_filter_weight(&job.filter, tap, 0, column)
+                          : 0.0F;
+        if (tap == 0 && &weights == &job.packed.forward)
+            job.packed.bias[column] = inside ? lace_filter_bias(&job.filter, column) : 0.0F;
+    }
+    piece.store(weights.data, place);
 }
 
 template <typename T, int FILTERS>
@@ -95,6 +131,7 @@ __global__ void pack_kernel(const __grid_constant__ pack_batch<FILTERS> batch, b
     const pack_job &job = batch.jobs[direction / 2];
     const bool backward = direction % 2;
     const packed_weights &weights = backward ? job.packed.backward : job.packed.forward;
+    if (weights.depthwise) return pack_depthwise<T>(job, weights, block * BLOCK + threadIdx.x);
 
     const uint32_t across = weights.padded_columns / BLOCK_COLUMNS;
     const int32_t column = block % across * BLOCK_COLUMNS + threadIdx.x % BLOCK_COLUMNS;
@@ -103,10 +140,16 @@ __global__ void pack_kernel(const __grid_constant__ pack_batch<FILTERS> batch, b
     if (place >= places) return;
     piece_of<T> piece = read_piece<T>(job.filter, weights, backward, column, place / weights.pieces,
                                       place % weights.pieces);
-    if (tf32)
-        for (float &value : piece.values)
-            value = __uint_as_float(round_to_tf32(__float_as_uint(value)));
-    piece.store(weights.data, int64_t{place} * weights.padded_columns + packed_column<T>(column));
+    for (int plane = 0; plane < weights.planes; plane++) {
+        piece_of<T> part = piece;
+        for (int i = 0; i < piece.width; i++) {
+            if (tf32 || weights.planes > 1)
+                part[i] = __uint_as_float(round_to_tf32(__float_as_uint(part[i])));
+            piece[i] -= part[i];
+        }
+        part.store(weights.data + plane * weights.plane_bytes(),
+                   int64_t{place} * weights.padded_columns + packed_column<T>(column));
+    }
     if (!backward && place == 0)
         job.packed.bias[column] =
             column < weights.columns ? lace_filter_bias(&job.filter, column) : 0.0F;

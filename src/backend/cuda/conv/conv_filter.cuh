@@ -12,8 +12,8 @@ constexpr int COLUMN_PADDING = 32;
 /* The weights of one direction, from the channels that are read to the columns that are made:
  * [taps, pieces, padded_columns] pieces, the columns placed by packed_column.
  *
- * Groups need no kernels of their own. Each band of BAND_COLUMNS columns reads only the `pieces`
- * that hold its groups' channels, and its weights between different groups are zero. */
+ * Larger groups need no kernels of their own. Each band of BAND_COLUMNS columns reads only the
+ * `pieces` that hold its groups' channels, and its weights between different groups are zero. */
 struct packed_weights {
     char *data;
     int32_t taps;
@@ -21,6 +21,13 @@ struct packed_weights {
     int32_t pieces, row_pieces; /* of a row: those that a band reads, and all */
     int32_t group_channels, group_columns;
     int32_t piece_values;
+    int32_t planes; /* 2 for 3xTF32 on wgmma: all the high parts, then all the low ones */
+    bool depthwise; /* then they are just [taps, row_pieces] pieces */
+
+    __host__ __device__ int64_t plane_bytes() const {
+        return int64_t{PIECE_BYTES} * taps *
+               (depthwise ? row_pieces : int64_t{padded_columns} * pieces);
+    }
 
     __host__ __device__ bool banded() const { return pieces < row_pieces; }
 

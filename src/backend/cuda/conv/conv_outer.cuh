@@ -20,6 +20,10 @@ struct outer_product {
     packed_weights shape; /* the filter's forward weights */
 };
 
+__device__ __forceinline__ int32_t list_of(const outer_product &task, int32_t tap) {
+    return tap < task.lists.lists ? tap : task.shape.taps - 1 - tap;
+}
+
 struct weight_parts {
     float *values;       /* [parts, rows, columns]; the rows count from a band's first piece */
     int32_t *first_part; /* [taps + 1] */

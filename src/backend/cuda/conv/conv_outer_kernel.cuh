@@ -41,10 +41,6 @@ struct outer_share {
     int32_t tap, part, parts;
 };
 
-__device__ __forceinline__ int32_t list_of(const outer_product &task, int32_t tap) {
-    return tap < task.lists.lists ? tap : task.shape.taps - 1 - tap;
-}
-
 /* Without lists all taps are alike. */
 __device__ inline outer_share share_evenly(const outer_product &task, const weight_parts &out,
                                            int32_t part) {

@@ -1,7 +1,7 @@
 /* A convolution's forward and backward passes, put together from the kernels beside this file.
  * docs/cuda-convolution.md explains how they work. */
-#include "backend/cuda/conv/conv_product.cuh"
 #include "backend/cuda/conv/conv_totals.cuh"
+#include "backend/cuda/conv/depthwise.cuh"
 #include "backend/cuda/slots.cuh"
 
 namespace lace_cuda {
@@ -28,14 +28,19 @@ links links_of(const lace_conv *conv, bool by_fine) {
 }
 
 /* A product that makes the fine rows or the coarse ones, in sorted order if the map has one. */
-product product_onto(const lace_conv *conv, bool fine) {
+product product_onto(const lace_conv *conv, bool fine, const packed_weights &weights) {
     product task = {links_of(conv, fine)};
-    if (!conv->map) return task;
+    task.weights = weights;
+    if (!conv->map || weights.depthwise) return task;
     const conv_layouts &layouts = *storage_of(conv->map).conv;
     task.mirrored = fine && layouts.reads.rows && lace_window_is_symmetric(&conv->map->window);
     task.order = fine && !task.mirrored ? layouts.readers : layouts.reads;
     if (task.order.rows) task.from.table = task.order.table;
     return task;
+}
+
+lace_status run(lace_device *device, const product &task) {
+    return task.weights.depthwise ? run_depthwise(device, task) : run_product(device, task);
 }
 
 lace_status weight_gradient_parts(lace_device *device, const lace_conv *conv, int64_t dz_rows,
@@ -47,7 +52,9 @@ lace_status weight_gradient_parts(lace_device *device, const lace_conv *conv, in
     task.dz = dz;
     task.shape = totals->shape;
     LACE_TRY(pad_rows(device, conv->x, &task.x));
-    LACE_TRY(run_outer_product(device, task, &totals->weights));
+    LACE_TRY(task.shape.depthwise
+                 ? run_depthwise_wgrad(device, task, totals->strides, totals->weight)
+                 : run_outer_product(device, task, &totals->weights));
     release_rows(device, conv->x, task.x);
     return LACE_OK;
 }
@@ -56,27 +63,26 @@ lace_status weight_gradient_parts(lace_device *device, const lace_conv *conv, in
  * the rows of dz that read the background there. Those sums follow dz's own rows. */
 lace_status input_gradient(lace_device *device, const lace_conv *conv,
                            const lace_gradients *gradients, padded_rows dz) {
-    product task = product_onto(conv, !conv->transposed);
+    product task =
+        product_onto(conv, !conv->transposed, packed_filter_of(device, conv->filter).backward);
     if (is_ground(conv)) task.from.first_tap_sum = static_cast<int32_t>(gradients->dy.rows);
     task.x = dz;
-    task.weights = packed_filter_of(device, conv->filter).backward;
     task.residual = gradients->accumulate ? gradients->dx.data : nullptr;
     task.y = gradients->dx;
-    return run_product(device, task);
+    return run(device, task);
 }
 
 } // namespace
 
 lace_status conv_forward(lace_device *device, const lace_conv *conv) {
     const packed_filter packed = packed_filter_of(device, conv->filter);
-    product task = product_onto(conv, conv->transposed);
-    task.weights = packed.forward;
+    product task = product_onto(conv, conv->transposed, packed.forward);
     task.bias = conv->filter->bias || conv->filter->norm.scale ? packed.bias : nullptr;
     task.residual = conv->residual.data;
     task.activation = conv->activation;
     task.y = conv->y;
     LACE_TRY(pad_rows(device, conv->x, &task.x));
-    LACE_TRY(run_product(device, task));
+    LACE_TRY(run(device, task));
     release_rows(device, conv->x, task.x);
     return LACE_OK;
 }

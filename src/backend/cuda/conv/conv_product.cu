@@ -30,9 +30,8 @@ int stages_for(const lace_device *device, const product_kernel &kernel, int bloc
 }
 
 const product_kernel &choose(const lace_device *device, const product &task) {
-    const bool wgmma = queue_of(device).hopper && device->precision != LACE_PRECISION_FP32;
     const product_kernels kernels =
-        wgmma ? wgmma_product_kernels(device) : mma_product_kernels(device);
+        queue_of(device).hopper ? wgmma_product_kernels(device) : mma_product_kernels(device);
     const product_kernel *best = kernels.first;
     for (int i = 1; i < kernels.count; i++) {
         const product_kernel &kernel = kernels.first[i];

@@ -23,6 +23,20 @@ struct product {
 
 lace_status run_product(lace_device *device, const product &task);
 
+/* Adds the residual to a piece of sums, activates it, and stores as much as the row has room for.
+ */
+template <typename T>
+__device__ void finish_piece(const product &task, piece_of<T> values, int32_t row, int32_t column) {
+    const int32_t channels = task.y.channels;
+    if (task.residual) values += load_ragged<T>(task.residual, row, channels, column);
+    activate(task.activation, values.values);
+    T *to = static_cast<T *>(task.y.data) + int64_t{row} * channels + column;
+    if (channels % values.width == 0) return values.store(to, 0);
+#pragma unroll
+    for (int v = 0; v < values.width; v++)
+        if (v < channels - column) to[v] = static_cast<T>(values[v]);
+}
+
 /* The rest is what run_product tells its kernels. */
 
 constexpr int MULTIPLYING_WARPS = 8;
@@ -55,7 +69,7 @@ struct product_kernels {
 };
 
 product_kernels mma_product_kernels(const lace_device *device);
-/* On Hopper, for all precisions but fp32. */
+/* On Hopper. */
 product_kernels wgmma_product_kernels(const lace_device *device);
 
 } // namespace lace_cuda

@@ -43,11 +43,13 @@ struct product_job {
 };
 
 /* The stages that gathering warps fill and multiplying warps empty, as one thread goes round them.
- * A stage holds a line for each row of the tile, and then the weights: for each of a line's pieces,
- * all the columns. */
-template <int ROWS, int COLUMNS>
+ *
+ *   stage:  rows [ROWS][8 pieces], swizzled    weights [PLANES][8 pieces][COLUMNS]
+ *   then:   barriers [stages][filled, emptied] */
+template <typename Tile>
 struct stage_ring {
-    static constexpr uint32_t STAGE_BYTES = (ROWS + COLUMNS) * LINE_BYTES;
+    static constexpr uint32_t STAGE_BYTES =
+        (Tile::ROWS + Tile::PLANES * Tile::COLUMNS) * LINE_BYTES;
     static constexpr uint32_t BARRIER_BYTES = sizeof(uint64_t);
     static constexpr uint32_t ALL_BARRIER_BYTES = 2 * MOST_STAGES * BARRIER_BYTES;
 
@@ -75,8 +77,9 @@ struct stage_ring {
  * The pieces of all a job's taps form one sequence, cut into lines, so that no channel count wastes
  * more than the end of the last line. Taps are taken in batches of LINE_PIECES, which fill whole
  * lines. A batch's table entries are fetched LOOKAHEAD batches before its rows, across jobs. */
-template <int ROWS, int COLUMNS>
+template <typename Tile>
 class gatherer {
+    static constexpr int ROWS = Tile::ROWS, COLUMNS = Tile::COLUMNS;
     static constexpr int LOOKAHEAD = 2;
     static constexpr int BATCH_TAPS = LINE_PIECES;
     static constexpr int WARP_LINES = WARP / LINE_PIECES; /* that one instruction copies */
@@ -100,8 +103,8 @@ class gatherer {
         tap_entries of[LOOKAHEAD + 1][BATCH_TAPS];
     };
 
-    __device__ gatherer(const product &task, const product_plan &plan,
-                        const stage_ring<ROWS, COLUMNS> &ring, int warp)
+    __device__ gatherer(const product &task, const product_plan &plan, const stage_ring<Tile> &ring,
+                        int warp)
         : task(task), plan(plan), ring(ring), warp(warp),
           buffers(reinterpret_cast<entry_buffers *>(shared_memory() + ring.bytes())[warp]),
           next_job(product_job::of_round(plan, 0)) {}
@@ -210,23 +213,28 @@ class gatherer {
         const int piece = (warp * WARP + lane_index()) / LANES;
         const int lane = lane_index() % LANES;
         place = __shfl_sync(ALL_LANES, place, piece);
-        const uint32_t to =
-            ring.tile() + ROWS * LINE_BYTES + (piece * COLUMNS + lane) * PIECE_BYTES;
+        uint32_t to = ring.tile() + ROWS * LINE_BYTES + (piece * COLUMNS + lane) * PIECE_BYTES;
         const char *from =
             weights.data + (int64_t{place} * weights.padded_columns + column + lane) * PIECE_BYTES;
         const int32_t columns = LACE_MIN(weights.padded_columns - column, COLUMNS);
-        if (plan.bulk_weights) {
-            if (lane == 0) copy_bulk(to, from, columns * PIECE_BYTES, ring.filled());
-            return;
-        }
 #pragma unroll
-        for (int first = 0; first < COLUMNS; first += LANES)
-            copy_piece(to + first * PIECE_BYTES, from + first * PIECE_BYTES, first < columns);
+        for (int plane = 0; plane < Tile::PLANES; plane++) {
+            if (!plan.bulk_weights) {
+#pragma unroll
+                for (int first = 0; first < COLUMNS; first += LANES)
+                    copy_piece(to + first * PIECE_BYTES, from + first * PIECE_BYTES,
+                               first < columns);
+            } else if (lane == 0) {
+                copy_bulk(to, from, columns * PIECE_BYTES, ring.filled());
+            }
+            to += COLUMNS * LINE_BYTES;
+            from += weights.plane_bytes();
+        }
     }
 
     const product &task;
     const product_plan &plan;
-    stage_ring<ROWS, COLUMNS> ring;
+    stage_ring<Tile> ring;
     const int warp;
     entry_buffers &buffers;
     product_job next_job;

@@ -10,19 +10,12 @@
 
 namespace lace_cuda {
 
-/* Adds the residual to a piece of sums, activates it, and stores as much as the row has room for.
- */
-template <typename T>
-__device__ void finish_piece(const product &task, piece_of<T> values, int32_t row, int32_t column) {
-    const int32_t channels = task.y.channels;
-    if (task.residual) values += load_ragged<T>(task.residual, row, channels, column);
-    activate(task.activation, values.values);
-    T *to = static_cast<T *>(task.y.data) + int64_t{row} * channels + column;
-    if (channels % values.width == 0) return values.store(to, 0);
-#pragma unroll
-    for (int v = 0; v < values.width; v++)
-        if (v < channels - column) to[v] = static_cast<T>(values[v]);
-}
+struct tile_defaults {
+    static constexpr int PLANES = 1; /* the parts that each weight comes in */
+
+    /* Lets a tile move registers from the warps that gather to those that multiply. */
+    __device__ static void set_registers(bool) {}
+};
 
 /* A warp that sums its share of each tile, and stores it. Each lane holds whole pieces of the
  * output: see packed_column. */
@@ -37,7 +30,7 @@ class multiplier {
 
   public:
     __device__ multiplier(const product &task, const product_plan &plan,
-                          const stage_ring<Tile::ROWS, Tile::COLUMNS> &ring, int warp)
+                          const stage_ring<Tile> &ring, int warp)
         : task(task), plan(plan), ring(ring), warp(warp) {}
 
     /* The next job and its rows are asked for early, so that no load is waited for. */
@@ -175,7 +168,7 @@ class multiplier {
 
     const product &task;
     const product_plan &plan;
-    stage_ring<Tile::ROWS, Tile::COLUMNS> ring;
+    stage_ring<Tile> ring;
     const int warp;
     float sums[Tile::FRAGMENTS][COUNT];
 };
@@ -185,8 +178,7 @@ __global__ void __launch_bounds__(PRODUCT_THREADS, Tile::BLOCKS)
     product_function(const __grid_constant__ product task,
                      const __grid_constant__ product_plan plan) {
     if constexpr (Tile::COMPILED) {
-        const stage_ring<Tile::ROWS, Tile::COLUMNS> ring = {shared_address(shared_memory()),
-                                                            plan.stages};
+        const stage_ring<Tile> ring = {shared_address(shared_memory()), plan.stages};
         if (threadIdx.x < MOST_STAGES) {
             auto own = ring;
             own.stage = threadIdx.x;
@@ -196,10 +188,13 @@ __global__ void __launch_bounds__(PRODUCT_THREADS, Tile::BLOCKS)
         __syncthreads();
         await_previous_kernel();
         const int warp = warp_index();
-        if (warp < MULTIPLYING_WARPS)
+        if (warp < MULTIPLYING_WARPS) {
+            Tile::set_registers(true);
             multiplier<Tile>(task, plan, ring, warp).run();
-        else
-            gatherer<Tile::ROWS, Tile::COLUMNS>(task, plan, ring, warp - MULTIPLYING_WARPS).run();
+        } else {
+            Tile::set_registers(false);
+            gatherer<Tile>(task, plan, ring, warp - MULTIPLYING_WARPS).run();
+        }
     } else {
         __trap();
     }
@@ -207,8 +202,8 @@ __global__ void __launch_bounds__(PRODUCT_THREADS, Tile::BLOCKS)
 
 template <typename Tile>
 product_kernel product_kernel_of() {
-    using ring = stage_ring<Tile::ROWS, Tile::COLUMNS>;
-    using buffers = typename gatherer<Tile::ROWS, Tile::COLUMNS>::entry_buffers;
+    using ring = stage_ring<Tile>;
+    using buffers = typename gatherer<Tile>::entry_buffers;
     return {product_function<Tile>,
             Tile::ROWS,
             Tile::COLUMNS,

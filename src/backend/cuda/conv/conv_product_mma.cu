@@ -6,7 +6,7 @@ namespace {
 
 /* The warps form a grid, WARPS_ACROSS wide. */
 template <typename Math, int TILE_COLUMNS, int WARPS_ACROSS>
-struct mma_tile {
+struct mma_tile : tile_defaults {
     using stored = typename Math::stored;
     static constexpr bool COMPILED = true;
     static constexpr int ROWS = SHORT_TILE;

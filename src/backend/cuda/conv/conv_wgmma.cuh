@@ -96,15 +96,18 @@ __device__ __forceinline__ void wgmma(float (&d)[COUNT], uint64_t a, uint64_t b)
     if constexpr (COUNT == (columns) / 2)                                                          \
     asm volatile("wgmma.mma_async.sync.aligned.m64n" #columns "k8.f32.tf32.tf32 {" names "},"      \
                  inputs:__VA_ARGS__                                                                \
-                 : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b))
+                 : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b), "n"(int{ADDS}))
 
-/* The same over 8 floats, cut to tf32. Each warp holds its rows of `a` as mma would have them. */
-template <int COUNT>
+/* The same over 8 floats, cut to tf32. Each warp holds its rows of `a` as mma would have them.
+ * Unless it ADDS, d is overwritten. */
+template <bool ADDS = true, int COUNT>
 __device__ __forceinline__ void wgmma_tf32(float (&d)[COUNT], const uint32_t (&a)[4], uint64_t b) {
-    static_assert(COUNT == 16 || COUNT == 32 || COUNT == 64);
-    LACE_WGMMA_TF32(32, LACE_NAMES_16, "{%16,%17,%18,%19},%20,1,1,1;", LACE_SUMS_16(0));
-    LACE_WGMMA_TF32(64, LACE_NAMES_32, "{%32,%33,%34,%35},%36,1,1,1;", LACE_SUMS_32(0));
-    LACE_WGMMA_TF32(128, LACE_NAMES_64, "{%64,%65,%66,%67},%68,1,1,1;", LACE_SUMS_64(0));
+    static_assert(COUNT % 16 == 0 && COUNT <= 64);
+    LACE_WGMMA_TF32(32, LACE_NAMES_16, "{%16,%17,%18,%19},%20,%21,1,1;", LACE_SUMS_16(0));
+    LACE_WGMMA_TF32(64, LACE_NAMES_32, "{%32,%33,%34,%35},%36,%37,1,1;", LACE_SUMS_32(0));
+    LACE_WGMMA_TF32(96, LACE_NAMES_48, "{%48,%49,%50,%51},%52,%53,1,1;", LACE_SUMS_32(0),
+                    LACE_SUMS_16(32));
+    LACE_WGMMA_TF32(128, LACE_NAMES_64, "{%64,%65,%66,%67},%68,%69,1,1;", LACE_SUMS_64(0));
 }
 
 } // namespace lace_cuda
