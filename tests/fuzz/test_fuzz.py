@@ -3,7 +3,7 @@
 import subprocess
 
 import pytest
-from seeds import BESIDE, TABLE, write_seeds
+from seeds import BESIDE, FLAGS, TABLE, write_seeds
 from tmva_files import WeightsFile
 
 ROUNDS = 300
@@ -14,6 +14,7 @@ FINDINGS = [
     ("booking", b"Layout=LINEAR:VarTransform=N(a\0bcdefgh)" + BESIDE + TABLE, "zero byte"),
     ("network", b"0" + BESIDE + b"a.b=1", "must be a JSON object"),
     ("unipen", b'.SEGMENT DIGIT 7 ? "8"', "needs stroke 7, but there are only 0"),
+    ("unipen", b".SEGMENT" + FLAGS + b"decimal=dot", "a.unipen: --decimal is"),
 ]
 
 

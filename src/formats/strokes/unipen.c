@@ -308,7 +308,7 @@ static void close_file(lace_source *source) {
 static lace_status open_file(const char *path, const lace_open_options *options,
                              lace_source *source) {
     unipen_parser parser = {.column_of = {0, 1, NO_COLUMN}};
-    LACE_TRY(lace_csv_marks_begin(options->run.decimal, &parser.lines.marks));
+    LACE_TRY_IN(lace_csv_marks_begin(options->run.decimal, &parser.lines.marks), "%s", path);
     LACE_NEW(parser.file, 1);
     source->own = parser.file;
     source->get = get;
