@@ -40,17 +40,16 @@ def test_sizes_and_offsets_are_the_headers():
 def test_so_are_those_of_the_pytorch_layers():
     pytest.importorskip("torch")
     from lacenet.spconv import _groups
-    from lacenet.torch import _autograd, _grid, _kernel, _queue
+    from lacenet.torch import _grid, _kernel, _op, _queue
 
     structs = {
-        "lace_op": _autograd._Op,
+        "lace_op": _op._Op,
         "lace_grid_source": _grid._Source,
         "lace_kernel": _kernel._CKernel,
         "lace_gpu_access": _queue._GpuAccess,
         "lace_point_groups": _groups._PointGroups,
     }
     assert_as_in_the_headers(structs)
-    assert _autograd._PACKED.size == ctypes.sizeof(_autograd._Op)
     copies = ctypes.Structure.__subclasses__()
     ours = {s for s in copies if s.__module__.startswith(("lacenet.torch", "lacenet.spconv"))}
     assert ours == set(structs.values())

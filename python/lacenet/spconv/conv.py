@@ -14,12 +14,12 @@ from lacenet.spconv._layer import WINDOW, Layer
 from lacenet.spconv._sites import grid_of
 from lacenet.spconv.core import ConvAlgo, SparseConvTensor
 from lacenet.spconv.tensorview import gemm
+from lacenet.torch._fusion import is_unwatched
 from lacenet.torch._grid import Grid
 from lacenet.torch._kernel import Axes, Kernel, per_axis
-from lacenet.torch._operations import convolve
-from lacenet.torch._rows import to_rows
-from lacenet.torch._step import CONV, CONV_TRANSPOSE, Filter, Step
-from lacenet.torch._traceable import uncompiled
+from lacenet.torch._operations import convolve_rows
+from lacenet.torch._step import CONV, CONV_TRANSPOSE, NO_EPILOGUE, Epilogue, Filter, Step
+from lacenet.torch._traceable import Leaf, uncompiled
 from lacenet.torch._windowed import Plan, check_groups
 
 # By name, so that the real cumm's serve too.
@@ -84,11 +84,12 @@ class SparseConvolution(Layer):
         window = self._make_window()
         inputs, outputs, groups = self.in_channels, self.out_channels, self.groups
         check_groups(inputs, outputs, groups)
-        if _is_per_site(window) and any(window.padding):
+        per_site = max(window.kernel + window.stride) == 1
+        if per_site and any(window.padding):
             raise ArgumentError("a layer of size 1 and stride 1 takes no padding")
         order = (*range(1, self.ndim + 2), 0)
         shape = (outputs, *window.kernel, inputs // groups)
-        return Plan(window, Filter(inputs, outputs, groups, order), shape)
+        return Plan(window, Filter.of(inputs, outputs, groups, order, shape), shape, per_site)
 
     @property
     def weight_shape(self) -> list[int]:
@@ -96,7 +97,7 @@ class SparseConvolution(Layer):
 
     @property
     def conv1x1(self) -> bool:
-        return _is_per_site(self._current_plan().window)
+        return self._current_plan().per_site
 
     def is_inverseable(self) -> bool:
         return self.indice_key is not None and not self.subm
@@ -117,26 +118,35 @@ class SparseConvolution(Layer):
         self, input: SparseConvTensor, add_input: SparseConvTensor | None = None
     ) -> SparseConvTensor:
         """`add_input` is added to the result, before `act_type` applies."""
-        plan = self._current_plan()
-        window = plan.window
-        operands = self._operands(plan, input.features)
-        if _is_per_site(window):
-            y = input.replace_feature(_mix(input.features, self.groups, *operands))
-        elif self.inverse:
-            y = self._undo(input, plan, operands)
-        elif self.transposed and (any(self._extra_room()) or max(window.dilation) > 1):
-            y = self._spread_and_crop(input, plan, operands)
-        elif self.subm and math.prod(window.kernel) % 2 == 0:
-            raise ArgumentError(f"a submanifold kernel must be odd, not {self.kernel_size}")
-        else:
-            y = self._slide(input, plan, operands, self.indice_key)
-        if self.record_voxel_count:
-            self._counted(y)
+        y = self._convolve(input, NO_EPILOGUE)
         if add_input is not None:
             y = y + add_input
         if self.act_type is not _NO_ACTIVATION:
             y = y.replace_feature(self._activate(y.features))
         return y
+
+    def _takes_epilogue(self) -> bool:
+        """Whether `_convolve` is all that a call does, and can do more in the same kernel."""
+        return (
+            type(self).forward is _FORWARD
+            and type(self).__call__ is Leaf.__call__
+            and self.act_type is _NO_ACTIVATION
+            and is_unwatched(self)
+            and not self._current_plan().per_site
+        )
+
+    def _convolve(self, x: SparseConvTensor, epilogue: Epilogue) -> SparseConvTensor:
+        plan = self._current_plan()
+        weight, bias = self._operands(plan, x.features)
+        if plan.per_site:
+            y = x.replace_feature(_mix(x.features, self.groups, weight, bias))
+        elif self.inverse:
+            y = self._undo(x, plan, (weight, bias, epilogue))
+        elif self.transposed and (any(self._extra_room()) or max(plan.window.dilation) > 1):
+            y = self._spread_and_crop(x, plan, (weight, bias, epilogue))
+        else:
+            y = self._slide(x, plan, (weight, bias, epilogue), self.indice_key)
+        return self._counted(y) if self.record_voxel_count else y
 
     def _activate(self, features: Tensor) -> Tensor:
         activation = _ACTIVATIONS.get(getattr(self.act_type, "name", ""))
@@ -150,10 +160,13 @@ class SparseConvolution(Layer):
         return per_axis("output_padding", self.output_padding, self.ndim, least=0)
 
     def _slide(self, x: SparseConvTensor, plan: Plan, operands: Any, key: Any) -> SparseConvTensor:
-        grid, by_site = x._by_site()
-        kind = CONV_TRANSPOSE if self.transposed else CONV
-        step = Step(kind, plan.window, grid, grid.derive(plan.window, self.transposed), plan.filter)
-        return x._after(step, convolve(by_site, step, *operands), key)
+        window, transposed = plan.window, self.transposed
+        if window.submanifold and math.prod(window.kernel) % 2 == 0:
+            raise ArgumentError(f"a submanifold kernel must be odd, not {self.kernel_size}")
+        grid = grid_of(x.indices, x.spatial_shape, x.batch_size)
+        kind = CONV_TRANSPOSE if transposed else CONV
+        step = Step(kind, window, grid, grid.derive(window, transposed), plan.filter)
+        return x._after(step, convolve_rows(x.features, step, *operands), key)
 
     def _spread_and_crop(self, x: SparseConvTensor, plan: Plan, operands: Any) -> SparseConvTensor:
         """spconv sizes a transposed layer's field as if there were no dilation."""
@@ -186,21 +199,20 @@ class SparseConvolution(Layer):
                 f"and gave the shape {earlier.out_spatial_shape}; its inverse has "
                 f"{kernel} and is given {x.spatial_shape}"
             )
-        source, by_site = x._by_site()
+        source = grid_of(x.indices, x.spatial_shape, x.batch_size)
         indices = earlier.indices.to(source.device)
         target = grid_of(indices, earlier.spatial_shape, x.batch_size)
         if earlier.transposed and source.lineage is not target.lineage:
             # With output padding, its windows reach beyond the field that its input would give.
             target = Grid.create(indices, x.batch_size, None)
         kind = CONV if earlier.transposed else CONV_TRANSPOSE
-        by_site = convolve(by_site, Step(kind, window, source, target, plan.filter), *operands)
-        y = x._holding(to_rows(by_site, target.rows), indices)
-        y.spatial_shape = list(earlier.spatial_shape)
+        step = Step(kind, window, source, target, plan.filter)
+        y = x.replace_feature(convolve_rows(x.features, step, *operands))
+        y.indices, y.spatial_shape = indices, list(earlier.spatial_shape)
         return y
 
 
-def _is_per_site(window: Kernel) -> bool:
-    return max(window.kernel + window.stride) == 1
+_FORWARD = SparseConvolution.forward
 
 
 def _mix(features: Tensor, groups: int, weight: Tensor, bias: Tensor | None) -> Tensor:

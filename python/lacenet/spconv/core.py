@@ -163,14 +163,11 @@ class SparseConvTensor(Sparse):
         check_rows(self.features, self.indices.shape[0])
         return grid, to_sites(self.features, grid.rows)
 
-    def _after(self, step: Step, by_site: Tensor, key: Any) -> SparseConvTensor:
+    def _after(self, step: Step, features: Tensor, key: Any) -> SparseConvTensor:
         """The tensor that a layer gives. On the same sites, it keeps the rows where they are."""
-        target = step.target
-        assert target and target.size
-        if target is step.source:
-            made = self.replace_feature(to_rows(by_site, target.rows) if target.rows else by_site)
-        else:
-            made = self.replace_feature(by_site)
+        made, target = self.replace_feature(features), step.target
+        if target is not step.source:
+            assert target and target.size
             made.indices, made.spatial_shape = indices_of(target), list(target.size)
         if key is not None:
             made._record(key, self, step.kernel, step.kind == CONV_TRANSPOSE)

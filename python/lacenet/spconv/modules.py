@@ -5,10 +5,13 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+import torch
 from torch import Tensor, fx, nn
 
 from lacenet.spconv.core import SparseConvTensor
+from lacenet.torch._fusion import folded_norm, is_plain_relu, may_fuse, norm_rows
 from lacenet.torch._norms import on_rows
+from lacenet.torch._step import Epilogue
 from lacenet.torch._traceable import Leaf
 
 
@@ -23,6 +26,9 @@ class SparseModule(nn.Module):
     def __init__(self, name: str | None = None) -> None:
         super().__init__()
         self.name = name
+
+    def _takes_epilogue(self) -> bool:
+        return False
 
 
 def _on_features(function: Any, x: Any) -> Any:
@@ -106,6 +112,40 @@ def _record_on_features(module: nn.Module, x: fx.Proxy) -> fx.Proxy:
     return x.tracer.create_proxy("call_function", _with_features, (x, module(features)), {})
 
 
+_NORMS, _RELUS = (nn.BatchNorm1d, SparseBatchNorm), (nn.ReLU, SparseReLU)
+
+
+def _is_relu(modules: list[Any], place: int) -> bool:
+    return type(modules[place]) in _RELUS and is_plain_relu(modules[place])
+
+
+def _fuse(modules: list[Any], first: int, x: SparseConvTensor) -> tuple[SparseConvTensor, int]:
+    """Runs what the library can do at once from `first` on, and gives the number of those modules.
+
+    That is a norm and a ReLU or, where no gradient is needed, a convolution with either or both.
+    """
+    module, then = modules[first], modules[first + 1]
+    if type(module) in _NORMS:
+        relu = _is_relu(modules, first + 1)
+        features = norm_rows(module, x.features, relu) if may_fuse(x.features) else None
+        return (x, 0) if features is None else (x.replace_feature(features), 1 + relu)
+    normed = type(then) in _NORMS
+    if not (
+        (normed or type(then) in _RELUS)
+        and not torch.is_grad_enabled()
+        and isinstance(module, SparseModule)
+        and may_fuse(x.features)
+        and module._takes_epilogue()
+    ):
+        return x, 0
+    conv: Any = module
+    relu = _is_relu(modules, first + 1 + normed)
+    epilogue: Epilogue | None = Epilogue(True) if relu else None
+    if normed:
+        epilogue = folded_norm(then, conv.out_channels, x.features.device, relu)
+    return (x, 0) if epilogue is None else (conv._convolve(x, epilogue), 1 + normed + relu)
+
+
 class SparseSequential(SparseModule):
     """Gives ordinary modules the features. Where there are no sites it leaves out those without
     parameters or buffers; the others may change the channels, or be awaited by other ranks."""
@@ -132,9 +172,14 @@ class SparseSequential(SparseModule):
         return list(self._modules.values())[index]
 
     def forward(self, input: Any) -> Any:
-        for module in self._modules.values():
-            assert module is not None
-            if is_spconv_module(module):
+        modules: list[Any] = [*self._modules.values(), None]
+        fused = 0
+        for place, module in enumerate(modules[:-1]):
+            if not fused and isinstance(input, SparseConvTensor):
+                input, fused = _fuse(modules, place, input)
+            if fused:
+                fused -= 1
+            elif is_spconv_module(module):
                 input = module(input)
             elif isinstance(input, fx.Proxy):
                 input = _record_on_features(module, input)

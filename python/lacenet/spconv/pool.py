@@ -12,6 +12,7 @@ from lacenet.spconv.core import ConvAlgo, SparseConvTensor
 from lacenet.spconv.modules import SparseModule
 from lacenet.torch._kernel import WHOLE, Axes, Kernel
 from lacenet.torch._operations import pool
+from lacenet.torch._rows import to_rows
 from lacenet.torch._step import AVG_POOL, MAX_POOL, Step
 from lacenet.torch._traceable import Leaf, uncompiled
 from lacenet.torch._windowed import Plan
@@ -50,8 +51,9 @@ class _Pool(Layer):
     def forward(self, input: SparseConvTensor) -> SparseConvTensor:
         window = self._current_plan().window
         grid, by_site = input._by_site()
-        step = Step(self._kind, window, grid, grid.derive(window))
-        pooled = pool(by_site, step)
+        target = grid.derive(window)
+        step = Step(self._kind, window, grid, target)
+        pooled = to_rows(pool(by_site, step), target.rows)
         if self._kind == MAX_POOL:
             pooled = pooled.relu()  # spconv's maximum starts from 0.
         return self._counted(input._after(step, pooled, self.indice_key))

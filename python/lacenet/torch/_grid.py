@@ -34,12 +34,13 @@ _create = declare("lace_grid_create", c_int, c_void_p, c_void_p, c_void_p)
 _derive = declare("lace_grid_derive", c_int, c_void_p, c_void_p, c_void_p, c_bool, c_void_p)
 _free = declare("lace_grid_free", None, c_void_p)
 _count = declare("lace_grid_count", c_int64, c_void_p)
+_in_order = declare("lace_grid_in_order", c_bool, c_void_p)
 _extent = declare("lace_grid_extent", c_int32, c_void_p, c_int32)
 _coords = declare("lace_grid_coords", c_int, c_void_p, c_void_p, c_void_p)
 
 
 def _count_samples(coords: Tensor, samples: int | None, size: Sequence[int] | None) -> int:
-    """Refuses coordinates outside the batch or the field, which the library takes on trust."""
+    """Refuses coordinates outside the batch or the field."""
     if samples is not None and not 0 <= samples <= INT32_MAX:
         raise ArgumentError(f"a batch cannot have {samples} samples")
     if not len(coords):
@@ -57,7 +58,7 @@ def _count_samples(coords: Tensor, samples: int | None, size: Sequence[int] | No
                     f"row {row} has the coordinates {coords[row].tolist()}, but "
                     f"{f'axis {column - 1} runs' if column else 'the samples run'} "
                     f"from {allowed.start} to {allowed.stop - 1}"
-                )
+                ) from None
     return samples
 
 
@@ -85,6 +86,7 @@ class Grid:
         extents = tuple(_extent(handle, axis) for axis in range(self.dims))
         self.size: tuple[int, ...] | None = extents if extents[0] else None
         self.rows: Rows | None = None
+        self.distinct = True  # whether no two rows share a site
 
     @classmethod
     @uncompiled
@@ -97,17 +99,23 @@ class Grid:
         rows, dims = len(coords), coords.shape[1] - 1
         extent = per_axis("the size", 1 if size is None else size, dims)
         field = None if size is None else extent
-        lineage = _Lineage(coords.device, _count_samples(coords, samples, field), dims)
+        # Where it can, the library checks them, which saves a wait for the GPU.
+        if samples is None or not 0 <= samples <= INT32_MAX or coords.dtype is torch.int64:
+            samples = _count_samples(coords, samples, field)
+        lineage = _Lineage(coords.device, samples, dims)
         coords = coords.to(torch.int32).contiguous()
         site_of_row = coords.new_empty(rows)
         source = _Source(ctypes.sizeof(_Source), lineage.samples, dims, field or (), rows)
         source.coords, source.site_of_row = coords.data_ptr(), site_of_row.data_ptr()
         handle = c_void_p()
-        lineage.first_queue.call(_create, byref(source), byref(handle))
+        try:
+            lineage.first_queue.call(_create, byref(source), byref(handle))
+        except DataError:
+            _count_samples(coords, samples, field)
+            raise
         grid = cls(handle, lineage)
-        # The grid may be met again in training, which can save no tensor made for inference.
-        with torch.inference_mode(False):
-            grid.rows = Rows.unless_in_order(site_of_row, grid.count)
+        if not _in_order(handle):
+            grid.rows, grid.distinct = Rows(site_of_row, grid.count), rows == grid.count
         return grid
 
     def queue(self, dtype: torch.dtype = torch.float32) -> Queue:
@@ -173,7 +181,7 @@ class Grid:
                 )
         samples = max(grid.samples for grid in grids)
         made = Grid.create(torch.cat([grid.coords() for grid in grids]), samples, first.size)
-        made.rows = None
+        made.rows, made.distinct = None, True
         return next((g for g in grids if (g.count, g.samples) == (made.count, samples)), made)
 
     def to(self, device: torch.device) -> Grid:

@@ -93,7 +93,7 @@ class _Filtered(_Windowed):
         else:  # `_convolve` gives the groups an axis of their own.
             shape = (inputs, outputs // groups, *taps)
             order = (*axes, 0, 1) if groups == 1 else (*(axis + 1 for axis in axes), 1, 0, 2)
-        return Plan(window, Filter(inputs, outputs, groups, order), shape)
+        return Plan(window, Filter.of(inputs, outputs, groups, order, shape), shape)
 
     def reset_parameters(self) -> None:
         """Draws from the range that PyTorch's dense convolutions use."""

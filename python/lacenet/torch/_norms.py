@@ -11,10 +11,11 @@ from torch.nn.modules.batchnorm import _BatchNorm
 from torch.overrides import TorchFunctionMode
 
 from lacenet._errors import ArgumentError
-from lacenet.torch._autograd import run
+from lacenet.torch._autograd import check_rows, check_type, run
+from lacenet.torch._batch_norm import Norm, normalise
 from lacenet.torch._grid import Grid
 from lacenet.torch._kernel import WHOLE
-from lacenet.torch._step import AVG_POOL, BATCH_NORM, Statistics, Step
+from lacenet.torch._step import AVG_POOL, Step
 from lacenet.torch._traceable import uncompiled
 
 
@@ -56,9 +57,10 @@ def batch_norm(
     mean, variance, weight, bias = _vectors(
         "a batch norm", features, (running_mean, running_var, weight, bias), (0, 1, 1, 0)
     )
-    statistics = Statistics(mean, variance, training, eps, momentum)
-    step = Step(BATCH_NORM, WHOLE[ground], grid, None, None, statistics)
-    normalised = run(step, features, weight, bias)
+    check_type(features.dtype)
+    check_rows(features, grid.count + ground)
+    norm = Norm(mean, variance, training, eps, momentum, False, grid if ground else None)
+    normalised = normalise(norm, features, weight, bias)
     if training:
         for given, updated in ((running_mean, mean), (running_var, variance)):
             if given is not None and given is not updated:

@@ -9,11 +9,12 @@ from torch import Tensor
 from torch.nn import functional
 
 from lacenet._errors import ArgumentError
-from lacenet.torch._autograd import run
+from lacenet.torch._autograd import check_rows, run
 from lacenet.torch._grid import Grid
 from lacenet.torch._kernel import Kernel
-from lacenet.torch._step import AVG_POOL, CONV, Step
-from lacenet.torch._traceable import traceable, uncompiled
+from lacenet.torch._rows import to_rows, to_sites
+from lacenet.torch._step import AVG_POOL, CONV, NO_EPILOGUE, Epilogue, Step
+from lacenet.torch._traceable import traceable, uncompiled, watching
 
 
 @uncompiled
@@ -29,16 +30,22 @@ def onto(features: Tensor, source: Grid, target: Grid, ground: bool = False) -> 
     return torch.cat([taken.where(sites[:, None] < source.count, features[-1:]), features[-1:]])
 
 
+def _between_relatives(features: Tensor, step: Step) -> tuple[Tensor, Step]:
+    """The library has maps only between grids that derive from one another."""
+    kind, kernel, source, target, _ = step
+    assert target
+    if source.lineage is target.lineage:
+        return features, step
+    relative = target.derive(kernel._replace(ground=False), transposed=kind == CONV)
+    return onto(features, source, relative, kernel.ground), step._replace(source=relative)
+
+
 @traceable
 def convolve(features: Tensor, step: Step, weight: Tensor, bias: Tensor | None) -> Tensor:
     """The target may be any sites. The caller has checked the shapes of the operands."""
-    kind, kernel, source, target, _, _ = step
+    features, step = _between_relatives(features, step)
+    kind, kernel, _, target, _ = step
     assert target
-    if source.lineage is not target.lineage:
-        # The library has maps only between relatives.
-        relative = target.derive(kernel._replace(ground=False), transposed=kind == CONV)
-        features = onto(features, source, relative, kernel.ground)
-        step = step._replace(source=relative)
     if kind == CONV or not kernel.ground:
         return run(step, features, weight, bias)
 
@@ -50,6 +57,32 @@ def convolve(features: Tensor, step: Step, weight: Tensor, bias: Tensor | None) 
         step._replace(kernel=kernel, source=reaching), run(move, features)[:-1], weight, bias
     )
     return functional.pad(spread, (0, 0, 0, 1))
+
+
+def convolve_rows(
+    features: Tensor,
+    step: Step,
+    weight: Tensor,
+    bias: Tensor | None,
+    epilogue: Epilogue = NO_EPILOGUE,
+) -> Tensor:
+    """As `convolve`, from and to the rows that the grids were made from. The background is zero."""
+    _, _, source, target, _ = step
+    assert target
+    if (
+        watching.trace is None
+        and source.lineage is target.lineage
+        and source.distinct
+        and target.distinct
+    ):
+        in_rows = source.rows is not None or target.rows is not None
+        return run(step, features, weight, bias, in_rows, epilogue)
+    check_rows(features, source.rows.count if source.rows else source.count)
+    by_site = to_sites(features, source.rows)
+    if epilogue is NO_EPILOGUE:
+        return to_rows(convolve(by_site, step, weight, bias), target.rows)
+    by_site, step = _between_relatives(by_site, step)
+    return to_rows(run(step, by_site, weight, bias, False, epilogue), target.rows)
 
 
 @traceable

@@ -3,6 +3,9 @@ and forward derivatives, and a count of the arithmetic."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from typing import Any, Callable
+
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -77,18 +80,6 @@ def _pool_samples(step: Step, x: Tensor, background: Tensor) -> Tensor:
     return torch.cat([x[:0], *map(reduce, samples)])
 
 
-def _batch_norm(step: Step, x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-    assert step.statistics
-    mean, variance, from_batch, eps, momentum = step.statistics
-    count = step.source.count
-    if from_batch and count > 1:
-        variance, mean = torch.var_mean(x[:count], dim=0, correction=0)
-        if momentum:
-            step.statistics.mean.lerp_(mean.detach(), momentum)
-            step.statistics.variance.lerp_(variance.detach() * count / (count - 1), momentum)
-    return (x - mean) * (variance + eps).rsqrt() * weight + bias
-
-
 def compute(step: Step, x: Tensor, weight: Tensor | None, bias: Tensor | None) -> Tensor:
     """In float64 for such features, and else in float32."""
     dtype = torch.promote_types(x.dtype, torch.float32)
@@ -96,8 +87,18 @@ def compute(step: Step, x: Tensor, weight: Tensor | None, bias: Tensor | None) -
     if weight is not None and step.filter:
         with torch.autocast(x.device.type, enabled=False):
             return _convolve(step, x, weight.to(dtype), bias)
-    if weight is not None and bias is not None:
-        return _batch_norm(step, x, weight.to(dtype), bias)
     background = x[-1:] if step.kernel.ground else x.new_zeros(1, x.shape[1])
     pooled = (_pool_windows if step.target else _pool_samples)(step, x, background)
     return torch.cat([pooled, background]) if step.kernel.ground else pooled
+
+
+def gradients(
+    function: Callable[..., Tensor], operands: Sequence[Any], dy: Tensor, needed: Sequence[bool]
+) -> list[Tensor | None]:
+    """A function's gradients as part of the graph, for `create_graph=True`."""
+    # Views, or the gradient of a shared weight would take in the paths through x.
+    operands = [None if each is None else each.view_as(each) for each in operands]
+    y = function(*operands)
+    wanted = [each for each, need in zip(operands, needed) if need]
+    found = iter(torch.autograd.grad(y, wanted, dy.to(y.dtype), create_graph=True))
+    return [next(found) if need else None for need in needed[: len(operands)]]

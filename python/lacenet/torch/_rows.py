@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import torch
@@ -15,19 +16,26 @@ class Rows:
     """Which site each row is on. Nothing here adds with atomics, so results repeat exactly."""
 
     def __init__(self, site_of_row: Tensor, sites: int) -> None:
-        self.site_of_row = site_of_row.long()
+        self._site_of_row, self.count = site_of_row, site_of_row.shape[0]
         self.rows_per_site: Tensor | None = None
-        if sites == len(site_of_row):
-            rising = torch.arange(sites, device=site_of_row.device)
-            self._by_site = torch.empty_like(rising).scatter_(0, self.site_of_row, rising)
-        else:
-            self._by_site = torch.argsort(site_of_row, stable=True)
-            self.rows_per_site = torch.bincount(site_of_row, minlength=sites)
+        if sites < self.count:
+            # The grid may be met again in training, which can save no tensor made for inference.
+            with torch.inference_mode(False):
+                self.rows_per_site = torch.bincount(site_of_row, minlength=sites)
 
-    @classmethod
-    def unless_in_order(cls, site_of_row: Tensor, sites: int) -> Rows | None:
-        rising = torch.arange(sites, dtype=site_of_row.dtype, device=site_of_row.device)
-        return None if torch.equal(site_of_row, rising) else cls(site_of_row, sites)
+    # Convolutions take distinct rows as they are, so often these two are never needed.
+    @functools.cached_property
+    @torch.inference_mode(False)
+    def site_of_row(self) -> Tensor:
+        return self._site_of_row.long()
+
+    @functools.cached_property
+    @torch.inference_mode(False)
+    def _by_site(self) -> Tensor:
+        if self.rows_per_site is not None:
+            return torch.argsort(self._site_of_row, stable=True)
+        rising = torch.arange(self.count, device=self._site_of_row.device)
+        return torch.empty_like(rising).scatter_(0, self.site_of_row, rising)
 
     def first_rows(self) -> Tensor:
         """The first row on each site."""

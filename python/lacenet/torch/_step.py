@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 from torch import Tensor
@@ -19,6 +20,23 @@ class Filter(NamedTuple):
     out_channels: int
     groups: int
     order: tuple[int, ...]
+    # From one tap, input and output to the next. Without them, the weight is copied in each call.
+    strides: tuple[int, int, int] | None = None
+
+    @classmethod
+    def of(
+        cls, inputs: int, outputs: int, groups: int, order: tuple[int, ...], shape: tuple[int, ...]
+    ) -> Filter:
+        """For a contiguous weight of this shape."""
+        *taps, into, out = order
+        if len(taps) + 2 != len(shape) or taps != [*range(taps[0], taps[-1] + 1)]:
+            return cls(inputs, outputs, groups, order)
+        tap, into, out = (math.prod(shape[axis + 1 :]) for axis in (taps[-1], into, out))
+        return cls(inputs, outputs, groups, order, (tap, into, out))
+
+    def as_by_tap(self) -> Filter:
+        """That of the weight which `by_tap` gives."""
+        return self._replace(order=(0, 1, 2), strides=(0, 0, 0))
 
     def by_tap(self, weight: Tensor) -> Tensor:
         """The weight as [taps, in / groups, out], with the last axis's taps adjacent."""
@@ -26,14 +44,20 @@ class Filter(NamedTuple):
         return weight.permute(self.order).reshape(shape)
 
 
-class Statistics(NamedTuple):
-    """A batch norm's running statistics, and what it does with them."""
+class Epilogue(NamedTuple):
+    """What a convolution does to its result, where no gradient is needed: a batch norm, by the
+    addresses of its vectors, and then a ReLU."""
 
-    mean: Tensor
-    variance: Tensor
-    from_batch: bool
-    eps: float
-    momentum: float
+    relu: bool = False
+    mean: int = 0
+    variance: int = 0
+    weight: int = 0
+    bias: int = 0
+    eps: float = 0.0
+    type: int = 0
+
+
+NO_EPILOGUE = Epilogue()
 
 
 class Step(NamedTuple):
@@ -44,4 +68,3 @@ class Step(NamedTuple):
     source: Grid
     target: Grid | None = None
     filter: Filter | None = None
-    statistics: Statistics | None = None

@@ -14,6 +14,7 @@ from torch.overrides import TorchFunctionMode
 from lacenet.torch._grid import Grid
 from lacenet.torch._step import CONV_TRANSPOSE
 from lacenet.torch._tensor import SparseTensor
+from lacenet.torch._traceable import watching
 from lacenet.torch._translate import TRANSLATIONS, Layer, Untranslatable
 
 
@@ -94,6 +95,8 @@ class Trace(TorchFunctionMode):
             self._running.pop()
 
         with contextlib.ExitStack() as hooks:
+            watching.trace = self
+            hooks.callback(setattr, watching, "trace", None)
             for module in paths:
                 hooks.callback(module.register_forward_pre_hook(enter).remove)
                 hooks.callback(module.register_forward_hook(leave).remove)

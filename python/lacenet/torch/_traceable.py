@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import threading
 from typing import Any, Callable, TypeVar, cast
 
 import torch
@@ -11,6 +12,14 @@ from torch.fx import Proxy
 from torch.overrides import handle_torch_function, has_torch_function_unary
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+class _Watching(threading.local):
+    # While a module is traced. Layers then fuse nothing, and skip no step that changes nothing.
+    trace: Any = None
+
+
+watching = _Watching()
 
 
 def traceable(function: _Function) -> _Function:

@@ -20,6 +20,7 @@ class Plan(NamedTuple):
     window: Kernel
     filter: Filter | None = None
     weight_shape: tuple[int, ...] = ()
+    per_site: bool = False  # whether the layer runs as a matrix product
 
 
 def check_groups(inputs: int, outputs: int, groups: int) -> None:
@@ -55,7 +56,7 @@ class Windowed(Leaf):
             weight, bias = self._parameters["weight"], self._parameters["bias"]
         except KeyError:
             weight, bias = self.weight, self.bias
-        inputs, outputs, _, _ = plan.filter
+        inputs, outputs, _, _, _ = plan.filter
         if weight.shape != plan.weight_shape:
             raise ArgumentError(
                 f"the weight is {list(weight.shape)}, but the layer's channels, groups and kernel "
