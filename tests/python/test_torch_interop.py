@@ -210,6 +210,17 @@ def test_fx_records_layers_whole(device, kind):
         assert torch.equal(traced(*given), model(*given))
 
 
+@pytest.mark.parametrize("layer", [lace.Conv(1, 2, 2, 1), nn.BatchNorm1d(2)])
+def test_tracers_that_cannot_see_a_layer_are_refused(device, layer):
+    from torch.fx.experimental.proxy_tensor import make_fx
+
+    x = lace.SparseTensor(torch.ones(1, 2, device=device), torch.tensor([[0, 0]]))
+    layer.to(device).eval()
+    for tool in (make_fx, torch.func.grad):
+        with pytest.raises(NotImplementedError, match="sparse layers cannot run under"):
+            tool(lambda features: layer(x.replace(features)).features.sum())(x.features)
+
+
 def test_torch_compile_steps_around_the_stand_in(device):
     network, given = blocks(StandIn, device)[0], draw(device)
     compiled = torch.compile(lambda *both: network(StandIn.tensor(*both)).dense(), backend="eager")

@@ -162,6 +162,7 @@ def run(
     With `in_rows`, a convolution takes and gives the distinct rows that its grids were made from.
     It must not be compiled: only its locals keep the memory whose addresses the library gets.
     """
+    _op.refuse_transforms()
     _, kernel, grid, _, filter = step
     dtype, device, device_type = x.dtype, grid.device, grid.device_type
     if x.device != device:

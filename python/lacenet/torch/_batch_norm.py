@@ -43,7 +43,7 @@ def _call(function: Any, norm: Norm, x: Tensor, *addresses: int) -> None:
         BATCH_NORM, _GROUND, ground.handle if ground else 0, channels, channels, from_batch,
         x.data_ptr(), *addresses, mean.data_ptr(), variance.data_ptr(), eps, momentum, rows, relu,
     )  # fmt: skip
-    current_queue(x.device, "cuda" if x.is_cuda else "cpu", x.dtype).call(function, op)
+    current_queue(x.device, "cuda" if x.is_cuda else x.device.type, x.dtype).call(function, op)
 
 
 def _forward(norm: Norm, x: Tensor, weight: Tensor, bias: Tensor) -> tuple[Tensor, Tensor]:
@@ -107,6 +107,7 @@ def normalise(norm: Norm, x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
 
     It must not be compiled: only its locals keep the memory whose addresses the library gets.
     """
+    _op.refuse_transforms()
     dtype = x.dtype
     if dtype is torch.float64 or forward_ad._current_level >= 0:
         return _by_reference(norm, x, weight, bias)

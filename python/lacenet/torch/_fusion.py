@@ -12,7 +12,7 @@ from torch.overrides import _get_current_function_mode_stack
 from torch.utils._device import DeviceContext
 
 from lacenet.torch._batch_norm import Norm, normalise
-from lacenet.torch._op import TYPES
+from lacenet.torch._op import TYPES, is_transformed
 from lacenet.torch._step import Epilogue
 from lacenet.torch._traceable import watching
 
@@ -33,15 +33,14 @@ def may_fuse(features: Any) -> bool:
         or modules._global_backward_hooks
         or modules._global_backward_pre_hooks
         or forward_ad._current_level >= 0
-        or torch._C._is_tracing()
-        or torch._C._are_functorch_transforms_active()
+        or is_transformed()
         or torch._C._len_torch_dispatch_stack()
         or (torch._C._len_torch_function_stack() and not _only_sets_a_device())
     )
 
 
 def _only_sets_a_device() -> bool:
-    modes = _get_current_function_mode_stack()  # type: ignore[no-untyped-call]
+    modes = _get_current_function_mode_stack()
     return all(type(mode) is DeviceContext for mode in modes)
 
 

@@ -13,6 +13,7 @@ from torch import Tensor
 from lacenet._errors import ArgumentError, DataError
 from lacenet._library import declare
 from lacenet.torch._kernel import INT32_MAX, CAxes, Kernel, c_kernel, per_axis
+from lacenet.torch._op import refuse_transforms
 from lacenet.torch._queue import Queue, current_queue
 from lacenet.torch._rows import Rows
 from lacenet.torch._traceable import uncompiled
@@ -91,6 +92,7 @@ class Grid:
     @classmethod
     @uncompiled
     def create(cls, coords: Tensor, samples: int | None, size: int | Sequence[int] | None) -> Grid:
+        refuse_transforms()
         if coords.ndim != 2 or coords.dtype not in (torch.int16, torch.int32, torch.int64):
             raise ArgumentError(
                 "coordinates must be integers in the shape [rows, 1 + dims], not "

@@ -11,11 +11,18 @@ from typing import Callable
 import torch
 from torch import Tensor
 
+from lacenet._errors import UnsupportedError
 from lacenet._library import declare
 
 # The types that the library computes in, as `lace_array_type` numbers them.
 TYPES = {torch.float32: 0, torch.float16: 5, torch.bfloat16: 6}
 _ALIGNMENT = 16
+_RECORDING = torch._C._TorchDispatchModeKey.PROXY
+_are_transforms_active, _is_tracing = (
+    torch._C._are_functorch_transforms_active,
+    torch._C._is_tracing,
+)
+_dispatch_modes = torch._C._len_torch_dispatch_stack
 
 
 class _Op(ctypes.Structure):
@@ -54,6 +61,24 @@ def packer(members: str) -> Callable[..., bytes]:
         layout += f"{getattr(_Op, name).offset - struct.calcsize(layout)}x{code}"
     size = ctypes.sizeof(_Op)
     return functools.partial(struct.Struct(f"{layout}{size - struct.calcsize(layout)}x").pack, size)
+
+
+def is_transformed() -> bool:
+    """Whether a tracer or a transform of PyTorch's is at work: none sees into the library."""
+    return bool(
+        _are_transforms_active()
+        or _is_tracing()
+        or (_dispatch_modes() and torch._C._get_dispatch_mode(_RECORDING) is not None)
+    )
+
+
+def refuse_transforms() -> None:
+    """A tracer would record each result as memory that nothing has written to."""
+    if is_transformed():
+        raise UnsupportedError(
+            "sparse layers cannot run under torch.func, torch.jit.trace, torch.export or make_fx; "
+            "use torch.autograd for derivatives, and lacenet.torch.export to save a network"
+        )
 
 
 def laid_out(tensor: Tensor, dtype: torch.dtype) -> Tensor:
