@@ -3,6 +3,7 @@
 #define LACENET_LACENET_H
 
 #include "lacenet/data.h"
+#include "lacenet/detection.h"
 #include "lacenet/flags.h"
 #include "lacenet/graph.h"
 #include "lacenet/model.h"

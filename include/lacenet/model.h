@@ -37,7 +37,8 @@ typedef struct lace_array {
 typedef enum lace_row_kind {
     LACE_ROWS_POINTS = 0, /* each row of the batch, in the batch's order */
     LACE_ROWS_SAMPLES = 1,
-    LACE_ROWS_SITES = 2 /* each of its own sites, whose coordinates are called "<name>.coords" */
+    LACE_ROWS_SITES = 2, /* each of its own sites, whose coordinates are called "<name>.coords" */
+    LACE_ROWS_BOXES = 3  /* each box that is found: a lace_detection */
 } lace_row_kind;
 
 /* Makes a model with initial weights from the text of a network file. */

@@ -23,7 +23,7 @@ Json = dict[str, Any]
 DEVICES = ("auto", "cpu", "cuda", "reference")
 PRECISIONS = (None, "fp32", "tf32", "bf16", "fp16")
 ARRAY_TYPES = (np.float32, np.float64, np.int32, np.uint8, np.uint16, np.float16)
-ROW_KINDS = ("points", "samples", "sites")
+ROW_KINDS = ("points", "samples", "sites", "boxes")
 
 
 def members(**types: Any) -> list[tuple[str, Any]]:

@@ -14,6 +14,9 @@
 
 typedef struct lace_backend lace_backend;
 typedef struct lace_point_work lace_point_work;
+typedef struct lace_voxel_work lace_voxel_work;
+typedef struct lace_box_work lace_box_work;
+typedef struct lace_box_tally lace_box_tally;
 
 /* A queue of work and its memory, for one thread at a time. It must not move once open. */
 typedef struct lace_device {
@@ -63,6 +66,8 @@ struct lace_backend {
 
     /* Runs one step of encoding raw points, on each of the work's rows: see point_work.h. */
     lace_status (*points_step)(lace_device *device, const lace_point_work *work);
+    /* A detector's voxeliser, which gives the number of voxels: see voxel_work.h. Waits. */
+    lace_status (*group_points)(lace_device *device, const lace_voxel_work *work, int32_t *count);
     /* Turns [rows, 1 + dims] points into coordinates, floor(point / voxel), the sample index
      * copied. A point that has no site gives a row that sites_from_coords refuses. */
     lace_status (*voxelize)(lace_device *device, const double *points, int64_t rows, int32_t dims,
@@ -143,6 +148,10 @@ struct lace_backend {
     lace_status (*copy_columns)(lace_device *device, const lace_column_copy *copy);
     /* Its own gradient, too. */
     lace_status (*dropout)(lace_device *device, const lace_dropout *dropout);
+
+    /* Decodes a detector's best boxes, and suppresses overlaps: see box_work.h. Waits. */
+    lace_status (*find_boxes)(lace_device *device, const lace_box_work *work,
+                              lace_box_tally *tally);
 
     /* Sums [nodes, width] offsets from the root down, into [width, leaves] weights. */
     lace_status (*tree_down)(lace_device *device, const lace_tree_levels *tree, int32_t width,

@@ -26,7 +26,7 @@ static lace_status refuse(const lace_field_spec *spec, const char *expected, con
     return LACE_FAIL(LACE_ERROR_DATA, "\"%s\" must be %s, not %s", spec->key, expected, found);
 }
 
-static lace_status read_number(const lace_field_spec *spec, const json_t *value, double *number) {
+lace_status lace_field_number(const lace_field_spec *spec, const json_t *value, double *number) {
     *number = value ? json_number_value(value) : spec->fallback;
     const bool whole = spec->type != LACE_FIELD_REAL;
     const double low = whole ? fmax(spec->low, INT32_MIN) : spec->low;
@@ -40,6 +40,16 @@ static lace_status read_number(const lace_field_spec *spec, const json_t *value,
     return refuse(spec, expected, value);
 }
 
+lace_status lace_json_numbers(const json_t *list, const char *key, int count, double *numbers) {
+    bool valid = !list || json_array_size(list) == (size_t)count;
+    for (size_t i = 0; valid && i < json_array_size(list); i++) {
+        valid = json_is_number(json_array_get(list, i));
+        numbers[i] = json_number_value(json_array_get(list, i));
+    }
+    if (valid) return LACE_OK;
+    return LACE_FAIL(LACE_ERROR_DATA, "\"%s\" must be a list of %d numbers", key, count);
+}
+
 static lace_status read_axes(const lace_field_spec *spec, const json_t *value, int dims,
                              int32_t *axes) {
     if (json_is_array(value) && json_array_size(value) != (size_t)dims) {
@@ -50,7 +60,7 @@ static lace_status read_axes(const lace_field_spec *spec, const json_t *value, i
     for (int axis = 0; axis < AXES; axis++) {
         const json_t *item = json_is_array(value) ? json_array_get(value, (size_t)axis) : value;
         double number = 0;
-        LACE_TRY(read_number(spec, axis < dims ? item : NULL, &number));
+        LACE_TRY(lace_field_number(spec, axis < dims ? item : NULL, &number));
         axes[axis] = (int32_t)number;
     }
     return LACE_OK;
@@ -78,10 +88,10 @@ static lace_status read_field(const lace_field_spec *spec, json_t *value, int di
         *(bool *)member = value ? json_is_true(value) : spec->fallback != 0;
         return !value || json_is_boolean(value) ? LACE_OK : refuse(spec, "true or false", value);
     case LACE_FIELD_INT:
-        LACE_TRY(read_number(spec, value, &number));
+        LACE_TRY(lace_field_number(spec, value, &number));
         *(int32_t *)member = (int32_t)number;
         return LACE_OK;
-    case LACE_FIELD_REAL: return read_number(spec, value, member);
+    case LACE_FIELD_REAL: return lace_field_number(spec, value, member);
     case LACE_FIELD_AXES: return read_axes(spec, value, dims, member);
     case LACE_FIELD_CHOICE: return read_choice(spec, value, member);
     case LACE_FIELD_TEXT:

@@ -30,6 +30,10 @@ typedef struct lace_field_spec {
 /* Sets every field of the table. `object` may be NULL, for the fallbacks. */
 lace_status lace_fields_read(const lace_field_spec *table, const json_t *object, int dims,
                              void *target);
+/* Reads one number by its spec. `value` may be NULL, for the fallback. */
+lace_status lace_field_number(const lace_field_spec *spec, const json_t *value, double *number);
+/* Reads a list of exactly `count` numbers. NULL leaves them as they are. */
+lace_status lace_json_numbers(const json_t *list, const char *key, int count, double *numbers);
 /* Fails on a key that none of the tables has, and lists those that they do. */
 lace_status lace_fields_check_keys(const lace_field_spec *const *tables, int table_count,
                                    const json_t *object);

@@ -9,7 +9,7 @@ typedef struct settings {
     int32_t channels;
 } settings;
 
-const char *const lace_row_kind_names[] = {"points", "samples", "sites", NULL};
+const char *const lace_row_kind_names[] = {"points", "samples", "sites", "boxes", NULL};
 
 static const lace_field_spec fields[] = {
     {"rows", LACE_FIELD_CHOICE, offsetof(settings, rows), .choices = lace_row_kind_names,
@@ -25,6 +25,8 @@ lace_row_kind lace_input_rows(const lace_layer *layer) {
 
 static lace_status resolve(lace_layer *layer, const lace_resolving *resolving) {
     const settings *input = layer->settings;
+    if (input->rows == LACE_ROWS_BOXES)
+        return LACE_FAIL(LACE_ERROR_DATA, "only an output can have \"rows\": \"boxes\"");
     if (input->channels) layer->form.channels = input->channels;
     layer->reads_full = false;
     layer->form.points = input->rows == LACE_ROWS_POINTS;

@@ -22,6 +22,8 @@
     X(concat)                                                                                      \
     X(activation)                                                                                  \
     X(dropout)                                                                                     \
+    X(dense)                                                                                       \
+    X(boxes)                                                                                       \
     X(input)                                                                                       \
     X(points)                                                                                      \
     X(gather)                                                                                      \

@@ -58,6 +58,11 @@ static inline const lace_layer *lace_output_layer(const lace_model *model, int32
     return &model->layers[model->outputs[output].layer + 1];
 }
 
+/* Whether its rows stay as its layer made them, and are not carried to points or samples. */
+static inline bool lace_output_is_by_site(const lace_output_info *output) {
+    return output->rows == LACE_ROWS_SITES || output->rows == LACE_ROWS_BOXES;
+}
+
 /* Whether it has weights that training changes. */
 static inline bool lace_layer_learns(const lace_layer *layer) {
     for (int32_t i = 0; !layer->frozen && i < layer->parameter_count; i++)

@@ -1,5 +1,6 @@
 #include "net/ports.h"
 
+#include "layers/boxes.h"
 #include "layers/input.h"
 
 #include <string.h>
@@ -104,19 +105,38 @@ lace_status lace_ports_read(lace_model *model) {
 
 static lace_status resolve_output(const lace_model *model, lace_output_info *output, bool named) {
     const lace_layer *layer = &model->layers[output->layer + 1];
-    const lace_row_kind own =
-        lace_form_is_per_sample(&layer->form) ? LACE_ROWS_SAMPLES : LACE_ROWS_POINTS;
+    const bool boxes = lace_layer_gives_boxes(layer);
+    const lace_row_kind own = boxes                                   ? LACE_ROWS_BOXES
+                              : lace_form_is_per_sample(&layer->form) ? LACE_ROWS_SAMPLES
+                                                                      : LACE_ROWS_POINTS;
     output->activation = lace_activation_name(layer->activation);
     output->channels = layer->form.channels;
     if ((int)output->rows == BY_LAYER) output->rows = own;
-    if (output->rows == LACE_ROWS_SITES ? layer->form.points : output->rows != own)
+    if (output->rows == LACE_ROWS_SITES ? layer->form.points || boxes : output->rows != own)
         return LACE_FAIL(LACE_ERROR_DATA, "layer \"%s\" gives rows for %s, not for %s", layer->name,
                          lace_row_kind_names[own], lace_row_kind_names[output->rows]);
     const size_t classes = json_array_size(output->classes);
-    if (named && classes && classes != (size_t)lace_class_count(output->channels))
+    if (boxes && classes && classes < (size_t)lace_boxes_class_count(layer))
+        return LACE_FAIL(LACE_ERROR_DATA, "it names %zu classes, but layer \"%s\" finds %d",
+                         classes, layer->name, lace_boxes_class_count(layer));
+    if (named && !boxes && classes && classes != (size_t)lace_class_count(output->channels))
         return LACE_FAIL(LACE_ERROR_DATA, "it names %zu classes, but layer \"%s\" has %d channels",
                          classes, layer->name, output->channels);
     return LACE_OK;
+}
+
+static lace_status check_readers(const lace_model *model) {
+    for (const lace_layer *layer = model->layers + 1; layer <= lace_model_last(model); layer++)
+        for (int32_t i = 0; i < layer->input_count; i++)
+            if (lace_layer_gives_boxes(layer->inputs[i]))
+                return LACE_FAIL(LACE_ERROR_DATA,
+                                 "layer \"%s\" reads \"%s\", but boxes can only be an output",
+                                 layer->name, layer->inputs[i]->name);
+    return LACE_OK;
+}
+
+static bool can_have_labels(const lace_output_info *output) {
+    return output->rows == LACE_ROWS_POINTS || output->rows == LACE_ROWS_SAMPLES;
 }
 
 static bool is_named_input(const lace_layer *layer) {
@@ -212,9 +232,9 @@ static lace_status add_loss(lace_model *model, const loss_entry *read) {
     const int32_t index = lace_ports_find_output(model, read->output);
     if (index < 0) return LACE_FAIL(LACE_ERROR_DATA, "there is no output \"%.60s\"", read->output);
     const lace_output_info *output = &model->outputs[index];
-    if (output->rows == LACE_ROWS_SITES)
-        return LACE_FAIL(LACE_ERROR_DATA, "labels are for points or samples, and \"%s\" has sites",
-                         output->name);
+    if (!can_have_labels(output))
+        return LACE_FAIL(LACE_ERROR_DATA, "labels are for points or samples, and \"%s\" has %s",
+                         output->name, lace_row_kind_names[output->rows]);
     const char *labels = read->labels                   ? read->labels
                          : model->info.output_count > 1 ? output->name
                                                         : "labels";
@@ -261,7 +281,7 @@ static lace_status list_losses(lace_model *model) {
                     (long long)i + 1);
     for (int64_t i = 0; !list && i < count; i++) {
         shared.output = model->outputs[i].name;
-        if (model->outputs[i].rows != LACE_ROWS_SITES)
+        if (can_have_labels(&model->outputs[i]))
             LACE_TRY_IN(add_loss(model, &shared), "%s", count > 1 ? "\"losses\"" : "\"train\"");
     }
     return LACE_OK;
@@ -269,6 +289,7 @@ static lace_status list_losses(lace_model *model) {
 
 lace_status lace_ports_resolve(lace_model *model) {
     const bool named = json_object_get(model->json, "outputs");
+    LACE_TRY(check_readers(model));
     for (int32_t i = 0; i < model->info.output_count; i++)
         LACE_TRY_IN(resolve_output(model, &model->outputs[i], named), "output \"%.60s\"",
                     model->outputs[i].name);

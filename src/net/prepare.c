@@ -9,7 +9,7 @@
 static lace_request only_request(const lace_model *model, const lace_pass *pass) {
     if (pass->layer != LACE_FIRST_OUTPUT) return (lace_request){pass->layer, pass->by_site};
     const lace_output_info *first = model->outputs;
-    return (lace_request){first->layer, pass->by_site || first->rows == LACE_ROWS_SITES};
+    return (lace_request){first->layer, pass->by_site || lace_output_is_by_site(first)};
 }
 
 static lace_status list_results(lace_feed *feed) {

@@ -1,5 +1,6 @@
 #include "net/results.h"
 
+#include "layers/boxes.h"
 #include "net/batch.h"
 
 #include <string.h>
@@ -83,11 +84,23 @@ static lace_status deliver_coords(lace_engine *engine, const lace_sites *sites, 
     return download(device, &staged, view);
 }
 
+static lace_status deliver_boxes(lace_device *device, lace_matrix boxes, bool coords,
+                                 lace_view *view) {
+    if (coords) return LACE_FAIL(LACE_ERROR_ARGUMENT, "boxes have no sites, and so no coordinates");
+    LACE_TRY(lace_view_make_room(device, NULL, view, boxes.rows, boxes.channels));
+    if (view->type != LACE_ARRAY_FLOAT32 || lace_view_has_gaps(view))
+        return LACE_FAIL(LACE_ERROR_ARGUMENT, "boxes must be float32, with no gaps between them");
+    return (view->on_gpu ? device->backend->copy : device->backend->download)(
+        device, view->data, boxes.data, (size_t)lace_view_bytes(view));
+}
+
 lace_status lace_engine_deliver(lace_engine *engine, const lace_feed *feed,
                                 const lace_delivery *delivery, lace_view *view) {
     const lace_model *model = engine->model;
     const lace_result *result = &feed->results[delivery->result];
     const lace_tensor *tensor = engine->results[delivery->result];
+    if (lace_layer_gives_boxes(result->layer))
+        return deliver_boxes(&engine->device, tensor->values, delivery->coords, view);
     if (delivery->coords) return deliver_coords(engine, tensor->sites, view);
     const bool classes = view->type == LACE_ARRAY_INT32;
     if (!classes && !lace_view_is_floating(view))

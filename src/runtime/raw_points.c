@@ -1,16 +1,26 @@
 #include "runtime/raw_points.h"
 
+#include "data/encoders/voxel_encoder.h"
 #include "net/batch.h"
 
 #include <string.h>
 
-enum { XYZ = LACE_POINT_ATTRIBUTES, POINT_VIEWS };
+/* The points' own views: those that the encoder numbers, and then the positions. */
+enum { XYZ = LACE_MOST_VOXEL_FEATURES, POINT_VIEWS, OTHER = -1, UNREAD = -2 };
 
-/* Where a view belongs among the points' own, or -1. */
-static int place_of(const lace_encoder *encoder, const char *name) {
-    for (int i = 0; i < LACE_POINT_ATTRIBUTES; i++)
-        if (!strcmp(name, lace_cloud_attribute_of(encoder, i).name)) return i;
-    return strcmp(name, "xyz") ? -1 : XYZ;
+/* Where a view belongs among those, and how many columns it must have. */
+static int place_of(const lace_encoder *encoder, const char *name, int32_t *columns) {
+    const bool xyz = !strcmp(name, "xyz"), voxels = !lace_encodes_clouds(encoder);
+    *columns = xyz ? 3 : 1;
+    for (int i = 0; voxels && i < encoder->channels; i++)
+        if (!strcmp(name, lace_voxel_features(encoder)[i].name)) return i;
+    for (int i = 0; !voxels && i < LACE_POINT_ATTRIBUTES; i++) {
+        const lace_cloud_attribute attribute = lace_cloud_attribute_of(encoder, i);
+        if (strcmp(name, attribute.name) != 0) continue;
+        *columns = attribute.columns;
+        return attribute.read ? i : UNREAD;
+    }
+    return xyz ? XYZ : OTHER;
 }
 
 static lace_status check_offsets(const lace_batch *raw, int64_t rows) {
@@ -36,16 +46,14 @@ static lace_status sort_views(const lace_encoder *encoder, const lace_batch *raw
         return LACE_FAIL(LACE_ERROR_ARGUMENT, "give raw points, or sites and features, not both");
     *count = 2;
     for (const lace_view *view = raw->views; view < raw->views + raw->view_count; view++) {
-        const int place = place_of(encoder, view->name);
-        if (place < 0) {
+        int32_t columns;
+        const int place = place_of(encoder, view->name, &columns);
+        if (place == OTHER) {
             views[(*count)++] = *view;
             continue;
         }
-        const lace_cloud_attribute wanted = place == XYZ
-                                                ? (lace_cloud_attribute){.columns = 3, .read = true}
-                                                : lace_cloud_attribute_of(encoder, place);
-        LACE_TRY(lace_view_check_shape(view, rows, wanted.columns, "point"));
-        if (wanted.read) own[place] = *view;
+        LACE_TRY(lace_view_check_shape(view, rows, columns, "point"));
+        if (place != UNREAD) own[place] = *view;
     }
     return check_offsets(raw, rows);
 }
@@ -66,6 +74,33 @@ static lace_status invert(const lace_model *model, lace_pool *host, const lace_c
     return LACE_OK;
 }
 
+static lace_status encode_cloud(const lace_cloud_request *request, const lace_model *model,
+                                const lace_view *own, const int64_t *offsets,
+                                lace_encoded_batch *encoded) {
+    lace_cloud cloud = {.xyz = own[XYZ], .samples = encoded->batch.samples, .offsets = offsets};
+    memcpy(cloud.attributes, own, sizeof cloud.attributes);
+    lace_cloud_batch made;
+    LACE_TRY(lace_cloud_encode(request, &cloud, &made));
+    encoded->batch = made.batch;
+    return made.points ? invert(model, request->host, &made, encoded) : LACE_OK;
+}
+
+static lace_status encode_voxels(const lace_cloud_request *request, const lace_model *model,
+                                 const lace_view *own, const int64_t *offsets,
+                                 lace_encoded_batch *encoded) {
+    lace_voxel_cloud cloud = {
+        .xyz = own[XYZ], .samples = encoded->batch.samples, .offsets = offsets};
+    memcpy(cloud.columns, own, sizeof cloud.columns);
+    bool by_point = false;
+    for (int32_t i = 0; i < lace_model_describe(model)->output_count; i++)
+        by_point |= lace_model_output(model, i)->rows == LACE_ROWS_POINTS;
+    int32_t *rows = NULL;
+    if (by_point) LACE_TAKE(request->host, rows, encoded->points);
+    encoded->row_of_point = rows;
+    return lace_voxels_encode(request->encoder, request->device, request->memory, &cloud,
+                              &encoded->batch, rows);
+}
+
 lace_status lace_raw_points_encode(const lace_cloud_request *request, const lace_model *model,
                                    const lace_batch *raw, lace_encoded_batch *encoded) {
     lace_view own[POINT_VIEWS] = {{0}}, *views = NULL;
@@ -74,21 +109,17 @@ lace_status lace_raw_points_encode(const lace_cloud_request *request, const lace
     LACE_TRY(sort_views(request->encoder, raw, own, views, &count));
     LACE_TRY(lace_views_upload(request->device, request->memory, own, POINT_VIEWS));
     const int64_t whole[] = {0, own[XYZ].rows};
-    lace_cloud cloud = {.xyz = own[XYZ],
-                        .samples = raw->offsets ? raw->samples : 1,
-                        .offsets = raw->offsets ? raw->offsets : whole};
-    memcpy(cloud.attributes, own, sizeof cloud.attributes);
-    lace_cloud_batch made;
-    LACE_TRY(lace_cloud_encode(request, &cloud, &made));
+    *encoded = (lace_encoded_batch){{.samples = raw->offsets ? raw->samples : 1}, own[XYZ].rows};
+    LACE_TRY((lace_encodes_clouds(request->encoder) ? encode_cloud : encode_voxels)(
+        request, model, own, raw->offsets ? raw->offsets : whole, encoded));
 
-    const lace_batch *sites = &made.batch;
+    const lace_batch sites = encoded->batch;
     const bool on_gpu = !request->device->backend->on_host;
-    views[0] =
-        (lace_view){"coords",        (void *)sites->coords, LACE_ARRAY_INT32, sites->feature_rows,
-                    1 + sites->dims, .on_gpu = on_gpu};
-    views[1] = (lace_view){"features",          (void *)sites->features, LACE_ARRAY_FLOAT32,
-                           sites->feature_rows, sites->channels,         .on_gpu = on_gpu};
-    *encoded = (lace_encoded_batch){
-        {sizeof(lace_batch), sites->samples, .views = views, .view_count = count}, own[XYZ].rows};
-    return made.points ? invert(model, request->host, &made, encoded) : LACE_OK;
+    views[0] = (lace_view){"coords",           (void *)sites.coords, LACE_ARRAY_INT32,
+                           sites.feature_rows, 1 + sites.dims,       .on_gpu = on_gpu};
+    views[1] = (lace_view){"features",         (void *)sites.features, LACE_ARRAY_FLOAT32,
+                           sites.feature_rows, sites.channels,         .on_gpu = on_gpu};
+    encoded->batch =
+        (lace_batch){sizeof(lace_batch), sites.samples, .views = views, .view_count = count};
+    return LACE_OK;
 }

@@ -52,7 +52,7 @@ lace_status lace_request_named(const lace_model *model, const char *name, lace_r
         const lace_output_info *output = &model->outputs[i];
         *coords = name && lace_name_extends(name, output->name, ".coords");
         if (name && !*coords && strcmp(name, output->name) != 0) continue;
-        *request = (lace_request){output->layer, output->rows == LACE_ROWS_SITES};
+        *request = (lace_request){output->layer, lace_output_is_by_site(output)};
         if (!*coords || request->by_site) return LACE_OK;
         return LACE_FAIL(LACE_ERROR_ARGUMENT, "the output \"%s\" has no sites of its own",
                          output->name);

@@ -29,7 +29,7 @@ void lace_session_close(lace_session *session) {
 
 static lace_status meet_encoder(lace_session *session) {
     lace_engine *engine = session->runner.engine;
-    const int32_t count = lace_class_count(engine->model->info.outputs);
+    const int32_t count = lace_output_class_count(engine->model->outputs);
     if (session->class_ids) return LACE_OK;
     if (!session->encoder) LACE_TRY(lace_model_point_encoder(engine->model, &session->encoder));
     int32_t *ids = NULL, *kept = NULL;

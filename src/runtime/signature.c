@@ -1,5 +1,6 @@
 #include "runtime/signature.h"
 
+#include "data/encoders/voxel_encoder.h"
 #include "net/model.h"
 
 #include <string.h>
@@ -9,18 +10,24 @@ lace_status lace_model_point_encoder(const lace_model *model, lace_encoder **enc
     const lace_encoder_type *named = lace_encoder_named(input);
     const bool sized = json_object_get(input, "voxel") || json_object_get(input, "extent");
     *encoder = NULL;
-    if (named ? named != &lace_cloud_encoder : !sized) return LACE_OK;
+    if (named ? named->kind != LACE_RAW_CLOUD : !sized) return LACE_OK;
     /* A section that names no encoder is read by that of the data's kind. */
     const lace_source points = {.path = (char *)"the batch", .kind = LACE_RAW_CLOUD};
     const lace_status status = lace_encoder_for_model(model, &points, encoder);
     return named || status == LACE_ERROR_MEMORY ? status : LACE_OK;
 }
 
+int32_t lace_output_class_count(const lace_output_info *output) {
+    return output->rows == LACE_ROWS_BOXES ? (int32_t)json_array_size(output->classes)
+                                           : lace_class_count(output->channels);
+}
+
 void lace_output_class_ids(const lace_model *model, const lace_encoder *encoder, int32_t output,
                            int32_t *ids) {
     const lace_output_info *info = lace_model_output(model, output);
-    const int32_t count = lace_class_count(info->channels);
-    const bool labels_cloud = encoder && output == 0 && info->rows != LACE_ROWS_SAMPLES;
+    const int32_t count = lace_output_class_count(info);
+    const bool labels_cloud = encoder && lace_encodes_clouds(encoder) && output == 0 &&
+                              info->rows != LACE_ROWS_SAMPLES && info->rows != LACE_ROWS_BOXES;
     for (int32_t i = 0; i < count; i++)
         ids[i] = labels_cloud ? lace_cloud_output_mark(encoder, info->classes, count, i).id : i;
 }
@@ -34,8 +41,8 @@ typedef struct owned_signature {
 
 static lace_status list_classes(owned_signature *own, int32_t output, lace_port *port) {
     const lace_output_info *info = lace_model_output(own->model, output);
-    const int32_t count = lace_class_count(info->channels);
-    const bool named = json_array_size(info->classes) == (size_t)count;
+    const int32_t count = lace_output_class_count(info);
+    const bool named = count && json_array_size(info->classes) == (size_t)count;
     if (!named && strcmp(info->activation, info->channels == 1 ? "sigmoid" : "softmax") != 0)
         return LACE_OK;
     int32_t *ids = NULL;
@@ -54,7 +61,12 @@ static lace_status list_classes(owned_signature *own, int32_t output, lace_port 
 static int32_t list_attributes(const lace_encoder *encoder, lace_port *ports) {
     int32_t count = 0;
     ports[count++] = (lace_port){"xyz", LACE_ROWS_POINTS, 3};
-    for (int i = 0; i < LACE_POINT_ATTRIBUTES; i++) {
+    for (int32_t i = 0; !lace_encodes_clouds(encoder) && i < encoder->channels; i++) {
+        const lace_voxel_feature *feature = &lace_voxel_features(encoder)[i];
+        if (feature->axis < 0)
+            ports[count++] = (lace_port){feature->name, LACE_ROWS_POINTS, 1, feature->has_default};
+    }
+    for (int i = 0; lace_encodes_clouds(encoder) && i < LACE_POINT_ATTRIBUTES; i++) {
         const lace_cloud_attribute attribute = lace_cloud_attribute_of(encoder, i);
         if (attribute.read)
             ports[count++] = (lace_port){attribute.name, LACE_ROWS_POINTS, attribute.columns,
@@ -69,7 +81,7 @@ static lace_status describe(owned_signature *own) {
     const char **losses = NULL;
     LACE_TRY(lace_model_point_encoder(own->model, &own->encoder));
     LACE_TAKE(&own->pool, inputs, info->input_count);
-    LACE_TAKE(&own->pool, attributes, 1 + LACE_POINT_ATTRIBUTES);
+    LACE_TAKE(&own->pool, attributes, 1 + LACE_POINT_ATTRIBUTES + LACE_MOST_VOXEL_FEATURES);
     LACE_TAKE(&own->pool, outputs, info->output_count);
     LACE_TAKE(&own->pool, losses, info->loss_count);
     for (int32_t i = 0; i < info->input_count; i++) {

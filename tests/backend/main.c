@@ -28,6 +28,7 @@ typedef struct operation {
 static const operation operations[] = {
     {"memory", case_memory, 16, ON_NOTHING, 0},
     {"voxelize", case_voxelize, 16, ON_NOTHING, 0},
+    {"group_points", case_group_points, 32, ON_NOTHING, 0},
     {"sites", case_sites, 96, ON_NOTHING, 0},
     {"stray_sites", case_stray_sites, 32, ON_NOTHING, 0},
     {"chain", case_chain, 48, ON_NOTHING, 0},
@@ -55,6 +56,7 @@ static const operation operations[] = {
     {"dropout", case_dropout, 16, ON_STORAGE, 5},
     {"norm", case_norm, 80, ON_STORAGE, 40},
     {"tree", case_tree, 32, ON_NOTHING, 5},
+    {"find_boxes", case_find_boxes, 48, ON_STORAGE, 0},
     {"loss", case_loss, 80, ON_STORAGE, 30},
     {"accumulate", case_accumulate, 16, ON_NOTHING, 0},
     {"update", case_update, 64, ON_NOTHING, 0},

@@ -22,6 +22,7 @@ lace_backend make_table() {
     table.enter = enter;
     table.leave = leave;
     table.points_step = points_step;
+    table.group_points = group_points;
     table.voxelize = voxelize;
     table.sites_from_coords = sites_from_coords;
     table.sites_gather = sites_gather;
@@ -53,6 +54,7 @@ lace_backend make_table() {
     table.add = add;
     table.copy_columns = copy_columns;
     table.dropout = dropout;
+    table.find_boxes = find_boxes;
     table.tree_down = tree_down;
     table.tree_up = tree_up;
     table.loss = loss;

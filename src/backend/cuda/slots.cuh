@@ -20,6 +20,7 @@ lace_status copy(lace_device *device, void *to, const void *from, size_t bytes);
 lace_status zero(lace_device *device, void *memory, size_t bytes);
 
 lace_status points_step(lace_device *device, const lace_point_work *work);
+lace_status group_points(lace_device *device, const lace_voxel_work *work, int32_t *count);
 lace_status voxelize(lace_device *device, const double *points, int64_t rows, int32_t dims,
                      double voxel, int32_t *coords);
 lace_status sites_from_coords(lace_device *device, const int32_t *coords, int64_t rows,
@@ -69,6 +70,8 @@ lace_status add(lace_device *device, lace_matrix a, lace_matrix b, lace_activati
                 lace_matrix y);
 lace_status copy_columns(lace_device *device, const lace_column_copy *copy);
 lace_status dropout(lace_device *device, const lace_dropout *dropout);
+
+lace_status find_boxes(lace_device *device, const lace_box_work *work, lace_box_tally *tally);
 
 lace_status tree_down(lace_device *device, const lace_tree_levels *tree, int32_t width,
                       const float *offsets, float *weights);

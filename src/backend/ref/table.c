@@ -1,4 +1,5 @@
 /* The reference's table, and the device operations of any back end that computes on the host. */
+#include "backend/ref/detection.h"
 #include "backend/ref/ref.h"
 
 #include <string.h>
@@ -55,6 +56,7 @@ const lace_backend *lace_reference_backend(void) {
         .follow = follow,
 
         .points_step = lace_ref_points_step,
+        .group_points = lace_ref_group_points,
         .voxelize = lace_ref_voxelize,
         .sites_from_coords = lace_ref_sites_from_coords,
         .sites_gather = lace_ref_sites_gather,
@@ -87,6 +89,7 @@ const lace_backend *lace_reference_backend(void) {
         .add = lace_ref_add,
         .copy_columns = lace_ref_copy_columns,
         .dropout = lace_ref_dropout,
+        .find_boxes = lace_ref_find_boxes,
         .tree_down = lace_ref_tree_down,
         .tree_up = lace_ref_tree_up,
         .loss = lace_ref_loss,

@@ -8,8 +8,9 @@
  * that the model lacks is ignored. */
 extern const lace_encoder_type lace_cloud_encoder;
 
+/* Whether it is this encoder, or a copy. */
 static inline bool lace_encodes_clouds(const lace_encoder *encoder) {
-    return encoder->type->kind == LACE_RAW_CLOUD;
+    return encoder->type->encode == lace_cloud_encoder.encode;
 }
 
 /* A copy, not to be freed, for answering point by point. It keeps the points beyond the field, so

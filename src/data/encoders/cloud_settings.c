@@ -29,15 +29,6 @@ static const lace_field_spec augment_fields[] = {
     {"noise", LACE_FIELD_REAL, AT(noise), .high = 1},
     {NULL}};
 
-static lace_status read_origin(lace_cloud_settings *settings) {
-    bool valid = !settings->origin || json_array_size(settings->origin) == 3;
-    for (size_t axis = 0; valid && axis < json_array_size(settings->origin); axis++) {
-        valid = json_is_number(json_array_get(settings->origin, axis));
-        settings->origin_point.at[axis] = json_number_value(json_array_get(settings->origin, axis));
-    }
-    return valid ? LACE_OK : LACE_FAIL(LACE_ERROR_DATA, "\"origin\" must be a list of 3 numbers");
-}
-
 static lace_status read_units(lace_cloud_settings *settings) {
     const json_t *units = settings->units;
     for (size_t which = 0; which < 2; which++) {
@@ -58,7 +49,7 @@ lace_status lace_cloud_configure(lace_encoder *encoder, const lace_raw *example)
                          "clouds need \"dims\" 3, or 2 to be seen from above, not %d",
                          encoder->field.dims);
     LACE_TRY(lace_posing_configure(&settings->posing, augment_fields, encoder));
-    LACE_TRY(read_origin(settings));
+    LACE_TRY(lace_json_numbers(settings->origin, "origin", 3, settings->origin_point.at));
     LACE_TRY(read_units(settings));
     LACE_TRY(lace_cloud_features_configure(&settings->features, encoder));
     return lace_label_map_read(settings->labels, settings->ignore, &settings->map,

@@ -8,13 +8,13 @@
 
 extern const lace_encoder_type lace_sites_encoder;
 extern const lace_encoder_type lace_table_encoder;
-extern const lace_encoder_type lace_cloud_encoder, lace_mesh_encoder;
+extern const lace_encoder_type lace_cloud_encoder, lace_voxel_encoder, lace_mesh_encoder;
 extern const lace_encoder_type lace_strokes_encoder, lace_image_encoder, lace_frames_encoder;
 
 /* The first of each kind is that kind's default. */
 static const lace_encoder_type *const encoder_types[] = {
     &lace_sites_encoder, &lace_strokes_encoder, &lace_image_encoder, &lace_frames_encoder,
-    &lace_table_encoder, &lace_cloud_encoder,   &lace_mesh_encoder,
+    &lace_table_encoder, &lace_cloud_encoder,   &lace_voxel_encoder, &lace_mesh_encoder,
 };
 
 enum { FIRST_REVISION = 1, LATEST_REVISION = 2 };
