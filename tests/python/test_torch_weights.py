@@ -153,3 +153,26 @@ def test_normed_pruned_and_pickled_layers_load_too(build):
     layer._buffers.clear()
     layer.weight.data, layer.bias.data = state.values()
     assert_near(pickle.loads(pickle.dumps(layer))(x).features, expected)
+
+
+@pytest.mark.parametrize("kernel", [2, 3])  # With 3, both layouts have one shape.
+def test_an_optimiser_stored_by_tap_resumes(kernel):
+    layers = [lace.Conv(1, 3, 3, kernel, bias=False) for _ in range(2)]
+    first, resumed = (torch.optim.Adam(layer.parameters()) for layer in layers)
+
+    def step(layer, optimiser, gradient):
+        layer.weight.grad = gradient
+        optimiser.step()
+
+    def by_tap(tensor):
+        return tensor.permute(2, 1, 0).clone() if tensor.ndim else tensor.clone()
+
+    step(layers[0], first, torch.randn(3, 3, kernel))
+    stored = first.state_dict()
+    stored["state"] = {0: {name: by_tap(value) for name, value in stored["state"][0].items()}}
+    resumed.load_state_dict(stored)
+    layers[1].load_state_dict({"weight": by_tap(layers[0].weight.detach())})
+    for gradient in torch.randn(2, 3, 3, kernel):
+        step(layers[0], first, gradient)
+        step(layers[1], resumed, gradient)
+    assert torch.equal(layers[0].weight, layers[1].weight)

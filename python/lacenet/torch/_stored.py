@@ -7,10 +7,13 @@ safetensors and any renaming of keys drop it.
 
 from __future__ import annotations
 
+import functools
+import weakref
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.optim.optimizer import Optimizer, register_optimizer_step_pre_hook
 
 MARK = "weight_layout"
 
@@ -26,6 +29,26 @@ def _lengths(weight: Tensor, shape: torch.Size) -> Tensor:
     axes = [axis for axis in range(weight.ndim) if not shape or shape[axis] == 1]
     lengths: Tensor = torch.linalg.vector_norm(weight, dim=axes, keepdim=True)
     return lengths.reshape(shape)
+
+
+@functools.cache
+def _awaiting_a_step() -> weakref.WeakSet[Any]:
+    """The layers whose optimiser may have been stored by tap too, and be loaded before or after."""
+    layers: weakref.WeakSet[Any] = weakref.WeakSet()
+
+    def upgrade_moments(optimiser: Optimizer, *_: Any) -> None:
+        for layer in list(layers):
+            weight = layer._parameters.get("weight")
+            if not any(weight is p for group in optimiser.param_groups for p in group["params"]):
+                continue
+            layers.discard(layer)
+            state = optimiser.state.get(weight, {})
+            for name, value in state.items():
+                if getattr(value, "shape", None) == layer._by_tap_shape():
+                    state[name] = layer._from_by_tap(value)
+
+    register_optimizer_step_pre_hook(upgrade_moments)
+    return layers
 
 
 def upgrade_weights(layer: Any, state: dict[str, Any], prefix: str) -> None:
@@ -51,5 +74,7 @@ def upgrade_weights(layer: Any, state: dict[str, Any], prefix: str) -> None:
                 weight,
             )
             found.append(directions)
+    if "weight" in found:
+        _awaiting_a_step().add(layer)
     if found and hasattr(layer, MARK):
         state[prefix + MARK] = torch.tensor(2)
