@@ -89,11 +89,26 @@ static double figure(const json_t *figures, const char *key) {
     return json_is_number(value) ? json_number_value(value) : NAN;
 }
 
+/* Each of several losses has keys such as "test_loss.NAME" and "test_error.NAME". */
 static void add_score(line *to, const json_t *figures, const char *heading, const char *loss_key,
                       const char *error_key) {
     const double loss = figure(figures, loss_key), error = figure(figures, error_key);
     if (!isnan(loss)) add(to, "  %sloss %.4f", heading, loss);
     if (!isnan(error)) add(to, "  error %.2f%%", 100 * error);
+    const size_t length = strlen(loss_key);
+    const char *key = NULL;
+    json_t *value = NULL;
+    int named = 0;
+    json_object_foreach((json_t *)figures, key, value) {
+        if (strncmp(key, loss_key, length) != 0 || key[length] != '.' || json_is_null(value))
+            continue;
+        line own_error = {""};
+        add(&own_error, "%s%s", error_key, key + length);
+        add(to, "%s%s %.4f", named++ ? "; " : " (", key + length + 1, json_number_value(value));
+        if (!isnan(figure(figures, own_error.text)))
+            add(to, ", error %.2f%%", 100 * figure(figures, own_error.text));
+    }
+    if (named) add(to, ")");
 }
 
 static void add_figures(line *to, const json_t *figures) {

@@ -67,7 +67,7 @@ static void print_layers(const json_t *layers) {
     if (unknown) puts("\n? depends on the training data");
 }
 
-static void print_confusion(const json_t *rows, const json_t *classes) {
+static void print_confusion(const json_t *rows, const json_t *classes, int indent) {
     const size_t count = json_array_size(rows);
     int width = 0;
     for (size_t cell = 0; cell < count * count; cell++) {
@@ -75,9 +75,12 @@ static void print_confusion(const json_t *rows, const json_t *classes) {
         const int digits = snprintf(NULL, 0, "%.0f", json_number_value(value));
         if (digits > width) width = digits;
     }
-    puts("confusion (a row for each true class; the columns are the guesses, in the same order)");
+    printf("%*sconfusion (a row for each true class; the columns are the guesses, in the same "
+           "order)\n",
+           indent, "");
     for (size_t truth = 0; truth < count; truth++) {
-        pad(printf("%*s", INDENT, "") + print_scalar(json_array_get(classes, truth)), KEY_WIDTH);
+        pad(printf("%*s", indent + INDENT, "") + print_scalar(json_array_get(classes, truth)),
+            KEY_WIDTH + 2 * indent);
         for (size_t guess = 0; guess < count; guess++)
             printf("%s%*.0f", guess ? " " : "", width,
                    json_number_value(json_array_get(json_array_get(rows, truth), guess)));
@@ -90,9 +93,9 @@ static void print_members(json_t *object, int indent) {
     json_t *value = NULL;
     json_object_foreach(object, key, value) {
         if (!indent && !strcmp(key, "layers")) continue;
-        if (!indent && !strcmp(key, "confusion")) {
+        if (!strcmp(key, "confusion") && json_is_array(value)) {
             if (json_array_size(value) <= LONGEST_LIST)
-                print_confusion(value, json_object_get(object, "classes"));
+                print_confusion(value, json_object_get(object, "classes"), indent);
             continue;
         }
         const int width = printf("%*s", indent, "") + print_text(key);
@@ -114,19 +117,23 @@ static void print_members(json_t *object, int indent) {
     }
 }
 
+static void drop_detail(json_t *scores) {
+    static const char *const detail[] = {"classes", "iou", "precision", "recall", "confusion"};
+    const char *name = NULL;
+    json_t *own = NULL;
+    for (size_t i = 0; i < sizeof detail / sizeof *detail; i++) json_object_del(scores, detail[i]);
+    json_object_foreach(json_object_get(scores, "losses"), name, own) drop_detail(own);
+}
+
 /* Training has shown its epochs already, and its report has the detail. */
 static void shorten_training(json_t *result) {
     static const char *const shown[] = {"history",   "device",  "processor", "precision",
                                         "threads",   "samples", "held_out",  "step",
                                         "processes", "exchange"};
-    static const char *const detail[] = {"classes", "iou", "precision", "recall", "confusion"};
     const char *key = NULL;
     json_t *scores = NULL;
     for (size_t i = 0; i < sizeof shown / sizeof *shown; i++) json_object_del(result, shown[i]);
-    json_object_foreach(result, key, scores) {
-        for (size_t i = 0; i < sizeof detail / sizeof *detail; i++)
-            json_object_del(scores, detail[i]);
-    }
+    json_object_foreach(result, key, scores) drop_detail(scores);
 }
 
 bool print_result(const char *json) {

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lacenet import _c
+from lacenet import _c, _views
 from lacenet._batch import Batch
 from lacenet._errors import ArgumentError
 from lacenet._job import Job, Network
@@ -123,6 +123,10 @@ class Data:
             labels=optional(struct.labels, np.int32, labelled),
             targets=optional(struct.targets, np.float32, labelled, self.model._outputs),
             weights=optional(struct.weights, np.float32, labelled),
+            arrays={
+                view.name.decode(): _views.copy_of(view)
+                for view in struct.views[: struct.view_count]
+            },
         )
 
 

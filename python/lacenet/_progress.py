@@ -41,10 +41,11 @@ class Bar:
         if progress.stage != "epoch":
             share = progress.done / max(progress.total, 1)
             words.append(f"[{'#' * round(share * CELLS):-<{CELLS}}] {share:4.0%}")
-        for key in SCORES:
-            if figures.get(key) is not None:
-                style = ".2%" if key.endswith("error") else ".4f"
-                words.append(f"{key.replace('_', ' ')} {figures[key]:{style}}")
+        for key, value in figures.items():
+            score, dot, loss = key.partition(".")
+            if score in SCORES and value is not None:
+                style = ".2%" if score.endswith("error") else ".4f"
+                words.append(f"{score.replace('_', ' ')}{dot}{loss} {value:{style}}")
         self.clear()
         if progress.stage == "epoch":
             print("  ".join(words), file=sys.stderr, flush=True)

@@ -8,7 +8,7 @@ import tempfile
 from collections.abc import Sequence
 from ctypes import byref, c_char_p, c_void_p
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -101,16 +101,27 @@ def evaluate(
 
 def predict(
     model: _c.PathLike | Model, data: Samples, *, repeat: int = 1, **options: Unpack[Options]
-) -> NDArray[np.float32]:
-    """A model's outputs: a row per sample, or per input row in the data's order."""
+) -> Any:
+    """A model's output: an array with a row per sample, or per input row in the data's order.
+
+    For several outputs, or one on sites of its own, a dict of what a .safetensors file would hold.
+    """
     with tempfile.TemporaryDirectory(prefix="lacenet-") as folder:
         out = Path(folder) / "prediction.safetensors"
         write_predictions(model, data, out, repeat=repeat, **options)
         with out.open("rb") as file:
-            tensor = json.loads(file.read(int.from_bytes(file.read(8), "little")))["output"]
-            begin, end = tensor["data_offsets"]
-            values = np.fromfile(file, np.float32, (end - begin) // 4, offset=begin)
-    return values.reshape(tensor["shape"])
+            header = json.loads(file.read(int.from_bytes(file.read(8), "little")))
+            start = file.tell()
+        arrays = {name: _read_tensor(out, start, tensor) for name, tensor in header.items()}
+    return arrays if len(arrays) > 1 else arrays["output"]
+
+
+def _read_tensor(path: Path, start: int, tensor: _c.Json) -> NDArray[Any]:
+    begin, end = tensor["data_offsets"]
+    dtype = np.int32 if tensor["dtype"] == "I32" else np.float32
+    return np.fromfile(path, dtype, (end - begin) // 4, offset=start + begin).reshape(
+        tensor["shape"]
+    )
 
 
 def write_predictions(

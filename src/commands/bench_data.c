@@ -39,6 +39,25 @@ static lace_status append_batch(lace_bench_data *bench, const lace_batch *part) 
     return LACE_OK;
 }
 
+static lace_status keep_inputs(lace_bench_data *bench, const lace_batch *part) {
+    if (bench->batch.samples > part->samples)
+        return LACE_FAIL(LACE_ERROR_ARGUMENT, "a network of several inputs is timed on one file");
+    lace_view *views = NULL;
+    LACE_TAKE(&bench->inputs, views, part->view_count);
+    for (int32_t i = 0; i < part->view_count; i++) {
+        const lace_view *view = &part->views[i];
+        const size_t bytes = (size_t)lace_view_bytes(view), name_bytes = strlen(view->name) + 1;
+        char *copy = NULL;
+        LACE_TAKE(&bench->inputs, copy, (int64_t)(bytes + name_bytes));
+        views[i] = *view;
+        views[i].data = memcpy(copy, view->data, bytes);
+        views[i].name = memcpy(copy + bytes, view->name, name_bytes);
+    }
+    bench->batch.views = views;
+    bench->batch.view_count = part->view_count;
+    return LACE_OK;
+}
+
 static lace_status append_points(lace_bench_data *bench, const lace_shape *shape) {
     const lace_view given[LACE_MOST_POINT_VIEWS] = {
         {"xyz", (void *)shape->xyz, LACE_ARRAY_FLOAT64, .columns = 3},
@@ -90,7 +109,9 @@ static lace_status append_samples(lace_bench_data *bench, const lace_dataset *da
     if (status == LACE_OK) status = lace_batcher_fill(batcher, &request, &filled);
     if (status == LACE_OK) {
         status = append_batch(bench, &filled.batch);
-        if (status == LACE_OK && lace_encodes_clouds(data->encoder))
+        if (status == LACE_OK && filled.batch.view_count)
+            status = keep_inputs(bench, &filled.batch);
+        else if (status == LACE_OK && lace_encodes_clouds(data->encoder))
             status = append_clouds(bench, data->source, count);
         if (status != LACE_OK) lace_error_prefix("%s", data->source->path);
     }
@@ -144,6 +165,7 @@ lace_status lace_bench_data_load(lace_bench_data *bench, const char *network,
 void lace_bench_data_free(lace_bench_data *bench) {
     lace_buffer_free(&bench->places);
     lace_buffer_free(&bench->features);
+    lace_pool_free(&bench->inputs);
     lace_buffer_free(&bench->points);
     lace_buffer_free(&bench->offsets);
     lace_model_free(bench->model);

@@ -16,6 +16,7 @@ typedef struct lace_bench_data {
     lace_train_settings settings;
     lace_batch batch; /* encoded, on the host */
     lace_buffer places, features;
+    lace_pool inputs; /* the batch's views */
 
     /* For clouds with the same attributes: their raw points, as interleaved float32. Else no views.
      */

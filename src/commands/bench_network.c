@@ -7,6 +7,7 @@
 #include "commands/facts.h"
 #include "net/batch.h"
 #include "net/prepare.h"
+#include "report/scores.h"
 #include "runtime/session.h"
 #include "train/labels.h"
 
@@ -93,13 +94,18 @@ static lace_status put_memory(const network_bench *bench, const char *key) {
                           (int64_t)lace_feed_peak_bytes(bench->session->runner.feed));
 }
 
-static lace_status time_inference(network_bench *bench, const lace_stopwatch *watch) {
+static lace_status ask_for_outputs(network_bench *bench, bool on_gpu) {
     const lace_model *model = bench->data.model;
-    const bool on_gpu = !bench->home.backend->on_host, raw = bench->data.raw.view_count > 0;
     bench->output_count = lace_model_describe(model)->output_count;
     LACE_TAKE(&bench->home.host, bench->outputs, bench->output_count);
     for (int32_t i = 0; i < bench->output_count; i++)
         bench->outputs[i] = (lace_view){lace_model_output(model, i)->name, .on_gpu = on_gpu};
+    return LACE_OK;
+}
+
+static lace_status time_inference(network_bench *bench, const lace_stopwatch *watch) {
+    const bool on_gpu = !bench->home.backend->on_host, raw = bench->data.raw.view_count > 0;
+    LACE_TRY(ask_for_outputs(bench, on_gpu));
     bench->batch = bench->data.batch;
     LACE_TRY(lace_stopwatch_put(watch, "inference_ms", infer));
     LACE_TRY(lace_stopwatch_put(watch, "forward_ms", forward));
@@ -110,8 +116,11 @@ static lace_status time_inference(network_bench *bench, const lace_stopwatch *wa
     }
     if (!raw) return LACE_OK;
     bench->batch = bench->data.raw;
-    bench->outputs[0] = (lace_view){.type = LACE_ARRAY_INT32};
-    bench->output_count = 1;
+    LACE_TRY(ask_for_outputs(bench, false));
+    for (int32_t i = 0; i < bench->output_count; i++)
+        if (bench->output_count == 1 ||
+            lace_gives_probabilities(lace_model_output(bench->data.model, i)))
+            bench->outputs[i].type = LACE_ARRAY_INT32;
     return lace_stopwatch_put(watch, "points_to_classes_ms", infer);
 }
 
@@ -173,8 +182,8 @@ static lace_status put_sizes(network_bench *bench) {
     json_t *result = bench->data.job->result;
     lace_runner *runner = &bench->session->runner;
     lace_feed_costs costs;
-    lace_view first = {0};
-    LACE_TRY(lace_session_run(bench->session, batch, &first, 1));
+    LACE_TRY(ask_for_outputs(bench, false));
+    LACE_TRY(lace_session_run(bench->session, batch, bench->outputs, bench->output_count));
     LACE_TRY(lace_feed_measure(runner->feed, &costs));
     LACE_TRY(lace_put_count(result, "samples", batch->samples));
     LACE_TRY(lace_put_count(result, "rows", batch->feature_rows));

@@ -5,6 +5,7 @@
 #include "commands/facts.h"
 #include "commands/recipes.h"
 #include "commands/resolve.h"
+#include "layers/input.h"
 #include "train/settings.h"
 
 #include <string.h>
@@ -47,6 +48,64 @@ static lace_status put_layers(const description *work) {
         LACE_TRY(put_if_known(entry, "parameters", layer.parameters, other.parameters));
     }
     return LACE_OK;
+}
+
+static lace_status put_inputs(const description *work) {
+    json_t *inputs = NULL, *entry = NULL;
+    LACE_TRY(lace_put_object(work->result, "inputs", &inputs));
+    for (int32_t i = 0; i < lace_model_describe(work->model)->input_count; i++) {
+        const lace_input_info *input = lace_model_input(work->model, i);
+        LACE_TRY(lace_put_object(inputs, input->name, &entry));
+        LACE_TRY(lace_put_text(entry, "rows", lace_row_kind_names[input->rows]));
+        LACE_TRY(put_if_known(entry, "channels", input->channels,
+                              lace_model_input(work->other, i)->channels));
+    }
+    return LACE_OK;
+}
+
+static lace_status put_outputs(const description *work) {
+    json_t *outputs = NULL, *entry = NULL;
+    LACE_TRY(lace_put_object(work->result, "outputs", &outputs));
+    for (int32_t i = 0; i < lace_model_describe(work->model)->output_count; i++) {
+        const lace_output_info *output = lace_model_output(work->model, i);
+        LACE_TRY(lace_put_object(outputs, output->name, &entry));
+        LACE_TRY(lace_put_text(entry, "layer", lace_model_layer(work->model, output->layer).name));
+        LACE_TRY(lace_put_text(entry, "rows", lace_row_kind_names[output->rows]));
+        LACE_TRY(put_if_known(entry, "channels", output->channels,
+                              lace_model_output(work->other, i)->channels));
+        if (output->classes)
+            LACE_TRY(lace_json_set(entry, "classes", json_deep_copy(output->classes)));
+    }
+    return LACE_OK;
+}
+
+static lace_status put_losses(const description *work) {
+    json_t *losses = NULL, *entry = NULL;
+    LACE_TRY(lace_put_object(work->result, "losses", &losses));
+    for (int32_t i = 0; i < lace_model_describe(work->model)->loss_count; i++) {
+        const lace_loss_info *loss = lace_model_loss(work->model, i);
+        LACE_TRY(lace_put_object(losses, loss->name, &entry));
+        LACE_TRY(
+            lace_put_text(entry, "output", lace_model_output(work->model, loss->output)->name));
+        LACE_TRY(lace_put_text(entry, "labels", loss->labels ? loss->labels : "labels"));
+        LACE_TRY(lace_put_text(
+            entry, "loss", loss->kind == LACE_LOSS_SQUARED ? "squared_error" : "cross_entropy"));
+        LACE_TRY(lace_put_figure(entry, "weight", loss->weight));
+    }
+    return LACE_OK;
+}
+
+/* Where a network names none of these, "outputs" is just how many channels its one output has. */
+static lace_status put_ports(const description *work) {
+    const lace_model_info *info = lace_model_describe(work->model);
+    const json_t *network = lace_model_json(work->model);
+    if (info->input_count == 1 && !json_object_get(network, "outputs") &&
+        !json_object_get(network, "losses"))
+        return put_if_known(work->result, "outputs", info->outputs,
+                            lace_model_describe(work->other)->outputs);
+    LACE_TRY(put_inputs(work));
+    LACE_TRY(put_outputs(work));
+    return put_losses(work);
 }
 
 /* Most encoders know their channels, and some their classes, without seeing any data. */
@@ -94,13 +153,14 @@ static lace_status describe(lace_job *job, const char *name, description *work) 
     LACE_TRY(lace_put_count(result, "dims", info->field.dims));
     LACE_TRY(put_size(result, &info->field));
     LACE_TRY(put_if_known(result, "channels", info->channels, other->channels));
-    LACE_TRY(put_if_known(result, "outputs", info->outputs, other->outputs));
+    LACE_TRY(put_ports(work));
     LACE_TRY(lace_put_text(result, "background", info->ground ? "ground" : "zero"));
     LACE_TRY(lace_put_text(result, "lattice", info->simplex ? "simplex" : "square"));
     LACE_TRY(put_if_known(result, "parameters", lace_learnt_parameters(work->model),
                           lace_learnt_parameters(work->other)));
     for (int i = 0; i < LACE_COUNT_OF(sections); i++) {
         json_t *section = json_object_get(work->blueprint.network, sections[i]);
+        if (info->output_count > 1 && !strcmp(sections[i], "classes")) continue; /* the first's */
         if (section) LACE_TRY(lace_json_set(result, sections[i], json_incref(section)));
     }
     return put_layers(work);

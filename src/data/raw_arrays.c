@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+enum { MOST_OWN_ARRAYS = 10 };
+
 static void add(lace_raw_arrays *list, lace_array array) {
     if (array.values) list->items[list->count++] = array;
 }
@@ -27,6 +29,13 @@ static void add_sites(lace_raw_arrays *list, const lace_raw_sites *sites) {
     add(list, (lace_array){"labels", LACE_ARRAY_INT32, 1, {rows}, sites->labels});
     add(list,
         (lace_array){"targets", LACE_ARRAY_FLOAT32, 1, {sites->target_count}, sites->targets});
+    for (int32_t i = 0; i < sites->array_count; i++) {
+        const lace_view *view = &sites->arrays[i].values;
+        const bool again = i > 0 && !strcmp(view->name, sites->arrays[i - 1].values.name);
+        if (!again && sites->arrays[i].rows != LACE_ROWS_SITES)
+            add(list,
+                (lace_array){view->name, view->type, 2, {view->rows, view->columns}, view->data});
+    }
 }
 
 static void add_strokes(lace_raw_arrays *list, const lace_strokes *strokes) {
@@ -85,6 +94,8 @@ lace_status lace_raw_arrays_read(lace_raw_arrays *list, const lace_source *sourc
     list->count = 0;
     lace_pool_reset(&list->memory);
     LACE_TRY(lace_source_get(source, index, &list->memory, raw));
+    LACE_TAKE(&list->memory, list->items,
+              MOST_OWN_ARRAYS + (raw->kind == LACE_RAW_SITES ? raw->sites.array_count : 0));
     switch (raw->kind) {
     case LACE_RAW_SITES: add_sites(list, &raw->sites); break;
     case LACE_RAW_STROKES: add_strokes(list, &raw->strokes); break;

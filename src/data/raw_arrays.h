@@ -5,11 +5,9 @@
 #include "data/source.h"
 #include "lacenet/model.h"
 
-enum { LACE_MOST_RAW_ARRAYS = 10 };
-
 /* Start from {0}, and free `memory`. */
 typedef struct lace_raw_arrays {
-    lace_array items[LACE_MOST_RAW_ARRAYS];
+    lace_array *items;
     int32_t count;
     lace_raw raw;
     lace_pool memory;

@@ -57,9 +57,9 @@ static bool has_every_class(const lace_source *source, const lace_names *classes
 }
 
 /* The "parents" of a classifier, which only an activation may follow. */
-static json_t *parents_of(const json_t *network) {
-    const json_t *layers = json_object_get(network, "layers");
-    for (size_t i = json_array_size(layers); i-- > 0;) {
+static json_t *parents_of(const lace_model *model) {
+    const json_t *layers = json_object_get(lace_model_json(model), "layers");
+    for (size_t i = (size_t)lace_model_output(model, 0)->layer + 1; i-- > 0;) {
         const json_t *layer = json_array_get(layers, i);
         const char *type = json_string_value(json_object_get(layer, "type"));
         if (!type || strcmp(type, "activation") != 0) return json_object_get(layer, "parents");
@@ -72,7 +72,7 @@ lace_status lace_class_tree_open(const lace_run_options *run, const lace_dataset
     const json_t *network = lace_model_json(dataset->model);
     if (lace_model_describe(dataset->model)->outputs < 2) return LACE_OK;
     tree->classes = &dataset->classes;
-    json_t *parents = run->hierarchy ? NULL : json_incref(parents_of(network));
+    json_t *parents = run->hierarchy ? NULL : json_incref(parents_of(dataset->model));
     lace_status status = LACE_OK;
     if (parents)
         tree->inner_names =

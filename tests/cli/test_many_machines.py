@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import test_heads as heads
 from tensor_files import read_tensors, write_tensors
 from toys import BODY, HEAD, weights_of, write_lines, write_network, write_pictures
 
@@ -175,3 +176,14 @@ def test_a_divergence_on_one_rank_stops_all(lacenet, tmp_path):
     (message,) = failure(launch(*[lacenet.command(*call)] * 3))
     assert "last good weights" in message
     assert all(np.isfinite(values).all() for values in weights_of(tmp_path).values())
+
+
+def test_each_process_has_its_part_of_every_named_array(lacenet, tmp_path):
+    """The last batch has one sample, so the second process has none."""
+    data = heads.write_csv(tmp_path / "hits.csv", heads.hits(13))
+    call = [heads.network(train=SGD), "--train", data, "--test", data]
+    alone = lacenet.json("train", *call, "--batch-size", 4, "--out", tmp_path / "alone")
+    team = together(lacenet, 2, *call, "--batch-size", 2, "--out", tmp_path / "team")[0]
+    for key, value in alone["history"][-1].items():
+        if "loss" in key or "error" in key:
+            assert team["history"][-1][key] == pytest.approx(value, abs=1e-4), key

@@ -338,6 +338,11 @@ static lace_tmva_task task_of(const lace_model *model, const lace_tmva_method *m
 lace_status lace_tmva_export(const lace_model *model, lace_tmva_method *method) {
     const lace_model_info *info = lace_model_describe(model);
     exporter e = {model, method, info->field.dims};
+    if (info->input_count > 1) return REFUSE("%d inputs, only one", info->input_count);
+    if (info->output_count > 1) return REFUSE("%d outputs, only one", info->output_count);
+    if (info->loss_count > 1) return REFUSE("%d losses, only one", info->loss_count);
+    if (lace_model_output(model, 0)->layer != info->layer_count - 1)
+        return REFUSE("an output that is not the last layer's");
     if (e.dims > 2) return REFUSE("a field of %d dimensions, only of 1 or 2", e.dims);
     if (!info->ground) return REFUSE("a zero background: its networks are dense");
     if (info->simplex) return REFUSE("the simplex lattice");
