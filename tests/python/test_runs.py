@@ -39,7 +39,7 @@ def test_regression_on_arrays_heeds_the_weights(options):
         ({"targets": [[np.nan], [0]]}, 'value 0 of "targets" is not finite'),
         ({"targets": np.zeros((2, 0))}, "a row for each of the 2 samples"),
         ({"targets": [[0], [0]], "labels": [0, 1]}, "both"),
-        ({"targets": np.zeros((12, 1))}, "a Trainer takes either"),
+        ({"targets": np.zeros((12, 1))}, "give them a name"),
     ],
 )
 def test_targets_that_do_not_fit_are_refused(options, answers, message):
