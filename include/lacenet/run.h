@@ -69,6 +69,11 @@ typedef struct lace_train_options {
     /* If Open MPI's mpirun started this process, train together with the others. Only rank 0 writes
      * files and has the scores. Other launchers are refused. See docs/many-machines.md. */
     bool use_mpi;
+    /* For clouds: other classes than the network's, as "data" or such as "1,2,vegetation=5+4+3";
+     * and "XMIN,YMIN,XMAX,YMAX", outside which no point is trained on. */
+    const char *classes, *bounds;
+    const char *freeze; /* layers or blocks that do not learn, such as "features,level0..level2" */
+    bool balance;       /* weigh the classes by how rare they are */
 } lace_train_options;
 
 LACE_API lace_status lace_run_train(const lace_run_options *run, const lace_train_options *options,
@@ -77,8 +82,10 @@ LACE_API lace_status lace_run_train(const lace_run_options *run, const lace_trai
 typedef struct lace_eval_options {
     size_t size;
     const char *model, *data;
-    int32_t repeat; /* passes to average, over random pools and augmentation; 0 for 1 */
-    int32_t top_k;  /* 0 for 5 */
+    int32_t repeat;     /* passes to average, over random pools and augmentation; 0 for 1 */
+    int32_t top_k;      /* 0 for 5 */
+    const char *out;    /* an HTML report to write, or NULL */
+    const char *bounds; /* "XMIN,YMIN,XMAX,YMAX", outside which no point of a cloud is scored */
 } lace_eval_options;
 
 LACE_API lace_status lace_run_eval(const lace_run_options *run, const lace_eval_options *options,
@@ -118,6 +125,9 @@ typedef struct lace_show_options {
     const char *out;     /* a PNG file */
     const char *network; /* optional */
     int64_t sample;
+    /* For a cloud: "top", "front", "side" or "slant"; and an upright cut, as "X1,Y1,X2,Y2" and
+     * perhaps its thickness. */
+    const char *view, *section;
 } lace_show_options;
 
 LACE_API lace_status lace_run_show(const lace_run_options *run, const lace_show_options *options,

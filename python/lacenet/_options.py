@@ -13,6 +13,12 @@ class Options(TypedDict, total=False):
     """The keywords of the functions on files. They are named as the program's flags."""
 
     progress: bool | Callable[[Progress], object]
+    classes: str
+    bounds: str
+    freeze: str
+    balance: bool
+    view: str
+    section: str
     batch_size: int
     set: Mapping[str, Any]
     format: str

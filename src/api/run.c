@@ -18,6 +18,8 @@ static lace_status eval(lace_job *job, const lace_eval_options *given) {
     lace_eval_options options;
     LACE_TRY(lace_adopt_struct(&options, sizeof options, given, "lace_eval_options"));
     LACE_TRY(lace_check_flags(job, "eval", "lace_eval_options", &options));
+    lace_job_reads(job, options.data, NULL, NULL, options.model);
+    LACE_TRY(lace_guard_output(&job->guard, options.out));
     return lace_command_eval(job, &options);
 }
 

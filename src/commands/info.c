@@ -6,12 +6,11 @@
 #include "commands/commands.h"
 #include "commands/describe.h"
 #include "commands/obeyed.h"
+#include "commands/survey/census.h"
 #include "datasets/dataset.h"
 #include "datasets/hierarchy.h"
 #include "datasets/open.h"
-#include "formats/clouds/cloud_writer.h"
 
-#include <math.h>
 #include <string.h>
 
 static lace_status put_hierarchy(json_t *result, const lace_tree *tree) {
@@ -29,57 +28,6 @@ static lace_status describe_hierarchy(lace_job *job, const char *path) {
     return status;
 }
 
-static lace_status put_corner(json_t *result, const char *key, const double *corner) {
-    json_t *list = NULL;
-    LACE_TRY(lace_put_array(result, key, &list));
-    for (int axis = 0; axis < 3; axis++)
-        LACE_TRY(lace_json_append(list, lace_figure(corner[axis])));
-    return LACE_OK;
-}
-
-static lace_status put_attributes(json_t *result, const lace_shape *shape) {
-    const struct {
-        const char *name;
-        const void *values;
-    } attributes[] = {{"intensity", shape->intensity},
-                      {"colors", shape->colors},
-                      {"normals", shape->normals},
-                      {"returns", shape->returns},
-                      {"labels", shape->labels}};
-    json_t *names = NULL;
-    LACE_TRY(lace_put_array(result, "attributes", &names));
-    for (int i = 0; i < LACE_COUNT_OF(attributes); i++)
-        if (attributes[i].values)
-            LACE_TRY(lace_json_append(names, json_string(attributes[i].name)));
-    return LACE_OK;
-}
-
-static lace_status put_units(json_t *result, const lace_shape *shape) {
-    if (shape->in_degrees) return lace_put_text(result, "unit", "degrees");
-    json_t *units = NULL; /* of x and y, and of z */
-    if (shape->metres[0] > 0) LACE_TRY(lace_put_array(result, "unit_metres", &units));
-    for (int i = 0; units && i < 2; i++)
-        LACE_TRY(lace_json_append(units, lace_figure(shape->metres[i])));
-    return LACE_OK;
-}
-
-static lace_status put_shape(json_t *result, const lace_shape *shape) {
-    lace_cloud_summary cloud = {.low = {NAN, NAN, NAN}, .high = {NAN, NAN, NAN}};
-    lace_cloud_summary_add(&cloud, shape);
-    LACE_TRY(lace_put_count(result, "points", shape->points));
-    LACE_TRY(lace_put_count(result, "faces", shape->faces));
-    LACE_TRY(lace_put_count(result, "triangles", shape->triangle_count));
-    LACE_TRY(lace_put_count(result, "not_finite", cloud.points - cloud.finite));
-    LACE_TRY(put_corner(result, "min", cloud.low));
-    LACE_TRY(put_corner(result, "max", cloud.high));
-    LACE_TRY(put_units(result, shape));
-    int64_t left_out = 0;
-    for (int64_t i = 0; shape->left_out && i < shape->points; i++)
-        left_out += shape->left_out[i] != LACE_KEPT;
-    if (left_out) LACE_TRY(lace_put_count(result, "withheld_or_noise", left_out));
-    return put_attributes(result, shape);
-}
-
 /* What the first sample shows of them all, or of itself if it is the only one. */
 static lace_status put_example(json_t *result, const lace_raw *raw, bool alone) {
     switch (raw->kind) {
@@ -95,12 +43,13 @@ static lace_status put_example(json_t *result, const lace_raw *raw, bool alone) 
     case LACE_RAW_STROKES:
         return alone ? lace_put_count(result, "strokes", raw->strokes.count) : LACE_OK;
     case LACE_RAW_MESH:
-    case LACE_RAW_CLOUD: return alone ? put_shape(result, &raw->shape) : LACE_OK;
+    case LACE_RAW_CLOUD: break;
     }
     return LACE_OK;
 }
 
-static lace_status put_source(json_t *result, const lace_source *source, lace_pool *scratch) {
+static lace_status put_source(lace_job *job, const lace_source *source, lace_pool *scratch) {
+    json_t *result = job->result;
     static const char *const labellings[] = {[LACE_UNLABELLED] = "none",
                                              [LACE_LABEL_PER_SAMPLE] = "per sample",
                                              [LACE_LABEL_PER_ROW] = "per row",
@@ -109,7 +58,11 @@ static lace_status put_source(json_t *result, const lace_source *source, lace_po
     LACE_TRY(lace_put_text(result, "format", source->format));
     LACE_TRY(lace_put_count(result, "samples", source->count));
     LACE_TRY(lace_put_text(result, "labels", labellings[source->labelling]));
-    if (source->count > 0) {
+    const bool scenes =
+        source->kind == LACE_RAW_CLOUD && source->labelling != LACE_LABEL_PER_SAMPLE;
+    if (scenes || (source->count == 1 && lace_raw_kinds_agree(source->kind, LACE_RAW_CLOUD))) {
+        LACE_TRY(lace_put_census(job, source));
+    } else if (source->count > 0) {
         lace_raw raw = {.kind = source->kind};
         LACE_TRY(source->get(source, 0, scratch, &raw));
         LACE_TRY(put_example(result, &raw, source->count == 1));
@@ -125,8 +78,10 @@ static lace_status put_source(json_t *result, const lace_source *source, lace_po
 static lace_status describe_data(lace_job *job, const char *path) {
     lace_dataset data = {0};
     lace_pool scratch = {0};
-    lace_status status = lace_dataset_open(&job->reading, path, NULL, false, &data);
-    if (status == LACE_OK) status = put_source(job->result, data.source, &scratch);
+    lace_open_options reading = job->reading;
+    reading.streamed = true;
+    lace_status status = lace_dataset_open(&reading, path, NULL, false, &data);
+    if (status == LACE_OK) status = put_source(job, data.source, &scratch);
     lace_pool_free(&scratch);
     lace_dataset_free(&data);
     return status;

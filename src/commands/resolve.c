@@ -205,13 +205,17 @@ static lace_status open_data(lace_job *job, const lace_blueprint *blueprint, con
     return status;
 }
 
+void lace_warn_of_unused_augment(lace_job *job, const lace_blueprint *blueprint,
+                                 const lace_source *training) {
+    const json_t *input = json_object_get(blueprint->network, "input");
+    if (training->kind == LACE_RAW_SITES && json_object_size(json_object_get(input, "augment")) > 0)
+        lace_warn(&job->warnings, "ready-made sites skip the encoder, and so its \"augment\"");
+}
+
 lace_status lace_blueprint_resolve(lace_job *job, lace_blueprint *blueprint, const char *path,
                                    bool training, lace_dataset *dataset) {
     LACE_TRY(open_data(job, blueprint, path, training, dataset));
-    const json_t *input = json_object_get(blueprint->network, "input");
-    if (training && dataset->source->kind == LACE_RAW_SITES &&
-        json_object_size(json_object_get(input, "augment")) > 0)
-        lace_warn(&job->warnings, "ready-made sites skip the encoder, and so its \"augment\"");
+    if (training) lace_warn_of_unused_augment(job, blueprint, dataset->source);
     return lace_blueprint_fit(job, blueprint, dataset);
 }
 

@@ -11,6 +11,8 @@ lace_status lace_blueprint_resolve(lace_job *job, lace_blueprint *blueprint, con
                                    bool training, lace_dataset *dataset);
 /* The same, for data that are open already. */
 lace_status lace_blueprint_fit(lace_job *job, lace_blueprint *blueprint, lace_dataset *dataset);
+void lace_warn_of_unused_augment(lace_job *job, const lace_blueprint *blueprint,
+                                 const lace_source *training);
 
 /* Makes a model without data, with guesses for what they would give; it has no weights.
  * `channels` and `outputs` are the guesses, or 0 for the least that will do. */

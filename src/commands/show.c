@@ -8,6 +8,7 @@
 #include "data/encoders/cloud_fold.h"
 #include "net/prepare.h"
 #include "net/results.h"
+#include "report/cloud_picture.h"
 #include "report/drawing.h"
 #include "report/scores.h"
 
@@ -23,7 +24,8 @@ enum {
 };
 
 typedef struct captioned {
-    lace_drawing drawing;
+    lace_drawing drawing; /* or, in the large panels of a scene, */
+    lace_cloud_theme theme;
     char title[CAPTION_BYTES], detail[CAPTION_BYTES];
 } captioned;
 
@@ -39,6 +41,10 @@ typedef struct picture {
     lace_engine *engine;
     lace_feed *feed;
     lace_pool pool;
+    bool is_scene; /* a cloud that is answered point by point, and drawn as it lies */
+    lace_cloud_picture scene;
+    const float *predictions;
+    int32_t channels;
 
     captioned large[MOST_LARGE_PANELS], layers[MOST_LAYER_PANELS];
     int large_count, layer_count;
@@ -104,6 +110,11 @@ static lace_status encode_sample(picture *work) {
     (void)lace_dataset_score_labels(data);
     const bool by_point =
         lace_encodes_clouds(data->encoder) && !lace_model_describe(data->model)->per_sample;
+    work->is_scene = by_point;
+    if (!by_point && (options->view || options->section))
+        return LACE_FAIL(LACE_ERROR_DATA,
+                         "%s: %s needs a cloud, and no network that classifies it whole",
+                         options->data, options->view ? "--view" : "--section");
     lace_dataset drawn = *data;
     work->encoder = by_point ? lace_cloud_answering(data->encoder) : *data->encoder;
     drawn.encoder = &work->encoder;
@@ -113,6 +124,7 @@ static lace_status encode_sample(picture *work) {
 static lace_status add_large(picture *work, const char *title, captioned **panel) {
     *panel = &work->large[work->large_count++];
     snprintf((*panel)->title, CAPTION_BYTES, "%s", title);
+    if (work->is_scene) return LACE_OK;
     return lace_drawing_of_sample(&work->data, &work->sample.batch, &work->pool,
                                   &(*panel)->drawing);
 }
@@ -129,8 +141,8 @@ static void add_to_legend(picture *work, int32_t class) {
 }
 
 static void mark_class(picture *work, captioned *panel, int64_t row, int32_t class) {
-    if (class < 0 || class >= work->data.classes.count) class = -1;
-    panel->drawing.dots[row].color = lace_class_color(&work->data, class);
+    if (class < -1 || class >= work->data.classes.count) class = -2;
+    if (!work->is_scene) panel->drawing.dots[row].color = lace_class_color(&work->data, class);
     add_to_legend(work, class);
 }
 
@@ -139,7 +151,13 @@ static lace_status add_input(picture *work) {
     const lace_source *source = work->data.source;
     const bool by_row = work->data.labelled && source->labelling == LACE_LABEL_PER_ROW;
     captioned *panel = NULL;
-    LACE_TRY(add_large(work, by_row ? "truth" : "input", &panel));
+    /* Nothing tells whether a file's classes are true, or were written by a model. */
+    LACE_TRY(add_large(work,
+                       by_row           ? "classes in the file"
+                       : work->is_scene ? "height"
+                                        : "input",
+                       &panel));
+    panel->theme = by_row ? LACE_THEME_TRUTH : LACE_THEME_HEIGHT;
     snprintf(panel->detail, CAPTION_BYTES, "sample %lld, %lld rows",
              (long long)work->options.sample, (long long)batch->feature_rows);
     for (int64_t row = 0; by_row && row < batch->label_rows; row++)
@@ -167,6 +185,9 @@ static lace_status add_prediction(picture *work) {
     }
     captioned *panel = NULL;
     LACE_TRY(add_large(work, "prediction", &panel));
+    panel->theme = LACE_THEME_PREDICTION;
+    work->predictions = output.values;
+    work->channels = output.channels;
     int64_t scored = 0, right = 0;
     for (int64_t row = 0; row < output.rows; row++) {
         const int32_t best =
@@ -177,7 +198,7 @@ static lace_status add_prediction(picture *work) {
         right += truth >= 0 && truth == best;
     }
     if (scored)
-        snprintf(panel->detail, CAPTION_BYTES, "%lld of %lld labelled rows right", (long long)right,
+        snprintf(panel->detail, CAPTION_BYTES, "%lld of %lld labelled rows agree", (long long)right,
                  (long long)scored);
     return LACE_OK;
 }
@@ -233,10 +254,16 @@ static int32_t below(const grid *cells, int count) {
     return cells->top + (int32_t)lace_divide_up(count, cells->columns) * (cells->height + GAP);
 }
 
-static lace_status paint_panel(lace_canvas *canvas, const captioned *panel, lace_box cell) {
+static lace_status paint_panel(picture *work, const captioned *panel, lace_box cell) {
+    lace_canvas *canvas = &work->canvas;
     lace_canvas_write(canvas, (lace_box){cell.left, cell.top, cell.width, LINE}, panel->title);
     lace_canvas_write(canvas, (lace_box){cell.left, cell.top + HEADING / 2, cell.width, LINE},
                       panel->detail);
+    if (!panel->drawing.dots) {
+        lace_cloud_picture_paint(&work->scene, &work->data, panel->theme, canvas, cell.left,
+                                 cell.top + HEADING);
+        return LACE_OK;
+    }
     return lace_drawing_paint(&panel->drawing, canvas,
                               (lace_box){cell.left, cell.top + HEADING, cell.width, cell.width});
 }
@@ -245,27 +272,63 @@ static void paint_legend_entry(picture *work, int32_t class, lace_box cell) {
     const lace_box name = {cell.left + 2 * LINE, cell.top, cell.width - 2 * LINE, LINE};
     lace_canvas_fill(&work->canvas, (lace_box){cell.left, cell.top, LINE + LINE / 2, LINE},
                      lace_class_color(&work->data, class));
-    lace_canvas_write(&work->canvas, name,
-                      class < 0 ? "no label" : work->data.classes.items[class]);
+    char title[CAPTION_BYTES];
+    lace_class_title(&work->data, class, title, sizeof title);
+    lace_canvas_write(&work->canvas, name, title);
+}
+
+static void paint_ramp(picture *work, lace_box cell) {
+    const double *heights = work->scene.heights;
+    lace_buffer ends = {0};
+    for (int32_t x = 0; x < cell.width; x++)
+        lace_canvas_fill(&work->canvas, (lace_box){cell.left + x, cell.top, 1, LINE},
+                         lace_ramp_color((double)x / cell.width));
+    lace_buffer_print(&ends, "z from %.5g to %.5g", heights[0], heights[1]);
+    cell.left += cell.width + GAP;
+    cell.width *= 2;
+    if (ends.data) lace_canvas_write(&work->canvas, cell, ends.data);
+    lace_buffer_free(&ends);
+}
+
+/* A section is long and low, so its panels lie one under the other. */
+static lace_status frame_scene(picture *work) {
+    const lace_batch *batch = &work->sample.batch;
+    const bool by_row = work->large[0].theme == LACE_THEME_TRUTH;
+    const lace_answers answers = {.rows = batch->feature_rows,
+                                  .channels = work->channels,
+                                  .values = work->predictions,
+                                  .indices = &work->options.sample,
+                                  .file_rows = work->sample.file_rows,
+                                  .labels = by_row ? batch->labels : NULL};
+    work->scene = (lace_cloud_picture){work->options.view, work->options.section};
+    LACE_TRY(lace_cloud_picture_add(&work->scene, &work->data, &answers));
+    return lace_cloud_picture_frame(&work->scene, work->options.section ? 2 * SCENE + GAP : SCENE);
 }
 
 static lace_status paint(picture *work) {
     enum { LAYER_COLUMNS = 4 };
-    const int32_t side = work->large[0].drawing.scene ? SCENE : LARGE;
+    const int32_t side = work->is_scene                 ? work->scene.width
+                         : work->large[0].drawing.scene ? SCENE
+                                                        : LARGE;
+    const int32_t across = work->options.section ? 1 : work->large_count;
     const int32_t width =
-        GAP + LACE_MAX(work->large_count * (side + GAP),
-                       LACE_MIN(work->layer_count, LAYER_COLUMNS) * (SMALL + GAP));
-    const int32_t columns = (width - GAP) / (SMALL + GAP);
-    const grid large = {GAP, side, HEADING + side, MOST_LARGE_PANELS};
-    const grid legend = {below(&large, work->large_count), SMALL, LINE, columns};
-    const grid layers = {below(&legend, work->legend_count), SMALL, HEADING + SMALL, columns};
+        GAP +
+        LACE_MAX(across * (side + GAP), LACE_MIN(work->layer_count, LAYER_COLUMNS) * (SMALL + GAP));
+    const int ramps = work->large[0].theme == LACE_THEME_HEIGHT && work->is_scene;
+    const int32_t entry = work->is_scene ? SCENE / 3 - GAP : SMALL;
+    const grid large = {GAP, side, HEADING + (work->is_scene ? work->scene.height : side), across};
+    const grid ramp = {below(&large, work->large_count), SMALL, LINE, 1};
+    const grid legend = {below(&ramp, ramps), entry, LINE, (width - GAP) / (entry + GAP)};
+    const grid layers = {below(&legend, work->legend_count), SMALL, HEADING + SMALL,
+                         (width - GAP) / (SMALL + GAP)};
     LACE_TRY(lace_canvas_create(&work->canvas, width, below(&layers, work->layer_count)));
     for (int i = 0; i < work->large_count; i++)
-        LACE_TRY(paint_panel(&work->canvas, &work->large[i], cell_of(&large, i)));
+        LACE_TRY(paint_panel(work, &work->large[i], cell_of(&large, i)));
+    if (ramps) paint_ramp(work, cell_of(&ramp, 0));
     for (int i = 0; i < work->legend_count; i++)
         paint_legend_entry(work, work->legend[i], cell_of(&legend, i));
     for (int i = 0; i < work->layer_count; i++)
-        LACE_TRY(paint_panel(&work->canvas, &work->layers[i], cell_of(&layers, i)));
+        LACE_TRY(paint_panel(work, &work->layers[i], cell_of(&layers, i)));
     return LACE_OK;
 }
 
@@ -276,6 +339,7 @@ static lace_status show(picture *work) {
     LACE_TRY(encode_sample(work));
     LACE_TRY(add_input(work));
     if (options->network) LACE_TRY(run_network(work));
+    if (work->is_scene) LACE_TRY(frame_scene(work));
     LACE_TRY(paint(work));
     LACE_TRY(lace_canvas_encode(&work->canvas, &work->png));
     LACE_TRY(lace_file_write(options->out, work->png.data, work->png.size));
@@ -291,6 +355,7 @@ lace_status lace_command_show(lace_job *job, const lace_show_options *options) {
     const lace_status status = show(&work);
     lace_buffer_free(&work.png);
     lace_canvas_free(&work.canvas);
+    lace_cloud_picture_free(&work.scene);
     lace_pool_free(&work.pool);
     lace_feed_free(work.feed);
     lace_engine_free(work.engine);

@@ -272,11 +272,20 @@ lace_status lace_sweep_run(lace_sweep *sweep, lace_answers_task *take, void *con
     return lace_pipeline_run(sweep->pipeline, 0, passes, prepare, consume, sweep);
 }
 
-static lace_status score(void *card, const lace_answers *answers) {
-    return lace_scorecard_add(card, answers);
+typedef struct scoring {
+    const lace_sweep *sweep;
+    lace_scorecard *card;
+} scoring;
+
+static lace_status score(void *context, const lace_answers *answers) {
+    const lace_sweep *sweep = ((scoring *)context)->sweep;
+    if (sweep->picture && sweep->by_point && sweep->heads->output == 0 &&
+        answers->kind == LACE_ROW_PER_INPUT && answers->labels)
+        LACE_TRY(lace_cloud_picture_add(sweep->picture, sweep->dataset, answers));
+    return lace_scorecard_add(((scoring *)context)->card, answers);
 }
 
 lace_status lace_sweep_score(lace_sweep *sweep, lace_scorecard *card, int32_t top_k) {
     LACE_TRY(lace_scorecard_begin(card, &sweep->job->run, sweep->dataset, top_k));
-    return lace_sweep_run(sweep, score, card);
+    return lace_sweep_run(sweep, score, &(scoring){sweep, card});
 }

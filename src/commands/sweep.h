@@ -4,6 +4,7 @@
 
 #include "commands/job.h"
 #include "commands/pipeline.h"
+#include "report/cloud_picture.h"
 #include "report/scorecard.h"
 
 /* What a sweep computes: one for each loss if the data's labels are in use, else one for each
@@ -32,6 +33,8 @@ typedef struct lace_sweep {
     int64_t first, count;
     int32_t repeat;    /* 0 for 1. Passes after the first are augmented */
     const char *layer; /* NULL for the outputs */
+    /* Unless NULL, scoring adds to it the answers for the points of clouds. */
+    lace_cloud_picture *picture;
 
     int32_t head_count, batch_size;
     lace_pool memory; /* of these, which are by head */

@@ -99,6 +99,7 @@ typedef struct lace_shape {
     int64_t triangle_count;
     const int32_t *triangles; /* [triangle_count, 3] */
     const uint8_t *left_out;  /* [points], a lace_left_out each */
+    const uint8_t *context;   /* [points], set for those that are only there to be seen */
     /* Metres in a unit of x and y, and of z; 0 where neither the file nor the user says. */
     double metres[2];
     bool units_given;      /* by the user */

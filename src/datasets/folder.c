@@ -5,8 +5,8 @@
 #include "data/batcher.h"
 #include "data/tree.h"
 #include "datasets/sifting.h"
+#include "formats/clouds/cloud_reader.h"
 #include "formats/registry.h"
-#include "formats/sample_file.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -173,7 +173,7 @@ static lace_status holds_scans(const folder_layout *layout, bool *scans) {
     lace_pool scratch = {0};
     lace_raw raw = {0};
     const lace_status status =
-        lace_sample_file_read(file->path, file->format, layout->options, &scratch, &raw);
+        lace_sample_file_glance(file->path, file->format, layout->options, &scratch, &raw);
     *scans = status == LACE_OK && raw.kind == LACE_RAW_CLOUD && raw.shape.labels;
     lace_pool_free(&scratch);
     return status;

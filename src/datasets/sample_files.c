@@ -3,6 +3,7 @@
 
 #include "base/path.h"
 #include "data/raw_cache.h"
+#include "formats/clouds/cloud_reader.h"
 #include "formats/sample_file.h"
 
 #include <string.h>
@@ -40,7 +41,7 @@ static lace_status read_sample(const sample_files *own, int64_t index, lace_pool
                                lace_raw *raw) {
     const lace_listed_file *files = &own->listing.files[own->first_file[index]];
     const int32_t count = (int32_t)(own->first_file[index + 1] - own->first_file[index]);
-    LACE_TRY(lace_sample_file_read(files->path, files->format, &own->options, scratch, raw));
+    LACE_TRY(lace_sample_file_glance(files->path, files->format, &own->options, scratch, raw));
     raw->label = own->labels[index];
     if (count == 1) return LACE_OK;
     frame_files *clip = NULL;
@@ -129,7 +130,9 @@ lace_status lace_sample_files_open(lace_listing *listing, const int32_t *labels,
     own->first_file[source->count] = own->listing.count;
     LACE_TRY(lace_raw_cache_create(source->count, &own->cache));
 
+    own->options.streamed = options->streamed;
     LACE_TRY(read_sample(own, 0, &own->first_memory, &own->first));
+    own->options.streamed = false;
     source->kind = own->first.kind;
     if (labels)
         source->labelling = LACE_LABEL_PER_SAMPLE;

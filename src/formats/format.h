@@ -19,6 +19,7 @@ typedef struct lace_open_options {
     /* The keys are the arrays and columns that the network reads by name; those that are labels
      * have a list of their classes' names. NULL without a network. */
     const json_t *wanted;
+    bool streamed; /* the caller reads a large LAS file in chunks, and asks the source for none */
 } lace_open_options;
 
 /* The options that say how to read data. One that a format does not take is refused. */

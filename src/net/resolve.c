@@ -256,6 +256,8 @@ static const struct {
     {"input", "dtype"},
     {"input", "label_column"},
     {"input", "sample_column"},
+    {"input", "ground_tolerance"},
+    {"train", "validation_squares"},
     {"train", "phases"},
     {"train", "validate_every"},
 };

@@ -3,13 +3,15 @@
 
 #include "base/order.h"
 #include "data/encoders/cloud_encoder.h"
+#include "formats/clouds/las/asprs.h"
 
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 static const lace_color WHITE = {{255, 255, 255}}, INK = {{20, 30, 60}}, NEGATIVE = {{200, 50, 30}};
-static const lace_color SITE = {{50, 110, 190}}, UNKNOWN = {{190, 190, 190}};
+static const lace_color SITE = {{50, 110, 190}}, UNKNOWN = {{215, 215, 215}};
 /* Even the weakest feature shows that its site is active. */
 static const double FAINTEST = 0.12;
 
@@ -17,8 +19,28 @@ static lace_color color_of(lace_class_mark mark) {
     return (lace_color){{mark.color[0], mark.color[1], mark.color[2]}};
 }
 
+static const lace_asprs_class *standard_class(const lace_dataset *dataset, int32_t class) {
+    const char *column =
+        json_string_value(json_object_get(dataset->encoder->input, "label_column"));
+    int64_t id;
+    return lace_encodes_clouds(dataset->encoder) && class < dataset->classes.count &&
+                   lace_span_integer(lace_span_of(dataset->classes.items[class]), &id)
+               ? lace_asprs_class_of(dataset->source, column, id)
+               : NULL;
+}
+
+void lace_class_title(const lace_dataset *dataset, int32_t class, char *title, size_t size) {
+    const lace_asprs_class *standard = class < 0 ? NULL : standard_class(dataset, class);
+    const char *name = class == -1 ? "no label"
+                       : class < 0 ? "not the model's"
+                                   : dataset->classes.items[class];
+    snprintf(title, size, "%s%s%s", name, standard ? " " : "", standard ? standard->name : "");
+}
+
 lace_color lace_class_color(const lace_dataset *dataset, int32_t class) {
-    if (class < 0) return UNKNOWN;
+    if (class < 0) return class == -1 ? UNKNOWN : INK;
+    const lace_asprs_class *standard = standard_class(dataset, class);
+    if (standard) return (lace_color){{standard->color[0], standard->color[1], standard->color[2]}};
     const lace_encoder *encoder = dataset->encoder;
     const lace_label_map *map = lace_encodes_clouds(encoder) ? lace_cloud_label_map(encoder) : NULL;
     return color_of(map && class < map->class_count ? map->marks[class]

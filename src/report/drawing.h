@@ -38,7 +38,9 @@ void lace_drawing_axis_span(const lace_drawing *drawing, int axis, double *scrat
 /* Paints a square box of the canvas. */
 lace_status lace_drawing_paint(const lace_drawing *drawing, lace_canvas *canvas, lace_box box);
 
-/* Grey for -1. */
+/* A class that is a bare number in LAS has the name that LAS gives it too. */
+void lace_class_title(const lace_dataset *dataset, int32_t class, char *title, size_t size);
+/* Light grey for -1, and black for a class that the model lacks. */
 lace_color lace_class_color(const lace_dataset *dataset, int32_t class);
 
 #endif

@@ -4,13 +4,14 @@
 #include "report/drawing.h"
 
 #include <math.h>
+#include <stdio.h>
 #include <string.h>
 
 enum { THUMBNAIL = 148, MOST_TABLED_CLASSES = 32, MATRIX_PIXELS = 600 };
 
 static const char HEAD[] =
     "<!DOCTYPE html>\n<html lang=\"en\"><head><meta charset=\"utf-8\">"
-    "<title>lacenet training report</title>\n<style>\n"
+    "<title>lacenet report</title>\n<style>\n"
     "body{font:15px/1.4 sans-serif;color:#222;max-width:1000px;margin:2em auto;padding:0 1em}\n"
     "table{border-collapse:collapse}td,th{padding:2px 10px 2px 0;text-align:left}\n"
     "th{font-weight:normal;color:#666}figure{display:inline-block;margin:0 14px 14px 0;"
@@ -18,6 +19,8 @@ static const char HEAD[] =
     ".matrix{font-size:12px}.matrix td{border:1px solid #eee;padding:3px 5px;text-align:center}\n"
     ".matrix thead th{writing-mode:vertical-rl;text-align:right;padding:4px}\n"
     ".mistake{width:148px;font-size:13px;overflow-wrap:anywhere}img{image-rendering:pixelated}\n"
+    ".map{margin-right:8px}.map figcaption{max-width:490px}.key{margin-right:12px}\n"
+    ".key,.key b{display:inline-block}.key b{width:16px;height:12px;margin-right:4px}\n"
     "</style></head><body>\n";
 
 static const lace_color WHITE = {{255, 255, 255}}, RIGHT = {{110, 165, 230}},
@@ -154,14 +157,81 @@ static lace_status put_mistake(page *work, const lace_scores *scores, const lace
     return LACE_OK;
 }
 
+static void put_classes(lace_buffer *html, const json_t *figures) {
+    static const char *const keys[] = {"iou", "precision", "recall"};
+    const char *name = NULL;
+    json_t *iou = NULL;
+    lace_buffer_print(html, "<h2>Classes</h2>\n<table><tr><th></th><th>IoU</th><th>precision</th>"
+                            "<th>recall</th></tr>\n");
+    json_object_foreach(json_object_get(figures, "iou"), name, iou) {
+        lace_buffer_print(html, "<tr>");
+        put_element(html, "th", name);
+        for (int i = 0; i < LACE_COUNT_OF(keys); i++) {
+            const double share = lace_figure_get(json_object_get(figures, keys[i]), name);
+            lace_buffer_print(html, isnan(share) ? "<td></td>" : "<td>%.3f</td>", share);
+        }
+        lace_buffer_print(html, "</tr>\n");
+    }
+    lace_buffer_print(html, "</table>\n");
+}
+
+static void put_key(lace_buffer *html, lace_color color, const char *text) {
+    lace_buffer_print(html, "<span class=\"key\"><b style=\"background:#%02x%02x%02x\"></b>",
+                      color.rgb[0], color.rgb[1], color.rgb[2]);
+    put_text(html, text);
+    lace_buffer_print(html, "</span> ");
+}
+
+static void put_legend(lace_buffer *html, const lace_scores *scores, lace_cloud_theme theme) {
+    enum { STEPS = 5 };
+    const bool truth = theme == LACE_THEME_TRUTH, errors = theme == LACE_THEME_ERRORS;
+    char title[LACE_MESSAGE_BYTES];
+    for (int step = 0; theme == LACE_THEME_CONFIDENCE && step <= STEPS; step++) {
+        snprintf(title, sizeof title, "%d%%", 100 * step / STEPS);
+        put_key(html, lace_ramp_color((double)step / STEPS), title);
+    }
+    if (errors) put_key(html, lace_right_color, "right");
+    if (errors) put_key(html, lace_wrong_color, "wrong");
+    for (int32_t c = 0; theme <= LACE_THEME_PREDICTION && c < scores->classes; c++) {
+        lace_class_title(scores->dataset, c, title, sizeof title);
+        if (truth ? scores->counts[c].truths : scores->counts[c].guesses)
+            put_key(html, lace_class_color(scores->dataset, c), title);
+    }
+    if (truth && scores->lacking.names.count)
+        put_key(html, lace_class_color(scores->dataset, -2), "a class that the model lacks");
+    if ((truth || errors) && scores->ignored)
+        put_key(html, lace_class_color(scores->dataset, -1), "not scored");
+}
+
+static lace_status put_maps(page *work, const lace_scores *scores) {
+    enum { MAP_PIXELS = 490 };
+    static const char *const titles[] = {"Classes in the file", "Prediction", "Errors",
+                                         "Confidence"};
+    lace_cloud_picture *picture = work->report->picture;
+    lace_buffer *html = &work->html;
+    if (picture->count == 0) return LACE_OK;
+    LACE_TRY(lace_cloud_picture_frame(picture, MAP_PIXELS));
+    lace_buffer_print(html, "<h2>Maps</h2>\n%s",
+                      picture->stacked ? "<p>Of the first cloud.</p>\n" : "");
+    for (int theme = 0; theme < LACE_COUNT_OF(titles); theme++) {
+        LACE_TRY(lace_canvas_create(&work->canvas, picture->width, picture->height));
+        lace_cloud_picture_paint(picture, scores->dataset, theme, &work->canvas, 0, 0);
+        lace_buffer_print(html, "<figure class=\"map\"><h3>%s</h3>", titles[theme]);
+        LACE_TRY(put_canvas(work, titles[theme]));
+        lace_buffer_print(html, "<figcaption>");
+        put_legend(html, scores, theme);
+        lace_buffer_print(html, "</figcaption></figure>");
+    }
+    return LACE_OK;
+}
+
 static lace_status put_detail(page *work, const lace_scores *scores, const json_t *figures) {
     lace_buffer *html = &work->html;
     if (!json_object_get(figures, "accuracy")) return LACE_OK;
     if (scores->confusion) LACE_TRY(put_confusion(work, scores));
     if (!scores->per_sample) {
-        lace_buffer_print(html, "<h2>Intersection over union</h2>\n");
-        put_figures(html, json_object_get(figures, "iou"));
-        return LACE_OK;
+        put_classes(html, figures);
+        return scores == work->report->card->losses ? put_maps(work, scores) : LACE_OK;
     }
     lace_buffer_print(html, "<h2>Worst mistakes</h2>\n%s",
                       scores->worst_count ? "" : "<p>None.</p>\n");
@@ -173,10 +243,12 @@ static lace_status put_detail(page *work, const lace_scores *scores, const json_
 
 static lace_status put_scores(page *work, const lace_scorecard *card) {
     const lace_report *report = work->report;
-    const json_t *figures = json_object_get(report->result, report->scored);
+    const char *scored = report->scored;
+    const json_t *figures = scored ? json_object_get(report->result, scored) : report->result;
     lace_buffer *html = &work->html;
-    lace_buffer_print(html, "<h2>Scores on the %s data</h2>\n",
-                      strcmp(report->scored, "train") ? report->scored : "training");
+    if (scored)
+        lace_buffer_print(html, "<h2>Scores on the %s data</h2>\n",
+                          strcmp(scored, "train") ? scored : "training");
     put_figures(html, figures);
     if (!lace_model_has_heads(card->model)) return put_detail(work, card->losses, figures);
     for (const lace_scores *scores = card->losses; scores < card->losses + card->count; scores++) {
@@ -205,13 +277,14 @@ static void put_curves(lace_buffer *html, const lace_report *report) {
 static lace_status write_page(page *work, const char *path) {
     const lace_report *report = work->report;
     lace_buffer *html = &work->html;
-    lace_buffer_print(html, "%s<h1>Training report</h1>\n<p>", HEAD);
+    lace_buffer_print(html, "%s<h1>%s report</h1>\n<p>", HEAD,
+                      report->history ? "Training" : "Evaluation");
     put_element(html, "code", report->network);
-    lace_buffer_print(html, " trained on ");
+    lace_buffer_print(html, report->history ? " trained on " : " scored on ");
     put_element(html, "code", report->data);
     lace_buffer_print(html, " by lacenet %s.</p>\n", lace_version());
-    put_figures(html, report->result);
-    put_curves(html, report);
+    if (report->history) put_figures(html, report->result);
+    if (report->history) put_curves(html, report);
     if (report->card) LACE_TRY(put_scores(work, report->card));
     lace_buffer_print(html, "</body></html>\n");
     LACE_TRY(html->status);

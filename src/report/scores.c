@@ -1,7 +1,6 @@
 #include "report/scores.h"
 
 #include "base/order.h"
-#include "data/encoders/label_map.h"
 
 #include <float.h>
 #include <math.h>
@@ -25,6 +24,12 @@ bool lace_gives_probabilities(const lace_output_info *output) {
 
 bool lace_model_gives_probabilities(const lace_model *model) {
     return lace_gives_probabilities(lace_model_output(model, 0));
+}
+
+lace_point_answer lace_answer_of(const float *outputs, int32_t count) {
+    const int32_t best = lace_best_class(outputs, count);
+    if (best < 0) return (lace_point_answer){-1};
+    return (lace_point_answer){best, count > 1 ? outputs[best] : fmaxf(*outputs, 1 - *outputs)};
 }
 
 static double surprise(double probability) {

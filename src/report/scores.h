@@ -3,6 +3,7 @@
 #define LACE_REPORT_SCORES_H
 
 #include "backend/operands.h"
+#include "data/encoders/label_map.h"
 #include "datasets/class_tree.h"
 #include "report/answers.h"
 #include "report/figures.h"
@@ -72,6 +73,8 @@ lace_status lace_scores_write(lace_scores *scores, json_t *result);
 
 /* The class that a row of outputs stands for; -1 if they are not numbers. */
 int32_t lace_best_class(const float *outputs, int32_t count);
+/* That class, and its probability if the outputs are such. */
+lace_point_answer lace_answer_of(const float *outputs, int32_t count);
 /* Whether the output's values are its classes' probabilities; and the same for a model's first. */
 bool lace_gives_probabilities(const lace_output_info *output);
 bool lace_model_gives_probabilities(const lace_model *model);

@@ -49,6 +49,7 @@ static const lace_field_spec fields[] = {
     {KEY(copies, INT), 1, 1, INT32_MAX},
     {KEY(rescale, INT), 0, 0, INT32_MAX},
     {KEY(validation, REAL), 0, 0, 0.99},
+    {KEY(validation_squares, REAL), 0, 0, 1e12},
     {KEY(patience, INT), 0, 0, INT32_MAX},
     {KEY(validate_every, INT), 1, 1, INT32_MAX},
     {KEY(phases, JSON)},
@@ -134,8 +135,10 @@ static lace_status change_layer(json_t *layers, const char *name, json_t *change
 }
 
 static lace_status enter_phase(json_t *network, json_t *phase) {
-    static const char *const lasting[] = {"validation",     "loss",    "class_weights", "init",
-                                          "index_learning", "rescale", "phases",        NULL};
+    static const char *const lasting[] = {
+        "validation", "validation_squares", "loss",    "class_weights",
+        "init",       "index_learning",     "rescale", "phases",
+        NULL};
     json_t *train = json_object_get(network, "train"), *value = NULL;
     json_t *layers = json_object_get(phase, "layers");
     const char *key = NULL;

@@ -26,10 +26,11 @@ typedef struct lace_train_settings {
 
     /* Read by whoever runs the epochs. */
     int32_t epochs, batch_size;
-    int32_t copies;    /* how often an epoch visits each sample, augmented afresh */
-    int32_t rescale;   /* rescale passes before the first step */
-    double validation; /* the share of the training samples held out */
-    int32_t patience;  /* epochs without a better validation loss before stopping; 0 for never */
+    int32_t copies;            /* how often an epoch visits each sample, augmented afresh */
+    int32_t rescale;           /* rescale passes before the first step */
+    double validation;         /* the share of the training samples held out */
+    double validation_squares; /* of clouds, the width of the parts held out; 0 for whole samples */
+    int32_t patience; /* epochs without a better validation loss before stopping; 0 for never */
     int32_t validate_every; /* epochs */
     json_t *phases;         /* the later ones, each with the keys that it changes; may be NULL */
 } lace_train_settings;

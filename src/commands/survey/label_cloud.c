@@ -61,12 +61,6 @@ static lace_status keep_rows_within(const double *box, const lace_shape *shape, 
     return LACE_OK;
 }
 
-static lace_point_answer answer_of(const float *outputs, int32_t count) {
-    const int32_t best = lace_best_class(outputs, count);
-    if (best < 0) return (lace_point_answer){-1};
-    return (lace_point_answer){best, count > 1 ? outputs[best] : fmaxf(*outputs, 1 - *outputs)};
-}
-
 /* Answers for the points in the box, which may be NULL. */
 static lace_status label_piece(labelling_run *work, const lace_shape *shape, const double *box,
                                lace_point_answer **answers) {
@@ -91,7 +85,7 @@ static lace_status label_piece(labelling_run *work, const lace_shape *shape, con
     for (int64_t i = 0; i < shape->points; i++) (*answers)[i] = (lace_point_answer){-1};
     for (int64_t row = 0; row < output.rows; row++)
         (*answers)[made.points[row]] =
-            answer_of(output.values + row * output.channels, output.channels);
+            lace_answer_of(output.values + row * output.channels, output.channels);
     labeller->report.tiles++;
     labeller->report.large_tiles += shape->points > work->rules->tile_points;
     return LACE_OK;

@@ -4,6 +4,7 @@
 
 #include "base/order.h"
 #include "base/parallel.h"
+#include "datasets/scenes.h"
 #include "train/diagnose.h"
 #include "train/labels.h"
 #include "train/rescale.h"
@@ -26,7 +27,8 @@ lace_status lace_training_split(lace_training *training) {
     const lace_source *source = training->train.source;
     if (source->count > INT32_MAX)
         return LACE_FAIL(LACE_ERROR_UNSUPPORTED, "%s: has 2^31 samples or more", source->path);
-    if (settings->validation > 0 && !settings->index_learning)
+    const int64_t squares = training->held_out = lace_scenes_held_out(source);
+    if (settings->validation > 0 && !settings->index_learning && !squares)
         training->held_out = LACE_MAX(llround(settings->validation * (double)source->count), 1);
     training->sample_count = source->count - training->held_out;
     if (training->sample_count < 1)
@@ -34,7 +36,7 @@ lace_status lace_training_split(lace_training *training) {
 
     LACE_NEW(training->samples, source->count);
     for (int32_t i = 0; i < source->count; i++) training->samples[i] = i;
-    if (training->held_out) {
+    if (training->held_out && !squares) {
         lace_random random = {stream_key(training, SPLIT_STREAM, 0)};
         lace_random_shuffle(&random, training->samples, source->count);
         qsort(training->samples + training->sample_count, training->held_out, sizeof(int32_t),

@@ -53,6 +53,13 @@ lace_status lace_training_identify(lace_training *training) {
     LACE_TRY(put_data(training, "training data", training->train.source));
     LACE_TRY(put_data(training, "test data", training->test.source));
     LACE_TRY(put_hierarchy(training));
+    const lace_train_options *options = &training->options;
+    const char *const flags[][2] = {{"--classes", options->classes},
+                                    {"--bounds", options->bounds},
+                                    {"--freeze", options->freeze},
+                                    {"--balance", options->balance ? "" : NULL}};
+    for (int i = 0; i < LACE_COUNT_OF(flags); i++)
+        if (flags[i][1]) LACE_TRY(lace_put_text(training->identity, flags[i][0], flags[i][1]));
     return put_start(training);
 }
 

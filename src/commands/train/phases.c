@@ -1,6 +1,8 @@
 /* The phases of a run. Each has its own settings, and its own engine and learner on the device. */
 #include "commands/train/training.h"
 
+#include "commands/train/tuning.h"
+
 #include <string.h>
 #include <zlib.h>
 
@@ -10,10 +12,13 @@ static int32_t later_phases(const lace_training *training) {
 
 static lace_status model_of_phase(const lace_training *training, int32_t phase, const float *values,
                                   lace_model **model) {
-    if (phase == 0) return *model = lace_model_retain(training->train.model), LACE_OK;
+    const char *freeze = training->options.freeze;
+    const json_t *first = lace_model_json(training->train.model);
+    if (phase == 0 && !freeze) return *model = lace_model_retain(training->train.model), LACE_OK;
     json_t *network = NULL;
-    lace_status status =
-        lace_phase_network(lace_model_json(training->train.model), phase, &network);
+    lace_status status = phase ? lace_phase_network(first, phase, &network)
+                               : lace_json_made(network = json_deep_copy(first));
+    if (status == LACE_OK && freeze) status = lace_freeze_layers(network, freeze);
     if (status == LACE_OK) status = lace_model_with_values(network, values, model);
     json_decref(network);
     return status;

@@ -46,8 +46,9 @@ lace_status lace_training_model(lace_training *training, lace_model **model) {
     lace_model *present = NULL;
     LACE_TRY(lace_engine_model(training->engine, &present));
     lace_status status = check_finite(present, training->step);
-    if (status == LACE_OK && training->phase == 0) *model = lace_model_retain(present);
-    if (status == LACE_OK && training->phase > 0)
+    const bool changed = training->phase_model != training->train.model;
+    if (status == LACE_OK && !changed) *model = lace_model_retain(present);
+    if (status == LACE_OK && changed)
         status = lace_model_with_values(lace_model_json(training->train.model),
                                         lace_model_values(present), model);
     lace_model_free(present);

@@ -6,7 +6,10 @@
 #include "commands/obeyed.h"
 #include "commands/resolve.h"
 #include "commands/train/training.h"
+#include "commands/train/tuning.h"
 #include "data/cloud_survey.h"
+#include "data/encoders/cloud_encoder.h"
+#include "datasets/scenes.h"
 #include "formats/models/model_file.h"
 #include "report/report.h"
 
@@ -43,6 +46,60 @@ static lace_status note_network(lace_training *training) {
     return lace_json_made(training->asked = json_deep_copy(training->blueprint.network));
 }
 
+/* `model` is the network's, with or without weights. Revision 1 was trained on whole files. */
+static lace_status open_scenes(lace_training *training, const json_t *network,
+                               const lace_model *model) {
+    const json_t *input = json_object_get(lace_model_json(model), "input");
+    lace_train_settings settings;
+    LACE_TRY_IN(lace_train_settings_read(model, &settings), "%s", training->blueprint.name);
+    const lace_scene_rules rules = {.model = model,
+                                    .training = true,
+                                    .whole_files = !json_object_get(input, "revision"),
+                                    .bounds = training->options.bounds,
+                                    .validation = settings.validation,
+                                    .square = settings.validation_squares};
+    return lace_scenes_open(&training->job->reading, training->options.train, network, &rules,
+                            &training->train);
+}
+
+static bool removes_classes(const lace_job *job) {
+    for (const char *const *change = job->run.overrides; change && *change; change++)
+        if (!strcmp(*change, "classes=null")) return true;
+    return false;
+}
+
+static lace_status open_for_sketch(lace_training *training) {
+    lace_blueprint stamped = {.name = training->blueprint.name,
+                              .network = json_deep_copy(training->blueprint.network)};
+    lace_status status = lace_json_made(stamped.network);
+    if (status == LACE_OK) status = lace_network_stamp(stamped.network, &lace_cloud_encoder);
+    if (status == LACE_OK) status = lace_blueprint_sketch(&stamped, 0, 0, &stamped.model);
+    if (status == LACE_OK)
+        status = open_scenes(training, training->blueprint.network, stamped.model);
+    lace_blueprint_free(&stamped);
+    return status;
+}
+
+static lace_status open_afresh(lace_training *training) {
+    lace_job *job = training->job;
+    lace_blueprint *blueprint = &training->blueprint;
+    const lace_train_options *options = &training->options;
+    lace_dataset *data = &training->train;
+    if (!blueprint->network && (options->classes || options->bounds))
+        return LACE_FAIL(LACE_ERROR_ARGUMENT, "--classes and --bounds are for point clouds");
+    if (!blueprint->network)
+        return lace_blueprint_resolve(job, blueprint, options->train, true, data);
+    job->reading.trained = blueprint->model != NULL;
+    LACE_TRY(blueprint->model ? open_scenes(training, blueprint->network, blueprint->model)
+                              : open_for_sketch(training));
+    lace_warn_of_unused_augment(job, blueprint, data->source);
+    if (options->classes ||
+        (blueprint->model && removes_classes(job) && data->source->kind == LACE_RAW_CLOUD &&
+         data->source->labelling == LACE_LABEL_PER_ROW))
+        return lace_fit_classes(job, blueprint, options->classes, data);
+    return lace_blueprint_fit(job, blueprint, data);
+}
+
 /* A resumed run keeps the network that it began with, and all that its data then settled. */
 static lace_status open_as_before(lace_training *training, const lace_model *stored) {
     lace_job *job = training->job;
@@ -50,9 +107,7 @@ static lace_status open_as_before(lace_training *training, const lace_model *sto
                           .network = json_deep_copy(lace_model_json(stored))};
     lace_status status = lace_json_made(own.network);
     job->reading.trained = true;
-    if (status == LACE_OK)
-        status = lace_dataset_open(&job->reading, training->options.train, own.network, true,
-                                   &training->train);
+    if (status == LACE_OK) status = open_scenes(training, own.network, stored);
     if (status == LACE_OK)
         status = lace_blueprint_book(job, &training->blueprint, training->train.source);
     if (status == LACE_OK) {
@@ -76,9 +131,7 @@ static lace_status open_data(lace_training *training, const lace_model *stored) 
     const lace_train_options *options = &training->options;
     const char *name = training->blueprint.name;
     LACE_TRY(note_network(training));
-    LACE_TRY(stored ? open_as_before(training, stored)
-                    : lace_blueprint_resolve(job, &training->blueprint, options->train, true,
-                                             &training->train));
+    LACE_TRY(stored ? open_as_before(training, stored) : open_afresh(training));
     LACE_TRY(note_network(training)); /* a booking string has only now become one */
     const lace_model *model = training->train.model;
     LACE_TRY_IN(lace_train_settings_read(model, &training->settings), "%s", name);
@@ -92,9 +145,13 @@ static lace_status open_data(lace_training *training, const lace_model *stored) 
     LACE_TRY(lace_dataset_use_labels(&training->train));
     if (!stored)
         LACE_TRY(lace_cloud_check_classes(training->train.encoder, training->train.source));
+    const lace_source *source = training->train.source;
+    if (options->balance && !stored)
+        LACE_TRY(lace_balance_classes(job, source->count - lace_scenes_held_out(source),
+                                      &training->train));
     if (!options->test) return LACE_OK;
-    LACE_TRY(lace_dataset_open_for(&job->reading, options->test, model, &training->test));
-    return lace_dataset_score_labels(&training->test);
+    return lace_scenes_open_scored(&job->reading, options->test, training->train.model, NULL,
+                                   &training->test);
 }
 
 /* The first checkpoint shows that the folder can take one, before any time is spent. */
@@ -212,6 +269,7 @@ typedef struct verdict {
     lace_engine *engine;
     lace_sweep sweep;
     lace_scorecard card;
+    lace_cloud_picture picture;
     const char *scored; /* "test", "validation" or "train"; NULL for none */
 } verdict;
 
@@ -222,6 +280,7 @@ static lace_status judge(lace_training *training, verdict *final) {
         scenes |= lace_model_output(final->model, i)->rows != LACE_ROWS_SAMPLES;
     final->sweep = lace_training_sweep(training, training->test.source != NULL);
     final->sweep.stage = "test";
+    final->sweep.picture = &final->picture;
     if (training->best) {
         LACE_TRY(lace_engine_create(final->model, &training->job->compute, &final->engine));
         final->sweep.engine = final->engine;
@@ -265,7 +324,8 @@ static lace_status conclude(lace_training *training, verdict *final) {
                                 .history = training->history,
                                 .model = final->model,
                                 .card = final->scored ? &final->card : NULL,
-                                .scored = final->scored};
+                                .scored = final->scored,
+                                .picture = &final->picture};
     LACE_TRY(lace_report_write(&report, paths[LACE_FILE_REPORT]));
     LACE_TRY(lace_json_made(training->outcome = json_deep_copy(result)));
     return lace_training_save(training);
@@ -280,6 +340,7 @@ static lace_status run_to_the_end(lace_training *training) {
     verdict final = {0};
     const lace_status status = conclude(training, &final);
     lace_scorecard_free(&final.card);
+    lace_cloud_picture_free(&final.picture);
     lace_sweep_close(&final.sweep);
     lace_engine_free(final.engine);
     lace_model_free(final.model);

@@ -1,5 +1,7 @@
 #include "data/encoders/cloud_encoder.h"
 
+#include "data/encoders/near_ground.h"
+
 static void release_cloud(lace_encoder *encoder) {
     lace_label_map_free(&((lace_cloud_settings *)encoder->settings)->map);
 }
@@ -33,6 +35,17 @@ static const double *without_samples(const lace_batch *batch) {
     return points;
 }
 
+static void pass_over_context(const lace_shape *shape, lace_encoded *encoded, int32_t *labels) {
+    int64_t rowless = 0;
+    for (int64_t point = 0; point < shape->points; point++) rowless += !shape->context[point];
+    for (int64_t row = 0; row < encoded->rows; row++)
+        if (shape->context[encoded->file_rows[row]])
+            labels[row] = LACE_CONTEXT_LABEL;
+        else
+            rowless--;
+    encoded->dropped = LACE_MIN(encoded->dropped, rowless);
+}
+
 static lace_status encode(const lace_cloud_request *request, const lace_shape *shape,
                           lace_encoded *encoded) {
     int64_t offsets[2], *file_rows;
@@ -52,6 +65,9 @@ static lace_status encode(const lace_cloud_request *request, const lace_shape *s
     int32_t *labels;
     LACE_TAKE(request->host, labels, rows);
     lace_label_map_apply(lace_cloud_label_map(request->encoder), shape, file_rows, rows, labels);
+    LACE_TRY(
+        lace_ignore_near_ground(request->encoder, shape, file_rows, rows, request->host, labels));
+    if (shape->context) pass_over_context(shape, encoded, labels);
     for (int64_t row = 0; !request->by_point && row < rows; row++)
         labels[row] = LACE_MAX(labels[row], -1);
     encoded->labels = labels;

@@ -162,6 +162,30 @@ void lace_cloud_reader_close(lace_cloud_reader *reader) {
     lace_free(reader);
 }
 
+bool lace_las_glance(const char *path, lace_las_layout *layout) {
+    lace_buffer start = {0};
+    const bool sound = lace_file_check_rereadable(path) == LACE_OK &&
+                       lace_file_read_start(path, LACE_LAS_HEADER_BYTES, &start) == LACE_OK &&
+                       lace_las_read_layout(lace_buffer_span(&start), layout) == LACE_OK;
+    lace_buffer_free(&start);
+    return sound;
+}
+
+lace_status lace_sample_file_glance(const char *path, const lace_format *format,
+                                    const lace_open_options *options, lace_pool *scratch,
+                                    lace_raw *raw) {
+    lace_las_layout layout;
+    if (!options->streamed || format != &lace_format_las || !lace_las_glance(path, &layout) ||
+        layout.points <= LACE_LARGE_CLOUD_POINTS)
+        return lace_sample_file_read(path, format, options, scratch, raw);
+    lace_cloud_reader *reader;
+    LACE_TRY(lace_cloud_reader_open(path, options, &reader));
+    *raw = (lace_raw){.label = -1, .weight = 1};
+    const lace_status status = lace_las_decode(&reader->las_meaning, NULL, 0, scratch, raw);
+    lace_cloud_reader_close(reader);
+    return status;
+}
+
 int32_t lace_cloud_reader_sample_count(const lace_cloud_reader *reader) {
     return reader->whole.shape.sample_count;
 }

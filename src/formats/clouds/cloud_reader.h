@@ -6,6 +6,17 @@
 #include "formats/clouds/las/las_file.h"
 #include "formats/format.h"
 
+/* A cloud with more points than this is trained on and scored in tiles. */
+enum { LACE_LARGE_CLOUD_POINTS = 1 << 20 };
+
+/* Whether the file begins with a sound header of LAS or LAZ. */
+bool lace_las_glance(const char *path, lace_las_layout *layout);
+/* As lace_sample_file_read. Where the options say that clouds are streamed, a large LAS or LAZ file
+ * gives a shape with its arrays but no points. */
+lace_status lace_sample_file_glance(const char *path, const lace_format *format,
+                                    const lace_open_options *options, lace_pool *scratch,
+                                    lace_raw *raw);
+
 typedef struct lace_cloud_reader lace_cloud_reader;
 
 /* `path`, and what `options` point to, must outlive the reader. */
