@@ -63,26 +63,27 @@ static data_half half_of(const char *path, int place) {
 }
 
 /* A class may be called "train" too, so a place names halves only if it does so for every file,
- * or has both halves and most of the files. Gives the half to read, or NO_HALF. */
-static data_half choose_half(const folder_layout *layout, int place, bool training) {
+ * or `loosely` has both halves and most of the files. Gives the half to read, or NO_HALF. */
+static data_half choose_half(const folder_layout *layout, int place, bool loosely) {
     int64_t counts[HALVES] = {0};
     for (int64_t i = 0; i < layout->listing.count; i++)
         counts[half_of(relative_path(layout, i), place)]++;
     const data_half held_out = counts[TESTING] > 0 ? TESTING : VALIDATION;
     const bool both = counts[TRAINING] > 0 && counts[held_out] > 0;
-    if (counts[NO_HALF] > (both ? layout->listing.count * 2 / 3 : 0)) return NO_HALF;
-    return (both ? training : counts[TRAINING] > 0) ? TRAINING : held_out;
+    if (counts[NO_HALF] > (both && loosely ? layout->listing.count * 2 / 3 : 0)) return NO_HALF;
+    return (both ? layout->options->training : counts[TRAINING] > 0) ? TRAINING : held_out;
 }
 
 static data_half find_halves(folder_layout *layout) {
     /* Outer folders first: in train/train/1.png the inner one is a class. */
     const int places[] = {0, 1, 2, 3,
                           layout->listing.files[0].format->open ? IN_FILE_NAME : IN_LAST_FOLDER};
-    for (int i = 0; i < LACE_COUNT_OF(places); i++) {
-        layout->half_place = places[i];
-        const data_half wanted = choose_half(layout, places[i], layout->options->training);
-        if (wanted != NO_HALF) return wanted;
-    }
+    for (int loosely = 0; loosely < 2; loosely++)
+        for (int i = 0; i < LACE_COUNT_OF(places); i++) {
+            layout->half_place = places[i];
+            const data_half wanted = choose_half(layout, places[i], loosely);
+            if (wanted != NO_HALF) return wanted;
+        }
     layout->half_place = NOWHERE;
     return NO_HALF;
 }
