@@ -1,6 +1,6 @@
 # Narrows `sources` to the inference-only library: models, sessions and graphs.
 set(parts base/ backend/ geometry/ layers/ net/ runtime/ inference/ data/encoders/ data/raw.c
-  data/point_groups.c train/settings.c formats/containers/safetensors.c
+  data/named.c train/settings.c formats/containers/safetensors.c
   "formats/models/(model_file|checksum).c" "api/(status|model|session|graph|detection).c")
 list(JOIN parts | kept)
 list(FILTER sources INCLUDE REGEX "/src/(${kept})")

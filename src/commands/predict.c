@@ -2,10 +2,12 @@
 #include "base/path.h"
 #include "commands/blueprint.h"
 #include "commands/commands.h"
+#include "commands/detect.h"
 #include "commands/predictions.h"
 #include "commands/survey/label_cloud.h"
 #include "commands/survey/survey.h"
 #include "data/encoders/cloud_encoder.h"
+#include "data/encoders/voxel_encoder.h"
 #include "formats/clouds/cloud_writer.h"
 
 #include <math.h>
@@ -319,12 +321,25 @@ static lace_status check_destination(const lace_predict_options *options, bool t
                      out);
 }
 
+static lace_status check_rows(const prediction_run *work) {
+    const int32_t outputs =
+        work->options.layer ? 0 : lace_model_describe(work->model)->output_count;
+    for (int32_t i = 0; work->data.encoder->type == &lace_voxel_encoder && i < outputs; i++)
+        if (lace_model_output(work->model, i)->rows == LACE_ROWS_POINTS)
+            return LACE_FAIL(LACE_ERROR_UNSUPPORTED,
+                             "with the encoder \"voxels\", only a session answers for each point; "
+                             "--layer gives a row for each site");
+    return LACE_OK;
+}
+
 static lace_status predict(prediction_run *work) {
     lace_job *job = work->job;
     const lace_predict_options *options = &work->options;
-    const bool may_be_folder = lace_predicts_to_folder(NULL, options);
-    LACE_TRY(check_destination(options, may_be_folder));
+    if (!options->out || !lace_path_has_suffix(options->out, ".json"))
+        LACE_TRY(check_destination(options, lace_predicts_to_folder(NULL, options)));
     LACE_TRY(lace_job_model(job, options->model, &work->model));
+    if (lace_model_box_layer(work->model, options->layer) >= 0)
+        return lace_predict_boxes(job, options, work->model);
     const bool to_folder = lace_predicts_to_folder(work->model, options);
     LACE_TRY(check_destination(options, to_folder));
     if (to_folder || (options->out && lace_cloud_writer_suits(options->out)))
@@ -333,6 +348,7 @@ static lace_status predict(prediction_run *work) {
     lace_open_options reading = job->reading;
     reading.whole = true;
     LACE_TRY(lace_dataset_open_for(&reading, options->data, work->model, &work->data));
+    LACE_TRY(check_rows(work));
     LACE_TRY(lace_put_count(job->result, "samples", work->data.source->count));
     LACE_TRY(write_table(work));
     return report_points(work, work->dropped, work->sweep.beyond);

@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "base/path.h"
 #include "commands/commands.h"
+#include "commands/detect.h"
 #include "commands/resolve.h"
 #include "data/encoders/cloud_encoder.h"
 #include "data/encoders/cloud_fold.h"
@@ -97,7 +98,6 @@ static lace_status encode_sample(picture *work) {
     const lace_show_options *options = &work->options;
     lace_dataset *data = &work->data;
     if (options->network) {
-        LACE_TRY(lace_blueprint_open(work->job, options->network, &work->blueprint));
         LACE_TRY(lace_blueprint_resolve(work->job, &work->blueprint, options->data, false, data));
     } else {
         LACE_TRY(lace_dataset_open(&work->job->reading, options->data, NULL, false, data));
@@ -336,6 +336,10 @@ static lace_status show(picture *work) {
     const lace_show_options *options = &work->options;
     if (!options->out || !lace_path_has_suffix(options->out, ".png"))
         return LACE_FAIL(LACE_ERROR_ARGUMENT, "the picture's name must end in .png");
+    if (options->network)
+        LACE_TRY(lace_blueprint_open(work->job, options->network, &work->blueprint));
+    if (work->blueprint.model && lace_model_box_layer(work->blueprint.model, NULL) >= 0)
+        return lace_show_boxes(work->job, options, work->blueprint.model);
     LACE_TRY(encode_sample(work));
     LACE_TRY(add_input(work));
     if (options->network) LACE_TRY(run_network(work));

@@ -2,6 +2,7 @@
 
 #include "backend/view.h"
 #include "data/encoders/cloud_encoder.h"
+#include "data/encoders/voxel_encoder.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -32,6 +33,7 @@ lace_status lace_named_wanted(const lace_model *model, json_t **wanted) {
     const lace_model_info *info = lace_model_describe(model);
     for (int32_t i = 1; i < info->input_count; i++)
         LACE_TRY(want(*wanted, lace_model_input(model, i)->name, NULL));
+    LACE_TRY(lace_voxel_columns_wanted(json_object_get(lace_model_json(model), "input"), *wanted));
     for (int32_t i = 0; i < info->loss_count; i++) {
         const lace_loss_info *loss = lace_model_loss(model, i);
         if (!loss->labels) continue;

@@ -1,5 +1,7 @@
 #include "data/encoders/voxel_encoder.h"
 
+#include "data/named.h"
+
 enum { AXES = 3, MOST_POINTS = 1024 };
 
 typedef struct settings {
@@ -25,6 +27,19 @@ static const lace_field_spec fields[] = {
 
 const lace_voxel_feature *lace_voxel_features(const lace_encoder *encoder) {
     return ((const settings *)encoder->settings)->features;
+}
+
+static bool is_axis(const char *name) { return *name && !name[1] && strchr("xyz", *name); }
+
+lace_status lace_voxel_columns_wanted(const json_t *input, json_t *wanted) {
+    const json_t *names = json_object_get(input, "features");
+    for (size_t i = 0;
+         lace_encoder_named(input) == &lace_voxel_encoder && i < json_array_size(names); i++) {
+        const char *name = json_string_value(json_array_get(names, i));
+        if (name && !is_axis(name) && strcmp(name, "intensity") != 0)
+            LACE_TRY(lace_json_set(wanted, name, json_null()));
+    }
+    return LACE_OK;
 }
 
 static lace_status read_grid(settings *own, const lace_field *field) {
@@ -66,8 +81,7 @@ static lace_status read_features(settings *own) {
             valid = strcmp(name, own->features[other].name) != 0;
         if (!valid) break;
         const json_t *fallback = json_object_get(own->defaults, name);
-        const bool is_axis = !name[1] && strchr("xyz", *name);
-        own->features[i] = (lace_voxel_feature){name, is_axis ? *name - 'x' : -1, fallback};
+        own->features[i] = (lace_voxel_feature){name, is_axis(name) ? *name - 'x' : -1, fallback};
         own->work.fallbacks[i] = (float)json_number_value(fallback);
         defaults += json_is_number(fallback);
     }
@@ -179,8 +193,11 @@ static lace_status view_places(const lace_shape *shape, lace_pool *scratch, lace
 }
 
 /* As the file stores it. */
-static lace_status view_column(const lace_shape *shape, const char *name, lace_pool *scratch,
+static lace_status view_column(const lace_raw *raw, const char *name, lace_pool *scratch,
                                lace_view *view) {
+    const lace_shape *shape = &raw->shape;
+    lace_raw_array extra;
+    if (lace_named_find(raw, lace_span_of(name), LACE_ROWS_POINTS, &extra)) *view = extra.values;
     if (strcmp(name, "intensity") != 0 || !shape->intensity) return LACE_OK;
     *view = (lace_view){NULL, (void *)shape->intensity, LACE_ARRAY_FLOAT32, shape->points, 1};
     if (!(shape->intensity_scale > 1)) return LACE_OK;
@@ -200,7 +217,7 @@ static lace_status encode(const lace_encoder *encoder, const lace_raw *raw, lace
     LACE_TRY(view_places(shape, scratch, &cloud.xyz));
     for (int32_t i = 0; i < encoder->channels; i++)
         LACE_TRY(
-            view_column(shape, lace_voxel_features(encoder)[i].name, scratch, &cloud.columns[i]));
+            view_column(raw, lace_voxel_features(encoder)[i].name, scratch, &cloud.columns[i]));
     lace_device host = {lace_reference_backend()};
     lace_batch batch;
     const lace_status status = lace_voxels_encode(encoder, &host, scratch, &cloud, &batch, NULL);

@@ -17,6 +17,9 @@ typedef struct lace_voxel_feature {
 /* There is one for each of the encoder's channels. */
 const lace_voxel_feature *lace_voxel_features(const lace_encoder *encoder);
 
+/* If `input` names this encoder, adds to `wanted` the columns that readers would otherwise skip. */
+lace_status lace_voxel_columns_wanted(const json_t *input, json_t *wanted);
+
 /* The views are on the device. A column that the points lack has no `data`. */
 typedef struct lace_voxel_cloud {
     lace_view xyz, columns[LACE_MOST_VOXEL_FEATURES]; /* by feature */
