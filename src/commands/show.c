@@ -6,7 +6,7 @@
 #include "commands/detect.h"
 #include "commands/resolve.h"
 #include "data/encoders/cloud_encoder.h"
-#include "data/encoders/cloud_fold.h"
+#include "net/batch.h"
 #include "net/prepare.h"
 #include "net/results.h"
 #include "report/cloud_picture.h"
@@ -38,7 +38,8 @@ typedef struct picture {
     lace_encoder encoder; /* the data's, or one that keeps every point */
     lace_batcher *batcher;
     lace_filled_batch sample;
-    lace_batch fed; /* the sample as the network takes it */
+    lace_batch fed;       /* the sample as the network takes it */
+    const int32_t *truth; /* the first output's classes, or NULL */
     lace_engine *engine;
     lace_feed *feed;
     lace_pool pool;
@@ -85,13 +86,23 @@ static lace_status open_plainly(picture *work) {
     return lace_blueprint_fit(work->job, &work->blueprint, &work->data);
 }
 
+static const int32_t *find_truth(const lace_dataset *data, const lace_batch *batch) {
+    for (int32_t i = 0; data->labelled && i < lace_model_describe(data->model)->loss_count; i++) {
+        const lace_loss_info *loss = lace_model_loss(data->model, i);
+        if (loss->output == 0 && !lace_dataset_has_targets(data, i))
+            return loss->labels ? lace_batch_find(batch, loss->labels, "")->data : batch->labels;
+    }
+    return NULL;
+}
+
 static lace_status fill_sample(picture *work, const lace_dataset *data) {
     LACE_TRY(lace_dataset_batcher(data, 1, &work->batcher));
     const lace_batch_request request = {&work->options.sample, 1};
     LACE_TRY(lace_batcher_fill(work->batcher, &request, &work->sample));
+    work->truth = find_truth(data, &work->sample.batch);
     int64_t beyond;
     work->fed = work->sample.batch;
-    return lace_cloud_fold(&work->encoder.field, &work->pool, &work->fed, &beyond);
+    return lace_dataset_fold(data, &work->pool, &work->fed, &beyond);
 }
 
 static lace_status encode_sample(picture *work) {
@@ -108,8 +119,8 @@ static lace_status encode_sample(picture *work) {
     if (!options->network) LACE_TRY(open_plainly(work));
     /* Labels that the network cannot use are left out of the picture. */
     (void)lace_dataset_score_labels(data);
-    const bool by_point =
-        lace_encodes_clouds(data->encoder) && !lace_model_describe(data->model)->per_sample;
+    const bool by_point = lace_encodes_clouds(data->encoder) &&
+                          lace_model_output(data->model, 0)->rows == LACE_ROWS_POINTS;
     work->is_scene = by_point;
     if (!by_point && (options->view || options->section))
         return LACE_FAIL(LACE_ERROR_DATA,
@@ -149,7 +160,7 @@ static void mark_class(picture *work, captioned *panel, int64_t row, int32_t cla
 static lace_status add_input(picture *work) {
     const lace_batch *batch = &work->sample.batch;
     const lace_source *source = work->data.source;
-    const bool by_row = work->data.labelled && source->labelling == LACE_LABEL_PER_ROW;
+    const bool by_row = work->truth && !lace_model_describe(work->data.model)->per_sample;
     captioned *panel = NULL;
     /* Nothing tells whether a file's classes are true, or were written by a model. */
     LACE_TRY(add_large(work,
@@ -160,29 +171,31 @@ static lace_status add_input(picture *work) {
     panel->theme = by_row ? LACE_THEME_TRUTH : LACE_THEME_HEIGHT;
     snprintf(panel->detail, CAPTION_BYTES, "sample %lld, %lld rows",
              (long long)work->options.sample, (long long)batch->feature_rows);
-    for (int64_t row = 0; by_row && row < batch->label_rows; row++)
-        mark_class(work, panel, row, batch->labels[row]);
+    for (int64_t row = 0; by_row && row < batch->feature_rows; row++)
+        mark_class(work, panel, row, work->truth[row]);
 
     const lace_names *classes = work->data.labelled ? &work->data.classes : &source->classes;
-    if (source->labelling == LACE_LABEL_PER_SAMPLE && batch->labels[0] >= 0 &&
-        batch->labels[0] < classes->count)
-        snprintf(panel->title, CAPTION_BYTES, "input: %s", classes->items[batch->labels[0]]);
+    const int32_t *label = source->labelling == LACE_LABEL_PER_SAMPLE ? batch->labels
+                           : by_row                                   ? NULL
+                                                                      : work->truth;
+    if (label && *label >= 0 && *label < classes->count)
+        snprintf(panel->title, CAPTION_BYTES, "input: %s", classes->items[*label]);
     return LACE_OK;
 }
 
-static lace_status add_prediction(picture *work) {
-    const lace_batch *batch = &work->sample.batch;
-    const lace_pass pass = {.layer = LACE_FIRST_OUTPUT};
-    lace_output output = {.size = sizeof output};
-    LACE_TRY(lace_feed_prepare(work->feed, &work->fed, &pass));
-    LACE_TRY(lace_engine_predict(work->engine, work->feed, &output));
-    if (lace_model_describe(work->data.model)->per_sample) {
-        const int32_t best = lace_best_class(output.values, output.channels);
-        if (best >= 0 && lace_model_gives_probabilities(work->data.model))
-            snprintf(work->large[0].detail, CAPTION_BYTES, "predicted: %s",
-                     work->data.classes.items[best]);
-        return LACE_OK;
+static lace_status prepare(picture *work, bool by_site) {
+    const int32_t count = lace_model_describe(work->data.model)->output_count;
+    lace_request *requests = NULL;
+    LACE_TAKE(&work->pool, requests, count);
+    for (int32_t i = 0; i < count; i++) {
+        const lace_output_info *output = lace_model_output(work->data.model, i);
+        requests[i] = (lace_request){output->layer, by_site || output->rows == LACE_ROWS_SITES};
     }
+    return lace_feed_prepare(work->feed, &work->fed,
+                             &(lace_pass){.requests = requests, .request_count = count});
+}
+
+static lace_status add_prediction(picture *work, lace_output output) {
     captioned *panel = NULL;
     LACE_TRY(add_large(work, "prediction", &panel));
     panel->theme = LACE_THEME_PREDICTION;
@@ -192,7 +205,7 @@ static lace_status add_prediction(picture *work) {
     for (int64_t row = 0; row < output.rows; row++) {
         const int32_t best =
             lace_best_class(output.values + row * output.channels, output.channels);
-        const int32_t truth = work->data.labelled ? batch->labels[row] : -1;
+        const int32_t truth = work->truth ? work->truth[row] : -1;
         mark_class(work, panel, row, best);
         scored += truth != -1;
         right += truth >= 0 && truth == best;
@@ -200,6 +213,41 @@ static lace_status add_prediction(picture *work) {
     if (scored)
         snprintf(panel->detail, CAPTION_BYTES, "%lld of %lld labelled rows agree", (long long)right,
                  (long long)scored);
+    return LACE_OK;
+}
+
+/* Whether it is drawn: the first output's classes by point, or any output's for the sample. */
+static bool is_drawn(const lace_model *model, int32_t index) {
+    const lace_output_info *output = lace_model_output(model, index);
+    if (output->rows == LACE_ROWS_SAMPLES) return lace_gives_probabilities(output);
+    return index == 0 && output->rows == LACE_ROWS_POINTS &&
+           (output->classes || lace_gives_probabilities(output) ||
+            !json_object_get(lace_model_json(model), "outputs"));
+}
+
+static lace_status add_predictions(picture *work) {
+    const lace_model *model = work->data.model;
+    const int32_t count = lace_model_describe(model)->output_count;
+    lace_output *outputs = NULL;
+    LACE_TAKE(&work->pool, outputs, count);
+    LACE_TRY(prepare(work, false));
+    LACE_TRY(lace_engine_predict(work->engine, work->feed, outputs));
+    json_t *lists[2] = {NULL};
+    if (count > 1) LACE_TRY(lace_put_array(work->job->result, "drawn", &lists[true]));
+    if (count > 1) LACE_TRY(lace_put_array(work->job->result, "not_drawn", &lists[false]));
+    char *detail = work->large[0].detail;
+    for (int32_t i = 0, length = 0; i < count; i++) {
+        const lace_output_info *output = lace_model_output(model, i);
+        const bool drawn = is_drawn(model, i);
+        if (count > 1) LACE_TRY(lace_json_append(lists[drawn], json_string(output->name)));
+        if (drawn && output->rows == LACE_ROWS_POINTS) LACE_TRY(add_prediction(work, outputs[i]));
+        if (!drawn || output->rows != LACE_ROWS_SAMPLES) continue;
+        const int32_t best = lace_best_class(outputs[i].values, outputs[i].channels);
+        if (best < 0) continue;
+        snprintf(detail + length, (size_t)(CAPTION_BYTES - length), "%s %s",
+                 length ? "," : "predicted:", lace_dataset_classes(&work->data, i)->items[best]);
+        length = (int32_t)strlen(detail);
+    }
     return LACE_OK;
 }
 
@@ -222,11 +270,16 @@ static lace_status add_layer(picture *work, int32_t number, const int32_t *coord
 
 static lace_status run_network(picture *work) {
     const int32_t layers = lace_model_describe(work->data.model)->layer_count;
-    const lace_pass pass = {.layer = LACE_FIRST_OUTPUT, .by_site = true};
     LACE_TRY(lace_engine_create(work->data.model, &work->job->compute, &work->engine));
     LACE_TRY(lace_feed_create(work->engine, &work->feed));
-    LACE_TRY_IN(lace_feed_prepare(work->feed, &work->fed, &pass), "%s", work->options.data);
+    LACE_TRY_IN(prepare(work, true), "%s", work->options.data);
+    /* Sites that features choose are known only once the network has run. */
+    bool chooses = false;
+    for (int32_t i = 0; i < work->feed->result_count; i++)
+        chooses |= work->feed->results[i].layer->segment > 0;
+    if (chooses) LACE_TRY(lace_engine_predict(work->engine, work->feed, NULL));
     for (int32_t layer = 0; layer < layers && work->layer_count < MOST_LAYER_PANELS; layer++) {
+        if (layer >= work->feed->last->index || !work->feed->needed[layer + 1]) continue;
         int32_t *coords = NULL;
         int64_t count = 0;
         LACE_TRY(lace_feed_sites(work->feed, layer, &coords, &count));
@@ -236,7 +289,7 @@ static lace_status run_network(picture *work) {
         lace_free(coords);
         LACE_TRY(status);
     }
-    return work->blueprint.model ? add_prediction(work) : LACE_OK;
+    return work->blueprint.model ? add_predictions(work) : LACE_OK;
 }
 
 /* Boxes of one size, in rows across the picture. */
@@ -299,7 +352,7 @@ static lace_status frame_scene(picture *work) {
                                   .values = work->predictions,
                                   .indices = &work->options.sample,
                                   .file_rows = work->sample.file_rows,
-                                  .labels = by_row ? batch->labels : NULL};
+                                  .labels = by_row ? work->truth : NULL};
     work->scene = (lace_cloud_picture){work->options.view, work->options.section};
     LACE_TRY(lace_cloud_picture_add(&work->scene, &work->data, &answers));
     return lace_cloud_picture_frame(&work->scene, work->options.section ? 2 * SCENE + GAP : SCENE);

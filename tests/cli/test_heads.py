@@ -225,6 +225,7 @@ def test_sites_of_their_own_go_in_and_come_out(lacenet, tmp_path):
     assert answers["kept.coords"].tolist() == sites[[3, 1, 0]].tolist()
     assert "sites of its own" in lacenet.error("predict", model, data, status=2)
     assert lacenet.json("eval", model, data)["outputs_without_loss"] == ["kept"]
+    assert lacenet.json("show", data, "--network", model, "--out", tmp_path / "a.png")["rows"]
 
 
 def test_classes_may_be_ids_or_words(lacenet, trained, tmp_path):
@@ -251,6 +252,17 @@ def test_two_outputs_may_share_the_datas_own_labels(lacenet, tmp_path):
     assert [own["classes"] for own in result["train"]["losses"].values()] == [["2", "4", "6"]] * 2
     done = lacenet("predict", result["model"], data, "--out", tmp_path / "a.label")
     assert 'holds only the output "a"' in done.stderr
+
+
+def test_a_labelled_cloud_has_the_ids_of_a_named_column(lacenet, tmp_path):
+    layers = [TRUNK, {"name": "a", "type": "linear", "activation": "softmax"}]
+    parts = {"outputs": [{"name": "a", "layer": "a"}], "losses": [{"output": "a", "labels": "pdg"}]}
+    data = write_csv(tmp_path / "a.csv", hits() | {"pdg": hits()["kind"] * 2 + 11})
+    call = (network(layers=layers, **parts), "--train", data, "--out", tmp_path / "run")
+    model = lacenet.json("train", *call)["model"]
+    lacenet("predict", model, data, "--out", tmp_path / "a.label")
+    classes = [int(row["class"]) for row in table(lacenet("predict", model, data).stdout)]
+    assert np.fromfile(tmp_path / "a.label", "<u4").tolist() == classes and min(classes) >= 11
 
 
 def test_resuming_needs_the_same_labels(lacenet, trained, tmp_path):
@@ -304,6 +316,8 @@ def test_the_other_commands_know_of_every_output(lacenet, trained, tmp_path):
 
     timed = lacenet.json("bench", "network", model, data, "--repeat", 1)
     assert timed["step_ms"] > 0 and timed["inference_ms"] > 0
+    shown = lacenet.json("show", EVENTS, "--network", MODEL, "--out", tmp_path / "a.png")
+    assert shown["drawn"] == ["particle", "interaction"] and shown["not_drawn"] == ["energy"]
     assert "3 outputs" in lacenet.error("convert", MODEL, tmp_path / "a.xml")
     assert "further inputs" in lacenet.error(
         "predict", model, data, "--out", tmp_path / "a.ply", status=2

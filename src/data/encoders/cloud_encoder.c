@@ -110,7 +110,12 @@ lace_class_mark lace_cloud_output_mark(const lace_encoder *encoder, const json_t
     const char *name = json_string_value(json_array_get(names, (size_t)output));
     int32_t place = map->class_count == class_count ? output : -1;
     if (name) place = lace_names_find(&encoder->classes, name, strlen(name));
-    return place >= 0 ? map->marks[place] : lace_class_mark_of(output);
+    if (place >= 0) return map->marks[place];
+    /* Labels that a loss names need no map: their classes are called by their ids. */
+    int64_t id = 0;
+    const bool is_id = name && encoder->revision > 1 && map->class_count == 0 &&
+                       lace_span_integer(lace_span_of(name), &id) && id >= 0 && id < LACE_ID_LIMIT;
+    return lace_class_mark_of(is_id ? (int32_t)id : output);
 }
 
 double lace_cloud_network_margin(const lace_encoder *encoder, const lace_shape *shape,
