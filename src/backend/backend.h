@@ -14,6 +14,7 @@
 
 typedef struct lace_backend lace_backend;
 typedef struct lace_point_work lace_point_work;
+typedef struct lace_lovasz lace_lovasz;
 typedef struct lace_voxel_work lace_voxel_work;
 typedef struct lace_box_work lace_box_work;
 typedef struct lace_box_tally lace_box_tally;
@@ -161,6 +162,8 @@ struct lace_backend {
                            const float *leaf_gradients, float *node_gradients);
 
     lace_status (*loss)(lace_device *device, const lace_loss *loss);
+    /* Runs lace_lovasz_run on each of the tasks. */
+    lace_status (*lovasz_step)(lace_device *device, const lace_lovasz *work);
     /* to += from, on float32 arrays. */
     lace_status (*accumulate)(lace_device *device, float *to, const float *from, int64_t count);
     /* Writes a part's compact gradient to its places in a whole one, and leaves the rest. */

@@ -258,6 +258,7 @@ static const struct {
     {"input", "sample_column"},
     {"input", "ground_tolerance"},
     {"train", "validation_squares"},
+    {"train", "lovasz"},
     {"train", "phases"},
     {"train", "validate_every"},
 };

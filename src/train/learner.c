@@ -1,5 +1,6 @@
 #include "train/learner.h"
 
+#include "backend/lovasz.h"
 #include "net/backward.h"
 
 /* fp16 gradients start scaled by this; the scale then follows the overflows. */
@@ -215,6 +216,13 @@ static lace_status seed(lace_learner *learner, const lace_feed *feed, lace_run *
                                        &learner->tallies->loss_scale, sizeof(float)));
     LACE_TRY(lace_matrix_take(device, loss.x.rows, loss.x.channels, &loss.dx));
     LACE_TRY(device->backend->loss(device, &loss));
+    if (learner->settings.lovasz > 0 && loss.kind == LACE_LOSS_SOFTMAX) {
+        /* Each process has the loss of its own part, and their gradients are summed. */
+        const int32_t parts = learner->exchange ? lace_exchange_team(learner->exchange)->size : 1;
+        LACE_TRY(lace_lovasz_add(
+            device, &loss,
+            (float)(learner->settings.lovasz * weight / parts / learner->settings.accumulate)));
+    }
     LACE_TRY(lace_tensor_seed(run, output, loss.dx));
     lace_tensor_release(run, output);
     return LACE_OK;

@@ -40,6 +40,7 @@ static const lace_field_spec fields[] = {
     {KEY(warmup, REAL), 0.3, 0, 1},
     {"loss", LACE_FIELD_JSON, offsetof(section, loss)},
     {"class_weights", LACE_FIELD_JSON, offsetof(section, class_weights)},
+    {KEY(lovasz, REAL), 0, 0, 1e9},
     {KEY(accumulate, INT), 1, 1, INT32_MAX},
     {KEY(index_learning, BOOL), false},
     {KEY(share_batch_norm, BOOL), false},
@@ -79,6 +80,11 @@ static lace_status read_section(const lace_model *model, lace_train_settings *se
     if (settings->weight_decay > 0 && settings->optimizer != LACE_ADAM)
         return LACE_FAIL(LACE_ERROR_DATA, "\"weight_decay\" belongs to adam; with %s use \"l2\"",
                          optimizers[settings->optimizer]);
+    bool softmax = false;
+    for (int32_t i = 0; i < model->info.loss_count; i++)
+        softmax |= model->losses[i].kind == LACE_LOSS_SOFTMAX;
+    if (settings->lovasz > 0 && !softmax)
+        return LACE_FAIL(LACE_ERROR_DATA, "\"lovasz\" needs the cross-entropy of a softmax");
     if (settings->phases && !json_is_array(settings->phases))
         return LACE_FAIL(LACE_ERROR_DATA, "\"phases\" must be a list of objects");
     return settings->index_learning ? check_index_learning(model, settings) : LACE_OK;

@@ -20,6 +20,7 @@ typedef struct lace_train_settings {
     lace_schedule schedule;
     double lr_decay;     /* exponential: lr * exp(-lr_decay * epoch) */
     double warmup;       /* one_cycle: the share of steps spent rising */
+    double lovasz;       /* the weight of that loss beside each softmax's cross-entropy */
     int32_t accumulate;  /* batches to an update */
     bool index_learning; /* labels are sample numbers; the softmax covers those of the batch */
     bool share_batch_norm;

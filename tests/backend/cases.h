@@ -14,7 +14,7 @@ trial_case case_segment_reduce, case_gather_rows, case_find_excess, case_sites_a
 trial_case case_flatten, case_copy_columns;
 trial_case case_activate, case_add, case_dropout, case_norm;
 trial_case case_group_points, case_find_boxes;
-trial_case case_tree, case_loss, case_accumulate, case_update;
+trial_case case_tree, case_loss, case_lovasz, case_accumulate, case_update;
 
 /* For a gradient whose background row, after `sites` others, may sum `terms` values of size 1. */
 static inline magnitude with_background(double size, int64_t sites, int32_t channels,

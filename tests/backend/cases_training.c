@@ -1,6 +1,8 @@
 /* Class trees, losses and the optimisers. */
 #include "cases.h"
 
+#include "backend/lovasz.h"
+
 static const int32_t *input_ints(trial *t, const int32_t *host, int64_t count) {
     return input_bytes(t, host, (size_t)count * sizeof *host);
 }
@@ -135,6 +137,30 @@ void case_loss(trial *t) {
     record_number(t, "weight", after->weight, ABOUT(1.0));
     record_number(t, "items", after->items, EXACT);
     record_number(t, "mistakes", after->mistakes, EXACT);
+}
+
+void case_lovasz(trial *t) {
+    const int32_t channels = draw_int(t, 2, 20), items = draw_rows(t, is_large(t) ? 5000 : 300);
+    lace_loss loss = {LACE_LOSS_SOFTMAX, .items = items, .sites = items};
+    lace_sites sites;
+    lace_merge merge;
+    if (one_in(t, 2)) {
+        const cloud from = draw_cloud(t, FIELD_SMALL, 2, items);
+        make_sites(t, &from, &sites, &merge);
+        settle_sites(t);
+        record_sites(t, "sites", &sites);
+        loss.merge = &merge;
+        loss.sites = sites.count;
+    }
+    const int64_t rows = loss.sites + one_in(t, 2);
+    loss.x = draw_scores(t, loss.kind, rows, channels);
+    loss.dx =
+        changing_matrix(t, draw_values(t, "before", rows * channels, -0.1, 0.1), rows, channels);
+    draw_answers(t, channels, &loss);
+    describe(t, " items=%d channels=%d", items, channels);
+    loss.tally = changing_bytes(t, &(lace_tally){.loss_scale = 2.0F}, sizeof *loss.tally);
+    require(t, "lovasz", lace_lovasz_add(t->device, &loss, (float)loss.sites / 2));
+    record_matrix(t, "dx", loss.dx, ABOUT(1.0));
 }
 
 void case_accumulate(trial *t) {

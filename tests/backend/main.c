@@ -58,6 +58,7 @@ static const operation operations[] = {
     {"tree", case_tree, 32, ON_NOTHING, 5},
     {"find_boxes", case_find_boxes, 48, ON_STORAGE, 0},
     {"loss", case_loss, 80, ON_STORAGE, 30},
+    {"lovasz", case_lovasz, 24, ON_STORAGE, 0},
     {"accumulate", case_accumulate, 16, ON_NOTHING, 0},
     {"update", case_update, 64, ON_NOTHING, 0},
 };

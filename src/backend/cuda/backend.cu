@@ -58,6 +58,7 @@ lace_backend make_table() {
     table.tree_down = tree_down;
     table.tree_up = tree_up;
     table.loss = loss;
+    table.lovasz_step = lovasz_step;
     table.accumulate = accumulate;
     table.spread_gradient = spread_gradient;
     table.update = update;

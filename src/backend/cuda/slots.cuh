@@ -79,6 +79,7 @@ lace_status tree_up(lace_device *device, const lace_tree_levels *tree, int32_t w
                     const float *leaf_gradients, float *node_gradients);
 
 lace_status loss(lace_device *device, const lace_loss *loss);
+lace_status lovasz_step(lace_device *device, const lace_lovasz *work);
 lace_status accumulate(lace_device *device, float *to, const float *from, int64_t count);
 lace_status update(lace_device *device, const lace_update *update);
 

@@ -1,4 +1,5 @@
 /* The losses, one item at a time. */
+#include "backend/lovasz.h"
 #include "backend/ref/ref.h"
 
 #include <string.h>
@@ -76,5 +77,11 @@ lace_status lace_ref_loss(lace_device *device, const lace_loss *loss) {
         if (loss->dx.data) lace_ref_store(lace_ref_row(loss->dx, row), dx, loss->x.channels, false);
     }
     lace_pool_give(&device->memory, dx);
+    return LACE_OK;
+}
+
+lace_status lace_ref_lovasz_step(lace_device *device, const lace_lovasz *work) {
+    (void)device;
+    for (int64_t task = 0; task < work->tasks; task++) lace_lovasz_run(work, task);
     return LACE_OK;
 }

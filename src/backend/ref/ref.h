@@ -99,6 +99,7 @@ lace_status lace_ref_tree_up(lace_device *device, const lace_tree_levels *tree, 
                              const float *leaf_gradients, float *node_gradients);
 
 lace_status lace_ref_loss(lace_device *device, const lace_loss *loss);
+lace_status lace_ref_lovasz_step(lace_device *device, const lace_lovasz *work);
 lace_status lace_ref_accumulate(lace_device *device, float *to, const float *from, int64_t count);
 lace_status lace_ref_update(lace_device *device, const lace_update *update);
 

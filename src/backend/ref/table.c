@@ -93,6 +93,7 @@ const lace_backend *lace_reference_backend(void) {
         .tree_down = lace_ref_tree_down,
         .tree_up = lace_ref_tree_up,
         .loss = lace_ref_loss,
+        .lovasz_step = lace_ref_lovasz_step,
         .accumulate = lace_ref_accumulate,
         .spread_gradient = lace_ref_spread_gradient,
         .update = lace_ref_update,
