@@ -61,6 +61,32 @@ static const char *const networks[] = {
     "{'name': 'again', 'type': 'flatten'}, {'type': 'concat', 'inputs': ['again', 'flat']},"
     "{'type': 'linear', 'channels': 1, 'activation': 'sigmoid'}]}",
 
+    /* Listed taps, cells and given sites, and sums down and up onto a union. */
+    "{'dims': 3, 'channels': 2, 'background': 'zero', 'layers': ["
+    "{'name': 'a', 'type': 'conv', 'channels': 4, 'kernel': [3, 5, 3], 'taps': 'cross',"
+    " 'submanifold': true, 'activation': 'tanh'},"
+    "{'name': 'b', 'type': 'conv', 'channels': 4, 'kernel': 3, 'stride': 2, 'padding': 1,"
+    " 'sites': 'cells', 'taps': [[2, 1, 1], [1, 1, 1], [0, 2, 1], [2, 2, 2]]},"
+    "{'name': 'c', 'type': 'sum_pool', 'inputs': ['a'], 'kernel': 3, 'stride': 2},"
+    "{'name': 'd', 'type': 'conv', 'inputs': ['a'], 'channels': 4, 'kernel': 2, 'stride': 2,"
+    " 'to': 'c'},"
+    "{'type': 'add', 'inputs': ['b', 'c', 'd'], 'sites': 'union', 'activation': 'tanh'},"
+    "{'name': 'up', 'type': 'pool_transpose', 'kernel': 3, 'stride': 2, 'taps': 'cross'},"
+    "{'type': 'concat', 'inputs': ['a', 'up'], 'sites': 'union'},"
+    "{'type': 'avg_pool', 'kernel': 3, 'stride': 1, 'padding': 1, 'to': 'a'}," SOFTMAX "]}",
+
+    /* From points to sites and back by their corners, after a choice of sites. */
+    "{'dims': 2, 'channels': 1, 'size': 9, 'background': 'zero', 'layers': ["
+    "{'name': 'score', 'type': 'max_pool', 'kernel': 2, 'padding': 1},"
+    "{'type': 'points'}, {'name': 'p', 'type': 'linear', 'channels': 4, 'activation': 'tanh'},"
+    "{'name': 'fine', 'type': 'splat', 'centred': false},"
+    "{'name': 'coarse', 'type': 'splat', 'inputs': ['p'], 'to': 'score'},"
+    "{'type': 'select', 'inputs': ['coarse', 'score'], 'most': 5},"
+    "{'type': 'conv', 'channels': 4, 'kernel': 3, 'submanifold': true},"
+    "{'name': 'far', 'type': 'interpolate'},"
+    "{'name': 'near', 'type': 'interpolate', 'inputs': ['fine']},"
+    "{'type': 'add', 'inputs': ['far', 'near']}," SOFTMAX "]}",
+
     /* A class tree on a triangular lattice, scored by squared error. */
     "{'dims': 2, 'channels': 1, 'size': 8, 'lattice': 'simplex', 'layers': ["
     "{'type': 'conv', 'channels': 6, 'kernel': 3, 'activation': 'tanh'},"

@@ -41,10 +41,18 @@ typedef struct lace_kernel {
     int32_t min_active;
     bool submanifold, simplex;
     bool ground; /* matrices have a last row, the background, besides one for each site */
+    /* Optional, on the host: the only positions of the kernel that are taps, [tap_count, dims], in
+     * the order of the weight's. */
+    int32_t tap_count;
+    const int32_t *taps;
 } lace_kernel;
 
 LACE_API lace_status lace_grid_create(lace_queue *queue, const lace_grid_source *source,
                                       lace_grid **grid);
+/* The same, as a relative of another grid, so that operations may go from the one to the other: a
+ * pool of one tap then prunes, or moves to a union. It must have as many samples and dimensions. */
+LACE_API lace_status lace_grid_create_beside(lace_queue *queue, const lace_grid *relative,
+                                             const lace_grid_source *source, lace_grid **grid);
 /* The sites that a convolution or pool makes active or, if `transposed`, that it spreads to. */
 LACE_API lace_status lace_grid_derive(lace_queue *queue, const lace_grid *from,
                                       const lace_kernel *kernel, bool transposed, lace_grid **grid);
@@ -62,8 +70,11 @@ typedef enum lace_op_kind {
     LACE_OP_CONV_TRANSPOSE = 1, /* with a zero background only */
     LACE_OP_MAX_POOL = 2,
     LACE_OP_AVG_POOL = 3,
-    LACE_OP_SUM_POOL = 4, /* over whole samples only */
-    LACE_OP_BATCH_NORM = 5
+    LACE_OP_SUM_POOL = 4, /* over windows, with a zero background only */
+    LACE_OP_BATCH_NORM = 5,
+    /* A sum pool's adjoint, with a zero background only. Without `to`, x has a row for each sample,
+     * and y has that row at each of the sample's sites. */
+    LACE_OP_POOL_TRANSPOSE = 6
 } lace_op_kind;
 
 /* Matrices are row after row without gaps, and start on a 16-byte boundary, as a maximum's `kept`
@@ -115,6 +126,22 @@ typedef struct lace_op {
 
 LACE_API lace_status lace_op_forward(lace_queue *queue, const lace_op *op);
 LACE_API lace_status lace_op_backward(lace_queue *queue, const lace_op *op);
+
+/* Multilinear interpolation, in which inactive sites count as zero. */
+typedef struct lace_interpolation {
+    size_t size;
+    const lace_grid *grid;
+    int64_t rows;
+    const double *points; /* [rows, 1 + dims], the sample's index first; site i lies at i */
+    int32_t channels;
+    /* x has a row for each site and y for each point, or with `splat` the reverse. Each is the
+     * other's gradient. */
+    bool splat;
+    const void *x;
+    void *y;
+} lace_interpolation;
+
+LACE_API lace_status lace_op_interpolate(lace_queue *queue, const lace_interpolation *op);
 
 #ifdef __cplusplus
 }

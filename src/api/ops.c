@@ -32,7 +32,8 @@ static lace_status keep_if_ok(lace_status status, lace_grid **grid) {
     return status;
 }
 
-lace_status lace_grid_create(lace_queue *queue, const lace_grid_source *source, lace_grid **grid) {
+static lace_status create_grid(lace_queue *queue, const lace_grid *relative,
+                               const lace_grid_source *source, lace_grid **grid) {
     LACE_REQUIRE(grid);
     *grid = NULL;
     LACE_REQUIRE(queue);
@@ -40,7 +41,18 @@ lace_status lace_grid_create(lace_queue *queue, const lace_grid_source *source, 
     lace_grid_source adopted;
     LACE_TRY(lace_adopt_struct(&adopted, sizeof adopted, source, "lace_grid_source"));
     LACE_NEW(*grid, 1);
-    return keep_if_ok(ON_QUEUE(queue, lace_grid_take_in(queue, &adopted, *grid)), grid);
+    return keep_if_ok(ON_QUEUE(queue, lace_grid_take_in(queue, relative, &adopted, *grid)), grid);
+}
+
+lace_status lace_grid_create(lace_queue *queue, const lace_grid_source *source, lace_grid **grid) {
+    return create_grid(queue, NULL, source, grid);
+}
+
+lace_status lace_grid_create_beside(lace_queue *queue, const lace_grid *relative,
+                                    const lace_grid_source *source, lace_grid **grid) {
+    if (grid) *grid = NULL;
+    LACE_REQUIRE(relative);
+    return create_grid(queue, relative, source, grid);
 }
 
 lace_status lace_grid_derive(lace_queue *queue, const lace_grid *from, const lace_kernel *kernel,
@@ -89,4 +101,10 @@ lace_status lace_op_backward(lace_queue *queue, const lace_op *op) {
     LACE_REQUIRE(queue);
     LACE_REQUIRE(op);
     return ON_QUEUE(queue, lace_operation_backward(queue, op));
+}
+
+lace_status lace_op_interpolate(lace_queue *queue, const lace_interpolation *op) {
+    LACE_REQUIRE(queue);
+    LACE_REQUIRE(op);
+    return ON_QUEUE(queue, lace_operation_interpolate(queue, op));
 }

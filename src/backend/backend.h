@@ -18,6 +18,9 @@ typedef struct lace_lovasz lace_lovasz;
 typedef struct lace_voxel_work lace_voxel_work;
 typedef struct lace_box_work lace_box_work;
 typedef struct lace_box_tally lace_box_tally;
+typedef struct lace_selection lace_selection;
+typedef struct lace_corners lace_corners;
+typedef struct lace_blend lace_blend;
 
 /* A queue of work and its memory, for one thread at a time. It must not move once open. */
 typedef struct lace_device {
@@ -90,10 +93,12 @@ struct lace_backend {
     lace_status (*sites_settle)(lace_device *device);
     /* Writes [count, 1 + dims] coordinates on the device. */
     lace_status (*sites_coords)(lace_device *device, const lace_sites *sites, int32_t *coords);
-    /* Writes the coordinates of the sites whose score, in a matrix of one channel, is above the
-     * threshold, in order, and gives their number. Waits. */
-    lace_status (*sites_above)(lace_device *device, const lace_sites *sites, lace_matrix scores,
-                               float threshold, int32_t *coords, int64_t *count);
+    /* Writes the coordinates of the sites that are kept, in order, and gives their number. Waits.
+     * See selection.h. */
+    lace_status (*sites_select)(lace_device *device, const lace_selection *selection,
+                                int32_t *coords, int64_t *count);
+    /* Finds the sites around points: see corners.h. */
+    lace_status (*sites_corners)(lace_device *device, const lace_corners *corners);
     /* Writes, for each of a cover's rows, the coarse site that it lies in; or their count, if that
      * site is not active. Both sets are settled. */
     lace_status (*sites_locate)(lace_device *device, const lace_cover *cover, int32_t *found);
@@ -113,6 +118,7 @@ struct lace_backend {
 
     lace_status (*segment_reduce)(lace_device *device, const lace_segment_reduce *reduce);
     lace_status (*gather_rows)(lace_device *device, const lace_row_gather *gather);
+    lace_status (*blend_rows)(lace_device *device, const lace_blend *blend);
     /* Finds the first row with a value that, times its channel's scale (which may be NULL), is NaN
      * or beyond `largest` in size. If there is one, `*fault`, which must be 0, becomes the number
      * of rows from it on. */

@@ -36,6 +36,7 @@ typedef struct lace_cover {
     const lace_sites *fine, *coarse;
     const lace_merge *through; /* on the host */
     double width[LACE_MAX_DIMS];
+    bool presence; /* only whether that site is active is wanted, as 1 or 0 */
 } lace_cover;
 
 LACE_INLINE int64_t lace_cover_rows(const lace_cover *cover) {
@@ -66,7 +67,7 @@ typedef struct lace_gradients {
 
 typedef enum lace_reduction { LACE_REDUCE_AVG, LACE_REDUCE_MAX, LACE_REDUCE_SUM } lace_reduction;
 
-/* Reduces each window (avg or max), or with no map each sample's sites (any reduction).
+/* Reduces each window, or with no map each sample's sites. A ground window is never summed.
  * A ground window counts the background for every ABSENT tap. Where nothing is counted the
  * result is the background, or zero if there is none. The background row is copied.
  * The first of equal maxima, in tap or row order, takes the gradient. NaN wins a maximum. */

@@ -3,6 +3,8 @@
 #include "backend/tap_box.h"
 #include "base/memory.h"
 
+#include <string.h>
+
 _Static_assert((int)LACE_MAX_DIMS == LACE_BOX_AXES, "a tap box has an axis for each dimension");
 
 int64_t lace_field_volume(const lace_field *field) {
@@ -26,6 +28,7 @@ static int32_t kernel_volume(const lace_window *window) {
 }
 
 int32_t lace_window_taps(const lace_window *window) {
+    if (window->listed) return window->listed;
     if (!window->simplex) return kernel_volume(window);
     lace_tap_box box = {.sum_limit = window->kernel[0]};
     for (int axis = 0; axis < LACE_MAX_DIMS; axis++)
@@ -34,7 +37,10 @@ int32_t lace_window_taps(const lace_window *window) {
 }
 
 void lace_window_positions(const lace_window *window, int32_t *positions) {
-    const int32_t volume = kernel_volume(window);
+    for (int64_t tap = 0; tap < window->listed; tap++)
+        for (int axis = 0; axis < LACE_MAX_DIMS; axis++)
+            *positions++ = axis < window->dims ? window->positions[tap * window->dims + axis] : 0;
+    const int32_t volume = window->listed ? 0 : kernel_volume(window);
     for (int32_t index = 0; index < volume; index++) {
         int32_t position[LACE_MAX_DIMS] = {0}, sum = 0;
         for (int32_t axis = window->dims - 1, rest = index; axis >= 0; axis--) {
@@ -47,8 +53,17 @@ void lace_window_positions(const lace_window *window, int32_t *positions) {
     }
 }
 
+int32_t lace_window_find_listed(const lace_window *window, const int32_t *position) {
+    for (int32_t tap = 0; tap < window->listed; tap++)
+        if (!memcmp(window->positions + (int64_t)tap * window->dims, position,
+                    (size_t)window->dims * sizeof *position))
+            return tap;
+    return -1;
+}
+
 bool lace_window_is_symmetric(const lace_window *window) {
-    if (!window->submanifold || lace_window_taps(window) != kernel_volume(window)) return false;
+    if (!window->submanifold || window->listed || lace_window_taps(window) != kernel_volume(window))
+        return false;
     for (int axis = 0; axis < window->dims; axis++)
         if ((int64_t)window->dilation[axis] * (window->kernel[axis] - 1) !=
             2 * (int64_t)window->padding[axis])
@@ -60,7 +75,7 @@ bool lace_map_suits_lists(const lace_map *map) {
     enum { FEW_TAPS = 32, TAPS_WORTH_A_PAIR = 16 };
     const lace_window *window = &map->window;
     if ((map->uses & (LACE_USE_CONV | LACE_USE_TRANSPOSE)) || map->taps <= FEW_TAPS ||
-        window->submanifold || (map->fine->full && map->coarse->full))
+        window->submanifold || window->listed || (map->fine->full && map->coarse->full))
         return false;
     double readers = map->taps; /* of the average fine site */
     for (int axis = 0; axis < window->dims; axis++)

@@ -50,6 +50,10 @@ typedef struct lace_window {
      * `kernel` is the widest region.
      * Host arrays as long as the coarse field, alive as long as the map. */
     const int32_t *region_start[LACE_MAX_DIMS], *region_end[LACE_MAX_DIMS];
+    /* If `listed` is not 0, the taps are just these [listed, dims] distinct positions, in this
+     * order. On the host, and never with a simplex, a ground or regions. */
+    int32_t listed;
+    const int32_t *positions;
 } lace_window;
 
 /* What a tap reads, where it is not a row. Without `ground` both are reported as ABSENT. */
@@ -86,6 +90,8 @@ bool lace_field_equal(const lace_field *a, const lace_field *b);
 int32_t lace_window_taps(const lace_window *window);
 /* Writes each tap's kernel position, as [taps, LACE_MAX_DIMS] with unused axes 0. */
 void lace_window_positions(const lace_window *window, int32_t *positions);
+/* The listed tap at a position, or -1. */
+int32_t lace_window_find_listed(const lace_window *window, const int32_t *position);
 /* Whether it is submanifold and tap t has the opposite offset to tap `taps - 1 - t`. */
 bool lace_window_is_symmetric(const lace_window *window);
 

@@ -2,6 +2,8 @@
 
 #include "geometry/window.h"
 
+#include <string.h>
+
 /* Above this share of active sites the dense kernels win, as they need no map. */
 static const double WORTH_FILLING = 0.7;
 
@@ -40,6 +42,15 @@ static const lace_sites *find_sites(const lace_geometry *geometry, origin how,
     return NULL;
 }
 
+/* A caller's list of taps may not last as long as the cache. */
+static lace_status keep_taps(lace_geometry *geometry, lace_window *window) {
+    if (!window->listed) return LACE_OK;
+    int32_t *positions = NULL;
+    LACE_TAKE(&geometry->device->host, positions, (int64_t)window->listed * window->dims);
+    window->positions = memcpy(positions, window->positions, lace_window_listed_bytes(window));
+    return LACE_OK;
+}
+
 static lace_status add_sites(lace_geometry *geometry, origin how, const lace_sites *source,
                              const lace_window *window, const lace_field *field,
                              cached_sites **added) {
@@ -51,6 +62,7 @@ static lace_status add_sites(lace_geometry *geometry, origin how, const lace_sit
                             .window = window ? *window : (lace_window){0},
                             .made = {*field, geometry->samples, LACE_COUNT_PENDING},
                             .sites = &entry->made};
+    LACE_TRY(keep_taps(geometry, &entry->window));
     *added = geometry->site_sets = entry;
     return LACE_OK;
 }
@@ -97,8 +109,9 @@ lace_status lace_geometry_intake(lace_geometry *geometry, const lace_field *fiel
 static bool keeps_full(const lace_window *window) {
     if (window->ground) return window->min_active <= lace_window_taps(window);
     for (int axis = 0; axis < window->dims; axis++)
-        if (window->padding[axis] > 0 && (window->simplex || window->dilation[axis] > 1 ||
-                                          window->padding[axis] >= window->kernel[axis]))
+        if (window->padding[axis] > 0 &&
+            (window->simplex || window->listed || window->dilation[axis] > 1 ||
+             window->padding[axis] >= window->kernel[axis]))
             return false;
     return window->min_active == 1;
 }
@@ -138,9 +151,11 @@ lace_status lace_geometry_map_like(lace_geometry *geometry, const lace_map *want
     cached_map **link = &geometry->maps;
     while (*link && !same_map(&(*link)->map, wanted)) link = &(*link)->next;
     if (!*link) {
+        lace_map made = *wanted;
+        made.taps = lace_window_taps(&made.window);
+        LACE_TRY(keep_taps(geometry, &made.window));
         LACE_TAKE(&geometry->device->host, *link, 1);
-        **link = (cached_map){.map = *wanted};
-        (*link)->map.taps = lace_window_taps(&wanted->window);
+        **link = (cached_map){.map = made};
     }
     lace_map *found = &(*link)->map;
     found->uses |= wanted->uses;
@@ -154,19 +169,6 @@ lace_status lace_geometry_map(lace_geometry *geometry, const lace_sites *fine,
                               int32_t channels, const lace_map **map) {
     const lace_map wanted = {fine, coarse, *window, .uses = uses, .widest = channels};
     return lace_geometry_map_like(geometry, &wanted, map);
-}
-
-lace_status lace_geometry_select(lace_geometry *geometry, const lace_sites *from,
-                                 lace_matrix scores, float threshold, const lace_sites **chosen) {
-    lace_device *device = geometry->device;
-    int32_t *coords = NULL;
-    int64_t count = 0;
-    lace_merge unused;
-    LACE_TAKE(&device->memory, coords, from->count * (1 + from->field.dims));
-    LACE_TRY(device->backend->sites_above(device, from, scores, threshold, coords, &count));
-    *chosen = from;
-    if (count == from->count) return LACE_OK;
-    return lace_geometry_intake(geometry, &from->field, coords, count, chosen, &unused);
 }
 
 static bool same_cover(const lace_cover *a, const lace_cover *b) {

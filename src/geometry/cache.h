@@ -31,9 +31,6 @@ lace_status lace_geometry_gather(lace_geometry *geometry, const lace_sites *fine
 lace_status lace_geometry_spread(lace_geometry *geometry, const lace_sites *coarse,
                                  const lace_window *window, const lace_field *field,
                                  const lace_sites **fine);
-/* The sites whose score, in a matrix of one channel, is above the threshold. Waits. */
-lace_status lace_geometry_select(lace_geometry *geometry, const lace_sites *from,
-                                 lace_matrix scores, float threshold, const lace_sites **chosen);
 /* Asks for the index from a cover's rows to its coarse sites, which is ready once settled. Rows
  * that lie in no active site have the number after the last; if `grouped`, the index also lists
  * each site's rows, and then those. */

@@ -12,7 +12,6 @@ typedef struct lace_lineage {
     int32_t gpu;
     lace_pool memory, host;
     lace_geometry geometry;
-    lace_merge rows;
 } lineage;
 
 /* A framework's allocator takes as long as a launch. The maps of a network take ten times this. */
@@ -79,26 +78,55 @@ static lace_status read_field(const lace_grid_source *source, lace_field *field)
     return LACE_OK;
 }
 
-lace_status lace_grid_take_in(lace_queue *queue, const lace_grid_source *source, lace_grid *grid) {
+static lace_status start_lineage(const lace_device *device, const lace_grid_source *source,
+                                 lace_grid *grid) {
+    LACE_NEW(grid->lineage, 1);
+    *grid->lineage = (lineage){1,
+                               {0},
+                               device->backend,
+                               device->gpu,
+                               .memory = {device->memory.allocator,
+                                          .least_slab = (size_t)source->rows * SLAB_BYTES_PER_ROW},
+                               .geometry = {.samples = source->samples}};
+    return LACE_OK;
+}
+
+static lace_status join_lineage(const lace_queue *queue, const lace_grid *relative,
+                                const lace_grid_source *source, lace_grid *grid) {
+    const lace_sites *sites = relative->sites;
+    LACE_TRY(lace_grid_check(queue, relative));
+    if (source->samples != sites->samples || source->dims != sites->field.dims)
+        return LACE_FAIL(LACE_ERROR_ARGUMENT,
+                         "a grid of %d samples in %d dimensions cannot join one of %d in %d",
+                         source->samples, source->dims, sites->samples, sites->field.dims);
+    grid->lineage = relative->lineage;
+    grid->lineage->grids++;
+    return LACE_OK;
+}
+
+static lace_status merge_rows(lace_geometry *geometry, const lace_field *field,
+                              const lace_grid_source *source, lace_grid *grid) {
+    lace_merge *rows = NULL;
+    LACE_TAKE(&geometry->device->host, rows, 1);
+    *rows = (lace_merge){0};
+    grid->rows = rows;
+    return lace_geometry_intake(geometry, field, source->coords, source->rows, &grid->sites, rows);
+}
+
+lace_status lace_grid_take_in(lace_queue *queue, const lace_grid *relative,
+                              const lace_grid_source *source, lace_grid *grid) {
     lace_device *device = &queue->device;
     lace_field field;
     LACE_TRY(read_field(source, &field));
-    LACE_NEW(grid->lineage, 1);
+    LACE_TRY(relative ? join_lineage(queue, relative, source, grid)
+                      : start_lineage(device, source, grid));
     lineage *all = grid->lineage;
-    *all = (lineage){1,
-                     {0},
-                     device->backend,
-                     device->gpu,
-                     .memory = {device->memory.allocator,
-                                .least_slab = (size_t)source->rows * SLAB_BYTES_PER_ROW},
-                     .geometry = {.samples = source->samples}};
     LACE_TRY(enter(queue, all));
-    LACE_TRY(leave(queue, all,
-                   lace_geometry_intake(&all->geometry, &field, source->coords, source->rows,
-                                        &grid->sites, &all->rows)));
-    if (!all->rows.in_order) grid->rows = &all->rows;
+    LACE_TRY(leave(queue, all, merge_rows(&all->geometry, &field, source, grid)));
+    const lace_merge *rows = grid->rows;
+    if (rows->in_order) grid->rows = NULL;
     if (!source->site_of_row) return LACE_OK;
-    return device->backend->copy(device, source->site_of_row, all->rows.site_of_row,
+    return device->backend->copy(device, source->site_of_row, rows->site_of_row,
                                  (size_t)source->rows * sizeof(int32_t));
 }
 
@@ -110,6 +138,8 @@ lace_status lace_kernel_window(const lace_kernel *kernel, int32_t dims, lace_win
     *window = lace_window_single(dims, given.ground);
     window->simplex = given.simplex;
     window->submanifold = given.submanifold;
+    window->listed = dims ? given.tap_count : 0;
+    window->positions = given.taps;
     window->min_active = LACE_MAX(given.min_active, 1);
     for (int axis = 0; axis < dims; axis++) {
         if (given.kernel[axis] < 1 || given.stride[axis] < 0 || given.padding[axis] < 0 ||

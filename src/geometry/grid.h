@@ -21,7 +21,8 @@ struct lace_grid {
  */
 lace_status lace_queue_open(lace_queue *queue, const lace_compute *compute,
                             const lace_gpu_access *access);
-lace_status lace_grid_take_in(lace_queue *queue, const lace_grid_source *source, lace_grid *grid);
+lace_status lace_grid_take_in(lace_queue *queue, const lace_grid *relative /* or NULL */,
+                              const lace_grid_source *source, lace_grid *grid);
 lace_status lace_grid_reach(lace_queue *queue, const lace_grid *from, const lace_kernel *kernel,
                             bool transposed, lace_grid *grid);
 /* The last grid of a lineage takes its sites and maps with it. */

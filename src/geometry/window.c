@@ -18,6 +18,9 @@ bool lace_window_equal(const lace_window *a, const lace_window *b) {
             a->padding[axis] != b->padding[axis] || a->dilation[axis] != b->dilation[axis] ||
             a->region_start[axis] != b->region_start[axis])
             return false;
+    if (a->listed != b->listed ||
+        (a->listed && memcmp(a->positions, b->positions, lace_window_listed_bytes(a)) != 0))
+        return false;
     return a->simplex == b->simplex && a->submanifold == b->submanifold && a->ground == b->ground;
 }
 
@@ -36,6 +39,27 @@ static lace_status centre(lace_window *window, int axis) {
     return LACE_OK;
 }
 
+static lace_status check_listed(const lace_window *window) {
+    if (window->ground || window->simplex)
+        return LACE_FAIL(LACE_ERROR_DATA,
+                         "a list of taps needs a zero background and a cubic lattice");
+    if (window->listed < 0 || window->listed > LACE_MOST_LISTED_TAPS || !window->positions)
+        return LACE_FAIL(LACE_ERROR_DATA, "a list of taps needs from 1 to %d positions",
+                         LACE_MOST_LISTED_TAPS);
+    for (int32_t tap = 0; tap < window->listed; tap++) {
+        const int32_t *position = window->positions + (int64_t)tap * window->dims;
+        for (int axis = 0; axis < window->dims; axis++)
+            if (position[axis] < 0 || position[axis] >= window->kernel[axis])
+                return LACE_FAIL(LACE_ERROR_DATA,
+                                 "tap %d is at %d on axis %d, where the kernel runs from 0 to %d",
+                                 tap, position[axis], axis, window->kernel[axis] - 1);
+        const int32_t first = lace_window_find_listed(window, position);
+        if (first != tap)
+            return LACE_FAIL(LACE_ERROR_DATA, "taps %d and %d have the same position", first, tap);
+    }
+    return LACE_OK;
+}
+
 lace_status lace_window_settle(lace_window *window) {
     enum { MOST_TAPS = 1 << 22 };
     double positions = 1;
@@ -48,6 +72,7 @@ lace_status lace_window_settle(lace_window *window) {
     if (positions > MOST_TAPS)
         return LACE_FAIL(LACE_ERROR_DATA, "its kernel has %.0f taps; the limit is %d", positions,
                          MOST_TAPS);
+    if (window->listed) LACE_TRY(check_listed(window));
     if (window->min_active > lace_window_taps(window))
         return LACE_FAIL(LACE_ERROR_DATA, "\"min_active\" is %d, but the window has only %d taps",
                          window->min_active, lace_window_taps(window));

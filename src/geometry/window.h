@@ -5,6 +5,12 @@
 #include "backend/sites.h"
 #include "base/memory.h"
 
+enum { LACE_MOST_LISTED_TAPS = 4096 };
+
+static inline size_t lace_window_listed_bytes(const lace_window *window) {
+    return (size_t)window->listed * (size_t)window->dims * sizeof *window->positions;
+}
+
 /* The window of one tap, which reads the site that it stands on. */
 lace_window lace_window_single(int32_t dims, bool ground);
 /* Whether two windows read the same sites, whatever their `min_active`. */

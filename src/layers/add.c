@@ -3,6 +3,7 @@
 
 static lace_status resolve(lace_layer *layer, const lace_resolving *resolving) {
     (void)resolving;
+    lace_layer_resolve_joining(layer);
     for (int32_t i = 1; i < layer->input_count; i++)
         if (layer->inputs[i]->form.channels != layer->form.channels)
             return LACE_FAIL(LACE_ERROR_DATA, "\"%s\" has %d channels, but \"%s\" has %d",
@@ -44,6 +45,8 @@ static lace_status forward(const lace_layer *layer, lace_run *run, lace_tensor *
 
 const lace_layer_type lace_add_layer = {
     .name = "add",
+    .fields = {lace_joining_fields},
+    .settings_bytes = sizeof(int),
     .many_inputs = true,
     .traits = LACE_FUSES_ACTIVATION | LACE_IS_SUM,
     .resolve = resolve,

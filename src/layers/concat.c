@@ -41,6 +41,7 @@ lace_status lace_step_widen(lace_run *run, lace_tensor *x, lace_tensor **y) {
 
 static lace_status resolve(lace_layer *layer, const lace_resolving *resolving) {
     (void)resolving;
+    lace_layer_resolve_joining(layer);
     for (int32_t i = 1; i < layer->input_count; i++) {
         layer->form.channels += layer->inputs[i]->form.channels;
         if (layer->form.channels > LACE_MAX_CHANNELS)
@@ -62,6 +63,8 @@ static lace_status forward(const lace_layer *layer, lace_run *run, lace_tensor *
 
 const lace_layer_type lace_concat_layer = {
     .name = "concat",
+    .fields = {lace_joining_fields},
+    .settings_bytes = sizeof(int),
     .many_inputs = true,
     .resolve = resolve,
     .forward = forward,

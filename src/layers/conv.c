@@ -6,8 +6,9 @@
 
 static const lace_field_spec fields[] = {
     {"groups", LACE_FIELD_INT, AT(groups), 1, 1, LACE_MAX_CHANNELS},
-    {"submanifold", LACE_FIELD_BOOL, AT(window.submanifold), false},
-    {"min_active", LACE_FIELD_INT, AT(window.min_active), 1, 1, INT32_MAX},
+    {"submanifold", LACE_FIELD_BOOL, AT(windowed.window.submanifold), false},
+    {"min_active", LACE_FIELD_INT, AT(windowed.window.min_active), 1, 1, INT32_MAX},
+    {LACE_SITE_RULE_FIELD},
     {0},
 };
 
@@ -18,11 +19,11 @@ static lace_status input_field(const lace_layer *layer, const lace_field *out, l
 
 static lace_status resolve(lace_layer *layer, const lace_resolving *resolving) {
     lace_window *window = layer->settings;
-    LACE_TRY(lace_window_resolve(window, layer, resolving, false));
+    LACE_TRY(lace_window_resolve(layer, resolving, false));
     if (!window->submanifold && window->min_active == 1) layer->traits |= LACE_IGNORES_ACTIVITY;
     layer->overlap =
         lace_axes_mean(window->kernel, window->dims) / lace_axes_mean(window->stride, window->dims);
-    LACE_TRY(lace_form_gather(&layer->form, window));
+    LACE_TRY(lace_window_resolve_gather(layer, resolving));
     return lace_filtered_resolve(layer, lace_window_taps(window));
 }
 
@@ -35,8 +36,10 @@ static bool is_per_site(const lace_window *window) {
 
 static lace_status place(const lace_layer *layer, const lace_planning *planning,
                          lace_placement *placement) {
-    if (is_per_site(layer->settings)) return LACE_OK;
-    return lace_window_place(layer, planning, layer->settings, LACE_USE_CONV, placement);
+    const lace_windowed *settings = layer->settings;
+    if (is_per_site(&settings->window) && !settings->to) return LACE_OK;
+    return lace_window_place(layer, planning, &settings->window, settings->sites, LACE_USE_CONV,
+                             placement);
 }
 
 const lace_layer_type lace_conv_layer = {

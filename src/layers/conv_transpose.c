@@ -8,7 +8,7 @@
 
 static const lace_field_spec fields[] = {
     {"groups", LACE_FIELD_INT, offsetof(lace_filtered, groups), 1, 1, LACE_MAX_CHANNELS},
-    {"to", LACE_FIELD_TEXT, offsetof(lace_filtered, to)},
+    {LACE_OUTPUT_PADDING_FIELD},
     {0},
 };
 
@@ -17,37 +17,12 @@ static lace_status input_field(const lace_layer *layer, const lace_field *out, l
     return lace_window_coarse_field(&window, out, in);
 }
 
-static lace_status take_field_of(lace_layer *layer, const lace_resolving *resolving,
-                                 const char *name) {
-    LACE_TRY(lace_layer_find(layer, resolving, "to", name, &layer->sites_from));
-    if (layer->sites_from->form.points)
-        return LACE_FAIL(LACE_ERROR_DATA, "\"to\" names \"%s\", which has points, not sites", name);
-    const lace_form *to = &layer->sites_from->form;
-    lace_field coarse;
-    LACE_TRY(lace_window_coarse_field(layer->settings, &to->field, &coarse));
-    if (!lace_field_equal(&coarse, &layer->form.field))
-        return LACE_FAIL(LACE_ERROR_DATA,
-                         "to give \"%s\", which is %s, its input must be %s, but it is %s", name,
-                         lace_field_name(&to->field).text, lace_field_name(&coarse).text,
-                         lace_field_name(&layer->form.field).text);
-    layer->form.field = to->field;
-    layer->form.reach = fmax(layer->form.reach, to->reach);
-    return LACE_OK;
-}
-
 static lace_status resolve(lace_layer *layer, const lace_resolving *resolving) {
-    lace_filtered *settings = layer->settings;
-    lace_window *window = &settings->window;
-    LACE_TRY(lace_window_resolve(window, layer, resolving, false));
+    lace_window *window = layer->settings;
+    LACE_TRY(lace_window_resolve(layer, resolving, false));
     window->ground = false;
     if (resolving->ground) layer->traits &= LACE_TAKES_SUBSETS;
-    if (settings->to)
-        LACE_TRY(take_field_of(layer, resolving, settings->to));
-    else
-        LACE_TRY(lace_window_fine_field(window, &layer->inputs[0]->form.field, &layer->form.field));
-    for (int axis = 0; axis < window->dims; axis++)
-        layer->form.spacing[axis] /= window->stride[axis];
-    lace_form_add_reach(&layer->form, window);
+    LACE_TRY(lace_window_resolve_spread(layer, resolving));
     layer->overlap =
         lace_axes_mean(window->kernel, window->dims) / lace_axes_mean(window->stride, window->dims);
     return lace_filtered_resolve(layer, lace_window_taps(window));
@@ -58,11 +33,7 @@ static lace_status place(const lace_layer *layer, const lace_planning *planning,
     const lace_window *window = layer->settings;
     const lace_sites *input = placement->sites, *coarse = input;
     const int32_t widest = LACE_MAX(layer->form.channels, layer->inputs[0]->form.channels);
-    if (layer->sites_from)
-        placement->sites = planning->placements[layer->sites_from->index].sites;
-    else
-        LACE_TRY(lace_geometry_spread(planning->geometry, input, window, &layer->form.field,
-                                      &placement->sites));
+    LACE_TRY(lace_window_spread(layer, planning, placement));
     if (planning->ground) {
         LACE_TRY(lace_geometry_gather(planning->geometry, placement->sites, window, &input->field,
                                       &coarse));

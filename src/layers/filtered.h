@@ -2,15 +2,14 @@
 #ifndef LACE_LAYERS_FILTERED_H
 #define LACE_LAYERS_FILTERED_H
 
-#include "layers/layer.h"
+#include "layers/windowed.h"
 
 /* The settings of all but tree_linear. */
 typedef struct lace_filtered {
-    lace_window window;
+    lace_windowed windowed;
     int32_t channels, groups;
     bool bias;
     double dropout, l1, l2;
-    const char *to;
 } lace_filtered;
 
 extern const lace_field_spec lace_filtered_fields[];

@@ -70,7 +70,8 @@ static lace_status place(const lace_layer *layer, const lace_planning *planning,
         window.region_start[axis] = starts;
         window.region_end[axis] = starts + rule.out;
     }
-    return lace_window_place(layer, planning, &window, LACE_USE_POOL, placement);
+    return lace_window_place(layer, planning, &window, LACE_SITES_WINDOWS, LACE_USE_POOL,
+                             placement);
 }
 
 const lace_layer_type lace_fractional_max_pool_layer = {

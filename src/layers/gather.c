@@ -134,13 +134,6 @@ static lace_status place_reduce(const lace_layer *layer, const lace_planning *pl
                            true, &placement->index);
 }
 
-/* For "size": "auto", neither says anything of its input's size. */
-static lace_status input_field(const lace_layer *layer, const lace_field *out, lace_field *in) {
-    (void)layer;
-    *in = (lace_field){.dims = out->dims};
-    return LACE_OK;
-}
-
 static const lace_field_spec to_fields[] = {{"to", LACE_FIELD_TEXT, offsetof(settings, to)}, {0}};
 
 static const char *const modes[] = {"avg", "max", "sum", NULL};
@@ -155,7 +148,7 @@ const lace_layer_type lace_gather_layer = {
     .settings_bytes = sizeof(settings),
     .traits = LACE_TAKES_SUBSETS | LACE_PASSES_SCALE | LACE_TAKES_POINTS,
     .format = 2,
-    .input_field = input_field,
+    .input_field = lace_any_input_field,
     .resolve = resolve_gather,
     .place = place_gather,
     .forward = gather,
@@ -167,7 +160,7 @@ const lace_layer_type lace_reduce_layer = {
     .settings_bytes = sizeof(settings),
     .traits = LACE_TAKES_SUBSETS | LACE_PASSES_SCALE | LACE_TAKES_POINTS,
     .format = 2,
-    .input_field = input_field,
+    .input_field = lace_any_input_field,
     .resolve = resolve_reduce,
     .place = place_reduce,
     .forward = reduce,

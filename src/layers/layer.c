@@ -55,6 +55,41 @@ lace_status lace_layer_find(const lace_layer *layer, const lace_resolving *resol
                      name);
 }
 
+bool lace_forms_share_grid(const lace_form *a, const lace_form *b) {
+    bool same = !a->points && !b->points && lace_field_equal(&a->field, &b->field);
+    for (int axis = 0; !a->field.bounded && axis < a->field.dims; axis++)
+        same &= a->spacing[axis] == b->spacing[axis];
+    return same;
+}
+
+lace_status lace_layer_take_sites(lace_layer *layer, const lace_resolving *resolving,
+                                  const char *key, const char *name) {
+    LACE_TRY(lace_layer_find(layer, resolving, key, name, &layer->sites_from));
+    const lace_form *other = &layer->sites_from->form;
+    layer->form.reach = fmax(layer->form.reach, other->reach);
+    if (lace_forms_share_grid(&layer->form, other)) return LACE_OK;
+    return LACE_FAIL(LACE_ERROR_DATA,
+                     "\"%s\" names \"%s\", which must have sites in this layer's field (%s) and "
+                     "at its stride (%g in all)",
+                     key, name, lace_field_name(&layer->form.field).text, layer->form.spacing[0]);
+}
+
+lace_status lace_any_input_field(const lace_layer *layer, const lace_field *out, lace_field *in) {
+    (void)layer;
+    *in = (lace_field){.dims = out->dims};
+    return LACE_OK;
+}
+
+static const char *const joinings[] = {"first", "union", NULL};
+const lace_field_spec lace_joining_fields[] = {{"sites", LACE_FIELD_CHOICE, .choices = joinings},
+                                               {0}};
+
+void lace_layer_resolve_joining(lace_layer *layer) {
+    if (*(const int *)layer->settings == 0) return;
+    layer->traits |= LACE_UNITES_SITES;
+    layer->format = 2;
+}
+
 lace_status lace_need_zero_background(const lace_resolving *resolving) {
     if (!resolving->ground) return LACE_OK;
     return LACE_FAIL(LACE_ERROR_DATA, "it needs \"background\": \"zero\"");

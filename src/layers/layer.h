@@ -26,6 +26,9 @@ static inline bool lace_form_is_per_sample(const lace_form *form) {
     return !form->points && lace_field_volume(&form->field) == 1;
 }
 
+/* Whether both have sites, and equal coordinates mean the same place in both. */
+bool lace_forms_share_grid(const lace_form *a, const lace_form *b);
+
 typedef enum lace_parameter_role {
     LACE_PARAMETER_FILTER,  /* [..., in, out]: drawn at random, decayed, cut by batchwise dropout */
     LACE_PARAMETER_BIAS,    /* [out], added to a filter's output */
@@ -60,7 +63,9 @@ enum {
     LACE_IS_INPUT = 1 << 10,     /* reads no layer: the batch has its values */
     LACE_TAKES_POINTS = 1 << 11, /* as every layer without a `place` does */
     /* Its last input only chooses its sites, by values that are known once the run reaches it. */
-    LACE_CHOOSES_SITES = 1 << 12
+    LACE_CHOOSES_SITES = 1 << 12,
+    LACE_UNITES_SITES = 1 << 13, /* its inputs are moved to the sites of them all */
+    LACE_READS_PLACES = 1 << 14  /* it needs to know where in their sites the points lie */
 };
 
 struct lace_layer {
@@ -77,9 +82,10 @@ struct lace_layer {
     int32_t segment;
     void *settings; /* the type's struct, filled by its field tables */
 
-    /* `resolve` finds `form` equal to its first input's and `traits` its type's. */
+    /* `resolve` finds `form` equal to its first input's and `traits` and `format` its type's. */
     lace_form form;
     unsigned traits;
+    int32_t format;
     lace_parameter parameters[LACE_MAX_PARAMETERS]; /* PReLU's slope comes last */
     int32_t parameter_count;
     const lace_layer *sites_from; /* a layer whose sites it takes without reading its values */
@@ -108,6 +114,7 @@ struct lace_placement {
     lace_subset channels;
     const lace_map *map;
     const lace_merge *index; /* for a layer that carries rows from one kind to another */
+    const lace_blend *blend; /* for one that interpolates */
     /* For each input, NULL or a map that first moves it to other sites. */
     const lace_map **moves;
     uint64_t key; /* for the layer's random draws */
@@ -115,12 +122,15 @@ struct lace_placement {
 
 typedef struct lace_planning {
     lace_geometry *geometry;
-    const lace_placement *placements; /* by layer index, filled up to this one */
-    bool ground, training;
+    const lace_placement *placements;  /* by layer index, filled up to this one */
+    bool ground, training, evaluating; /* as in lace_run */
     /* The batch's rows, each as a sample of one site; and how they fall on the sites of `rows`.
      * Without a merge they are those sites. */
     const lace_sites *points, *rows;
     const lace_merge *merge;
+    /* For layers that read places: the rows' coordinates, or their points and the voxel. */
+    lace_view places;
+    double voxel;
     const lace_tensor *choice; /* for a layer that chooses sites: its last input */
 } lace_planning;
 
@@ -176,6 +186,14 @@ lace_status lace_plan_index(const lace_planning *planning, const lace_form *fine
 /* Finds an earlier layer that a key names. */
 lace_status lace_layer_find(const lace_layer *layer, const lace_resolving *resolving,
                             const char *key, const char *name, const lace_layer **found);
+/* The `input_field` of a layer that says nothing of its input's size. */
+lace_status lace_any_input_field(const lace_layer *layer, const lace_field *out, lace_field *in);
+/* Finds the earlier layer that a key names as `sites_from`. It must have the form's grid. */
+lace_status lace_layer_take_sites(lace_layer *layer, const lace_resolving *resolving,
+                                  const char *key, const char *name);
+/* The key "sites" of a layer that joins its inputs, for settings of one int; and what it asks. */
+extern const lace_field_spec lace_joining_fields[];
+void lace_layer_resolve_joining(lace_layer *layer);
 /* Fails under a ground background, for a layer that no dense network has. */
 lace_status lace_need_zero_background(const lace_resolving *resolving);
 /* `uses`, and the backward ones too when training. */

@@ -12,6 +12,8 @@
     X(tree_linear)                                                                                 \
     X(max_pool)                                                                                    \
     X(avg_pool)                                                                                    \
+    X(sum_pool)                                                                                    \
+    X(pool_transpose)                                                                              \
     X(fractional_max_pool)                                                                         \
     X(global_pool)                                                                                 \
     X(flatten)                                                                                     \
@@ -28,6 +30,8 @@
     X(points)                                                                                      \
     X(gather)                                                                                      \
     X(reduce)                                                                                      \
+    X(interpolate)                                                                                 \
+    X(splat)                                                                                       \
     X(select)
 
 #define DECLARE(name) extern const lace_layer_type lace_##name##_layer;

@@ -1,5 +1,7 @@
 #include "layers/operation.h"
 
+#include "backend/corners.h"
+#include "geometry/sets.h"
 #include "layers/layer.h"
 
 static const double MOST_WEIGHTS = 0x1p40;
@@ -22,16 +24,22 @@ typedef struct call {
 
 static bool is_conv(const lace_op *op) { return op->kind <= LACE_OP_CONV_TRANSPOSE; }
 
+static bool is_transposed(const lace_op *op) {
+    return op->kind == LACE_OP_CONV_TRANSPOSE || op->kind == LACE_OP_POOL_TRANSPOSE;
+}
+
 static bool has_weights(const lace_op *op) { return is_conv(op) || op->kind == LACE_OP_BATCH_NORM; }
 
 static lace_status check_op(const lace_op *op, const lace_window *window) {
-    if (op->kind < LACE_OP_CONV || op->kind > LACE_OP_BATCH_NORM ||
-        (op->to ? op->kind >= LACE_OP_SUM_POOL : is_conv(op)))
+    if (op->kind < LACE_OP_CONV || op->kind > LACE_OP_POOL_TRANSPOSE ||
+        (op->to ? op->kind == LACE_OP_BATCH_NORM : is_conv(op)))
         return LACE_FAIL(LACE_ERROR_ARGUMENT, "there is no operation %d %s a grid to go to",
                          op->kind, op->to ? "with" : "without");
-    if (op->kind == LACE_OP_CONV_TRANSPOSE && window->ground)
-        return LACE_FAIL(LACE_ERROR_UNSUPPORTED,
-                         "a transposed convolution needs a zero background");
+    if (window->ground && (is_transposed(op) || (op->kind == LACE_OP_SUM_POOL && op->to)))
+        return LACE_FAIL(LACE_ERROR_UNSUPPORTED, "a %s needs a zero background",
+                         is_conv(op)         ? "transposed convolution"
+                         : is_transposed(op) ? "transposed pool"
+                                             : "sum over windows");
     if (op->groups < 1 || op->in_channels < 1 || op->out_channels < 1 ||
         op->in_channels > LACE_MAX_CHANNELS || op->out_channels > LACE_MAX_CHANNELS ||
         op->in_channels % op->groups || op->out_channels % op->groups ||
@@ -103,15 +111,15 @@ static lace_status check_apart(const call *made, lace_matrix output, lace_matrix
 static lace_status find_map(lace_queue *queue, const lace_window *window, bool backward,
                             call *made) {
     const lace_op *op = &made->op;
-    const bool transposed = op->kind == LACE_OP_CONV_TRANSPOSE;
+    const bool transposed = is_transposed(op);
     const lace_grid *fine = transposed ? op->to : op->from,
                     *coarse = transposed ? op->from : op->to;
     lace_map *map = &made->map;
     map->window = *window;
     map->widest = LACE_MAX(op->in_channels, op->out_channels);
-    map->uses = transposed ? LACE_USE_TRANSPOSE : is_conv(op) ? LACE_USE_CONV : LACE_USE_POOL;
+    map->uses = !is_conv(op) ? LACE_USE_POOL : transposed ? LACE_USE_TRANSPOSE : LACE_USE_CONV;
     /* Gradients go both ways already, so an inverse layer need not build the map again. */
-    if (op->training || backward)
+    if (op->training || backward || op->kind == LACE_OP_POOL_TRANSPOSE)
         map->uses |= LACE_USE_BACKWARD | (is_conv(op) ? LACE_USE_CONV | LACE_USE_TRANSPOSE : 0);
     if (op->rows_as_given && made->device->backend->on_host) {
         made->x_rows = op->from->rows;
@@ -146,6 +154,10 @@ static lace_status begin(lace_queue *queue, const lace_op *given, bool backward,
     if (op->kind == LACE_OP_BATCH_NORM) return LACE_OK;
     const int64_t outputs = op->to ? op->to->sites->count : op->from->sites->samples;
     made->y = (lace_matrix){NULL, outputs + window.ground, op->out_channels};
+    if (op->kind == LACE_OP_POOL_TRANSPOSE && !op->to) {
+        made->y.rows = made->x.rows;
+        made->x.rows = outputs;
+    }
     return op->to ? find_map(queue, &window, backward, made) : LACE_OK;
 }
 
@@ -244,6 +256,20 @@ static lace_status pool(call *made) {
     return device->backend->pool_backward(device, &pooling, &made->gradients);
 }
 
+/* A sum pool with its two passes swapped. */
+static lace_status unpool(call *made) {
+    lace_device *device = made->device;
+    const lace_map *map = made->op.to ? &made->map : NULL;
+    const lace_gradients *back = &made->gradients;
+    lace_pooling sum = {map, map ? map->fine : made->op.from->sites, LACE_REDUCE_SUM, made->y,
+                        made->x};
+    if (!back->dy.data)
+        return device->backend->pool_backward(device, &sum, &(lace_gradients){made->x, made->y});
+    sum.x = back->dy;
+    sum.y = back->dx;
+    return device->backend->pool_forward(device, &sum);
+}
+
 static lace_status normalise(call *made) {
     const lace_op *op = &made->op;
     lace_device *device = made->device;
@@ -263,6 +289,7 @@ static lace_status normalise(call *made) {
 
 static lace_status run(call *made) {
     if (is_conv(&made->op)) return convolve(made);
+    if (made->op.kind == LACE_OP_POOL_TRANSPOSE) return unpool(made);
     return made->op.kind == LACE_OP_BATCH_NORM ? normalise(made) : pool(made);
 }
 
@@ -291,4 +318,31 @@ lace_status lace_operation_backward(lace_queue *queue, const lace_op *op) {
     LACE_TRY(wrap(made.device, op->x, "x", &made.x));
     LACE_TRY(check_apart(&made, made.gradients.dx, made.x, "dx and x"));
     return run(&made);
+}
+
+lace_status lace_operation_interpolate(lace_queue *queue, const lace_interpolation *given) {
+    lace_device *device = &queue->device;
+    lace_interpolation op;
+    LACE_TRY(lace_adopt_struct(&op, sizeof op, given, "lace_interpolation"));
+    if (!op.grid || (op.rows && !op.points))
+        return LACE_FAIL(LACE_ERROR_ARGUMENT, "an interpolation needs a grid and points");
+    if (op.rows < 0 || op.rows >= INT32_MAX || op.channels < 1 || op.channels > LACE_MAX_CHANNELS)
+        return LACE_FAIL(LACE_ERROR_ARGUMENT, "it cannot have %lld points of %d channels",
+                         (long long)op.rows, op.channels);
+    LACE_TRY(lace_grid_check(queue, op.grid));
+    lace_pool_reset(&device->memory);
+    lace_pool_reset(&device->host);
+    const lace_sites *sites = op.grid->sites;
+    const lace_corners corners = {
+        {NULL, (void *)op.points, LACE_ARRAY_FLOAT64, op.rows, 1 + sites->field.dims},
+        .width = {1, 1, 1, 1}};
+    lace_blend blend;
+    LACE_TRY(lace_blend_prepare(device, &corners, sites, op.splat, &blend));
+    blend.splat = op.splat;
+    blend.x = (lace_matrix){NULL, op.splat ? op.rows : sites->count, op.channels};
+    blend.y = (lace_matrix){NULL, op.splat ? sites->count : op.rows, op.channels};
+    LACE_TRY(wrap(device, op.x, "x", &blend.x));
+    LACE_TRY(wrap(device, op.y, "y", &blend.y));
+    LACE_TRY(check_apart(&(call){.device = device}, blend.y, blend.x, "y and x"));
+    return device->backend->blend_rows(device, &blend);
 }

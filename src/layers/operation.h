@@ -7,5 +7,6 @@
 /* Both check the operation, and need the queue's claim held. */
 lace_status lace_operation_forward(lace_queue *queue, const lace_op *op);
 lace_status lace_operation_backward(lace_queue *queue, const lace_op *op);
+lace_status lace_operation_interpolate(lace_queue *queue, const lace_interpolation *given);
 
 #endif

@@ -1,4 +1,4 @@
-/* Maximum and average pooling over windows, and the step that every pool uses. */
+/* Maximum, average and sum pooling over windows, and the step that every pool uses. */
 #include "layers/steps.h"
 #include "layers/windowed.h"
 
@@ -33,18 +33,20 @@ static lace_status input_field(const lace_layer *layer, const lace_field *out, l
 
 static lace_status resolve(lace_layer *layer, const lace_resolving *resolving) {
     lace_window *window = layer->settings;
-    LACE_TRY(lace_window_resolve(window, layer, resolving, true));
+    LACE_TRY(lace_window_resolve(layer, resolving, true));
     for (int axis = 0; axis < window->dims; axis++)
         if (window->padding[axis] && resolving->ground)
             return LACE_FAIL(LACE_ERROR_DATA,
                              "a pool takes \"padding\" only with a zero background");
     layer->pooling = lace_axes_mean(window->kernel, window->dims);
-    return lace_form_gather(&layer->form, window);
+    return lace_window_resolve_gather(layer, resolving);
 }
 
 static lace_status place(const lace_layer *layer, const lace_planning *planning,
                          lace_placement *placement) {
-    return lace_window_place(layer, planning, layer->settings, LACE_USE_POOL, placement);
+    const lace_windowed *settings = layer->settings;
+    return lace_window_place(layer, planning, &settings->window, settings->sites, LACE_USE_POOL,
+                             placement);
 }
 
 lace_status lace_max_pool_forward(const lace_layer *layer, lace_run *run,
@@ -62,10 +64,24 @@ static lace_status average(const lace_layer *layer, lace_run *run, lace_tensor *
     return lace_step_pool(run, map, map->coarse, LACE_REDUCE_AVG, inputs[0], output);
 }
 
+static lace_status resolve_sum(lace_layer *layer, const lace_resolving *resolving) {
+    LACE_TRY(lace_need_zero_background(resolving));
+    return resolve(layer, resolving);
+}
+
+static lace_status sum(const lace_layer *layer, lace_run *run, lace_tensor *const *inputs,
+                       const lace_epilogue *epilogue, lace_tensor **output) {
+    (void)epilogue;
+    const lace_map *map = run->placements[layer->index].map;
+    return lace_step_pool(run, map, map->coarse, LACE_REDUCE_SUM, inputs[0], output);
+}
+
+static const lace_field_spec fields[] = {{LACE_SITE_RULE_FIELD}, {0}};
+
 const lace_layer_type lace_max_pool_layer = {
     .name = "max_pool",
-    .fields = {lace_window_fields},
-    .settings_bytes = sizeof(lace_window),
+    .fields = {lace_window_fields, fields},
+    .settings_bytes = sizeof(lace_windowed),
     .traits = LACE_POOL_TRAITS,
     .input_field = input_field,
     .resolve = resolve,
@@ -75,11 +91,23 @@ const lace_layer_type lace_max_pool_layer = {
 
 const lace_layer_type lace_avg_pool_layer = {
     .name = "avg_pool",
-    .fields = {lace_window_fields},
-    .settings_bytes = sizeof(lace_window),
+    .fields = {lace_window_fields, fields},
+    .settings_bytes = sizeof(lace_windowed),
     .traits = LACE_POOL_TRAITS,
     .input_field = input_field,
     .resolve = resolve,
     .place = place,
     .forward = average,
+};
+
+const lace_layer_type lace_sum_pool_layer = {
+    .name = "sum_pool",
+    .fields = {lace_window_fields, fields},
+    .settings_bytes = sizeof(lace_windowed),
+    .traits = LACE_POOL_TRAITS,
+    .format = 2,
+    .input_field = input_field,
+    .resolve = resolve_sum,
+    .place = place,
+    .forward = sum,
 };

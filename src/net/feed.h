@@ -84,6 +84,9 @@ typedef struct lace_feed {
     /* The sites of the caller's rows, and those rows as samples of one site each. */
     const lace_sites *row_sites;
     lace_sites points;
+    /* If a layer reads places: the rows' coordinates, or their points and the voxel. */
+    lace_view places;
+    double voxel;
     int32_t *faults;    /* on the device, by intake: see find_excess */
     int64_t faulty_row; /* set to a row of the first input whose value makes preparing fail */
 

@@ -16,6 +16,19 @@ static lace_status lend(lace_feed *feed, lace_view *view) {
     return lace_views_upload(&feed->device, &feed->device.memory, view, 1);
 }
 
+/* Makes room for the places of the batch's rows, or leaves NULL if no layer reads them. They must
+ * outlast the batch, since layers after a choice of sites are placed during the run. */
+static lace_status reserve_places(lace_feed *feed, lace_view like, double voxel) {
+    unsigned traits = 0;
+    for (const lace_layer *layer = feed->engine->model->layers; layer <= feed->last; layer++)
+        if (feed->needed[layer->index]) traits |= layer->traits;
+    feed->places = (lace_view){like.name, NULL, like.type, like.rows, like.columns};
+    feed->voxel = voxel;
+    if (!(traits & LACE_READS_PLACES)) return LACE_OK;
+    feed->places.data = lace_pool_take(&feed->device.memory, 1, (size_t)lace_view_bytes(&like));
+    return feed->places.data ? LACE_OK : LACE_ERROR_MEMORY;
+}
+
 static lace_status take_sites(lace_feed *feed, const lace_layer *layer, lace_view places,
                               double voxel) {
     lace_device *device = &feed->device;
@@ -24,6 +37,10 @@ static lace_status take_sites(lace_feed *feed, const lace_layer *layer, lace_vie
         return LACE_FAIL(LACE_ERROR_ARGUMENT, "\"%s\" must be int32, with no gaps between its rows",
                          places.name);
     LACE_TRY(lend(feed, &places));
+    if (layer->index == 0) LACE_TRY(reserve_places(feed, places, voxel));
+    if (layer->index == 0 && feed->places.data)
+        LACE_TRY(device->backend->copy(device, feed->places.data, places.data,
+                                       (size_t)lace_view_bytes(&places)));
     int32_t *coords = places.data;
     if (voxel > 0) {
         LACE_TAKE(&device->memory, coords, places.rows * places.columns);
@@ -95,6 +112,11 @@ static lace_status take_dense(lace_feed *feed, int32_t widest) {
                          (long long)dense->rows);
     LACE_TRY(lace_geometry_full(&feed->geometry, field, &feed->row_sites));
     feed->placements->sites = feed->row_sites;
+    const lace_view like = {"coords", NULL, LACE_ARRAY_INT32, dense->rows, 1 + field->dims};
+    LACE_TRY(reserve_places(feed, like, 0));
+    if (feed->places.data)
+        return feed->device.backend->sites_coords(&feed->device, feed->row_sites,
+                                                  feed->places.data);
     int64_t occupied = 0;
     return worth_thinning(feed, dense, widest, &occupied) ? take_occupied(feed, occupied) : LACE_OK;
 }

@@ -1,6 +1,7 @@
 #include "net/place.h"
 
 #include "base/random.h"
+#include "geometry/sets.h"
 #include "layers/filtered.h"
 
 /* Keep the draws of these apart from each other, and from the initial weights'. */
@@ -73,10 +74,20 @@ lace_status lace_feed_choose_channels(lace_feed *feed) {
     return LACE_OK;
 }
 
+static lace_status unite_inputs(lace_feed *feed, const lace_layer *layer) {
+    const lace_sites **sets = NULL;
+    LACE_TAKE(&feed->device.host, sets, layer->input_count);
+    for (int32_t i = 0; i < layer->input_count; i++)
+        sets[i] = feed->placements[layer->inputs[i]->index].sites;
+    return lace_geometry_union(&feed->geometry, sets, layer->input_count,
+                               &feed->placements[layer->index].sites);
+}
+
 static lace_status place_layer(lace_feed *feed, const lace_layer *layer,
                                const lace_planning *planning, const lace_map **moves) {
     lace_placement *placement = &feed->placements[layer->index];
     placement->sites = feed->placements[layer->inputs[0]->index].sites;
+    if (layer->traits & LACE_UNITES_SITES) LACE_TRY(unite_inputs(feed, layer));
     placement->moves = moves;
     placement->key = draw_key(feed, LAYER_DRAWS, feed->pass.draw, layer);
     for (int32_t i = 0; i < lace_layer_value_inputs(layer); i++)
@@ -116,9 +127,12 @@ lace_status lace_feed_place(lace_feed *feed, int32_t segment, const lace_tensor 
                                     .placements = feed->placements,
                                     .ground = model->info.ground,
                                     .training = feed->pass.training,
+                                    .evaluating = feed->pass.evaluating,
                                     .points = &feed->points,
                                     .rows = feed->row_sites,
                                     .merge = lace_feed_merge(feed),
+                                    .places = feed->places,
+                                    .voxel = feed->voxel,
                                     .choice = choice};
     const lace_layer *first = model->layers + LACE_MAX(segment, 1);
     int64_t input_count = 0;

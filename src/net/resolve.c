@@ -185,6 +185,7 @@ static lace_status resolve_layer(lace_layer *layer, const lace_resolving *resolv
     const lace_layer *first = layer->inputs[0];
     layer->form = first->form;
     layer->traits = layer->type->traits;
+    layer->format = layer->type->format;
     layer->l1 = layer->l2 = -1;
     layer->overlap = 1;
     layer->reads_full = true;
@@ -273,7 +274,7 @@ static int32_t format_needed(const lace_model *model) {
             format = 2;
     }
     for (const lace_layer *layer = model->layers + 1; layer <= lace_model_last(model); layer++)
-        format = LACE_MAX(format, layer->type->format);
+        format = LACE_MAX(format, layer->format);
     return format;
 }
 

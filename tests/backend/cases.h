@@ -9,8 +9,8 @@ trial_case case_memory, case_voxelize, case_sites, case_stray_sites, case_chain,
 trial_case case_conv, case_conv_large, case_conv_crowded, case_conv_transposed;
 trial_case case_conv_grouped, case_linear;
 trial_case case_window_pool, case_wide_pool, case_global_pool;
-trial_case case_segment_reduce, case_gather_rows, case_find_excess, case_sites_above, case_locate,
-    case_spread_gradient;
+trial_case case_segment_reduce, case_gather_rows, case_find_excess, case_sites_select, case_locate,
+    case_corners, case_spread_gradient;
 trial_case case_flatten, case_copy_columns;
 trial_case case_activate, case_add, case_dropout, case_norm;
 trial_case case_group_points, case_find_boxes;

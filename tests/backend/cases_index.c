@@ -1,4 +1,6 @@
 /* The kernels that choose sites, and carry rows between views, points, sites and samples. */
+#include "backend/corners.h"
+#include "backend/selection.h"
 #include "cases.h"
 
 static const lace_array_type floating[] = {LACE_ARRAY_FLOAT32, LACE_ARRAY_FLOAT64,
@@ -111,14 +113,22 @@ void case_find_excess(trial *t) {
     if (got != (bad < 0 ? 0 : rows - bad)) fault(t, "%d rows from the fault in row %d", got, bad);
 }
 
-void case_sites_above(trial *t) {
+void case_sites_select(trial *t) {
     lace_sites sites;
     draw_sites(t, draw_field_kind(t), is_large(t) ? 50000 : 1000, &sites);
     const int width = 1 + sites.field.dims;
-    const lace_matrix scores = draw_matrix(t, "scores", sites.count, 1);
+    float *scores = draw_values(t, "scores", sites.count, -2.0, 2.0);
+    const bool ties = one_in(t, 2);
+    for (int64_t i = 0; ties && i < sites.count; i++)
+        scores[i] = one_in(t, 20) ? NAN : truncf(scores[i]);
+    lace_selection job = {&sites, input_matrix(t, scores, sites.count, 1)};
+    job.threshold = (float)draw_int(t, -9, 5) / 4;
+    if (!one_in(t, 3)) job.most = draw_int(t, 1, 1 + (int32_t)sites.count / 4);
+    if (one_in(t, 3)) job.also = draw_index(t, sites.count, 0, 1);
+    describe(t, " threshold=%g most=%d", job.threshold, job.most);
     int32_t *coords = output_ints(t, sites.count * width);
     int64_t count = -1;
-    CALL(t, sites_above, &sites, scores, (float)draw_int(t, -5, 5) / 4, coords, &count);
+    CALL(t, sites_select, &job, coords, &count);
     record_host_ints(t, "count", &(int32_t){(int32_t)count}, 1);
     record_ints(t, "coords", coords, count * width);
 }
@@ -133,9 +143,61 @@ void case_locate(trial *t) {
     lace_cover cover = {&fine, one_in(t, 2) ? &fine : &coarse, one_in(t, 2) ? &merge : NULL};
     const int32_t widest = one_in(t, 2) ? 1 : 3;
     for (int axis = 0; axis < LACE_MAX_DIMS; axis++) cover.width[axis] = draw_int(t, 1, widest);
+    cover.presence = one_in(t, 3);
     int32_t *found = output_ints(t, lace_cover_rows(&cover));
     CALL(t, sites_locate, &cover, found);
     record_ints(t, "found", found, lace_cover_rows(&cover));
+}
+
+/* Near the sites, some of them on one, and a few in no sample or not finite. */
+static lace_view draw_points(trial *t, const lace_sites *sites, const lace_corners *job) {
+    const int32_t width = 1 + sites->field.dims;
+    const int64_t rows = sites->count ? draw_int(t, 0, 2 * (int32_t)sites->count) : 3;
+    int32_t *coords = output_ints(t, sites->count * width);
+    CALL(t, sites_coords, sites, coords);
+    coords = download(t, coords, (size_t)(sites->count * width) * sizeof *coords);
+    double *points = host_array(t, rows * width, sizeof *points);
+    for (double *point = points; point < points + rows * width; point += width) {
+        const int64_t near = sites->count ? draw_int(t, 0, (int32_t)sites->count - 1) : -1;
+        for (int32_t column = 0; column < width; column++) {
+            point[column] = near < 0 ? 0 : coords[near * width + column];
+            if (column)
+                point[column] = (point[column] + draw_int(t, -9, 9) / 8.0) * job->width[column - 1];
+        }
+        if (one_in(t, 50)) point[draw_int(t, 0, width - 1)] = one_in(t, 2) ? NAN : -1e12;
+    }
+    return (lace_view){NULL,
+                       (void *)input_bytes(t, points, (size_t)(rows * width) * sizeof *points),
+                       LACE_ARRAY_FLOAT64, rows, width};
+}
+
+void case_corners(trial *t) {
+    const int32_t channels = draw_channels(t, 70);
+    lace_sites sites;
+    draw_sites(t, draw_field_kind(t), (is_large(t) ? 200000 : 10000) / (channels + 20), &sites);
+    const int32_t dims = sites.field.dims;
+    lace_corners job = {.field = sites.field, .samples = sites.samples, .sites = &sites};
+    job.offset = one_in(t, 2) ? 0.5 : 0;
+    job.shift = one_in(t, 2) ? -0.5 : 0;
+    for (int axis = 0; axis < dims; axis++) job.width[axis] = draw_int(t, 1, 3);
+    job.points = draw_points(t, &sites, &job);
+    const int64_t entries = job.points.rows << dims;
+    job.coords = output_ints(t, entries * (1 + dims));
+    job.index = output_ints(t, entries);
+    job.weights = output_bytes(t, (size_t)entries * sizeof(float));
+    CALL(t, sites_corners, &job);
+    record_ints(t, "coords", job.coords, entries * (1 + dims));
+    record_ints(t, "index", job.index, entries);
+    record_floats(t, "weights", job.weights, entries, ABOUT(1.0));
+
+    int32_t *first = output_ints(t, sites.count + 2), *members = output_ints(t, entries);
+    CALL(t, index_group, job.index, entries, sites.count + 1, first, members);
+    lace_blend blend = {{entries, job.index, first, members}, job.weights, dims, one_in(t, 2)};
+    describe(t, " channels=%d%s", channels, blend.splat ? " splat" : "");
+    blend.x = draw_matrix(t, "x", blend.splat ? job.points.rows : sites.count, channels);
+    blend.y = output_matrix(t, blend.splat ? sites.count : job.points.rows, channels);
+    KERNEL(t, blend_rows, &blend);
+    record_matrix(t, "y", blend.y, ABOUT(2.0));
 }
 
 void case_spread_gradient(trial *t) {

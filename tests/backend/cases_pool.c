@@ -26,8 +26,8 @@ static void run_pool(trial *t, lace_pooling pooling, bool training) {
     if (training && is_max)
         pooling.choice = output_bytes(t, (size_t)(pooling.y.rows * channels) * sizeof(int32_t));
     KERNEL(t, pool_forward, &pooling);
-    const magnitude summed =
-        pooling.reduction == LACE_REDUCE_SUM ? sum_of(pooling.x.rows) : ABOUT(1.0);
+    const int64_t terms = pooling.map ? pooling.map->taps : pooling.x.rows;
+    const magnitude summed = pooling.reduction == LACE_REDUCE_SUM ? sum_of(terms) : ABOUT(1.0);
     record_matrix(t, "y", pooling.y, is_max ? EXACT : summed);
     if (!training) return;
     const lace_gradients gradients = draw_gradients(t, pooling.x, pooling.y, false);
@@ -48,10 +48,11 @@ static void pool_windows(trial *t, bool wide) {
     const lace_map *map = &drawn.map;
     describe(t, lace_map_suits_lists(map) ? " listed" : " by taps");
     if (wide) record_map(t, map);
+    const int32_t last = map->window.ground ? LACE_REDUCE_MAX : LACE_REDUCE_SUM;
     run_pool(t,
              (lace_pooling){map,
                             map->fine,
-                            one_in(t, 2) ? LACE_REDUCE_MAX : LACE_REDUCE_AVG,
+                            (lace_reduction)draw_int(t, LACE_REDUCE_AVG, last),
                             {NULL, map->fine->count + map->window.ground, channels},
                             {NULL, map->coarse->count + map->window.ground, channels}},
              training);

@@ -162,7 +162,7 @@ static void draw_both_sides(trial *t, const scene_request *request, const cloud 
 static bool may_be_ground(field_kind kind, const lace_window *window) {
     for (int32_t axis = 0; kind == FIELD_HUGE && axis < window->dims; axis++)
         if (window->padding[axis] > 0 && !window->submanifold) return false;
-    return kind != FIELD_UNBOUNDED;
+    return kind != FIELD_UNBOUNDED && !window->listed;
 }
 
 void draw_scene(trial *t, const scene_request *request, int32_t widest, scene *drawn) {

@@ -43,6 +43,23 @@ static void draw_odd_window(trial *t, bool may_be_submanifold, lace_window *wind
     }
 }
 
+/* Keeps some of the window's taps, in any order. */
+static void list_taps(trial *t, lace_window *window) {
+    const int32_t dims = window->dims, taps = lace_window_taps(window);
+    int32_t *all = host_array(t, (int64_t)taps * LACE_MAX_DIMS, sizeof *all);
+    int32_t *positions = host_array(t, (int64_t)taps * dims, sizeof *positions);
+    lace_window_positions(window, all);
+    window->positions = positions;
+    window->listed = draw_int(t, 1, taps);
+    for (int32_t tap = 0; tap < window->listed; tap++) {
+        const int32_t drawn = draw_int(t, tap, taps - 1);
+        for (int32_t axis = 0; axis < dims; axis++) {
+            *positions++ = all[drawn * LACE_MAX_DIMS + axis];
+            all[drawn * LACE_MAX_DIMS + axis] = all[tap * LACE_MAX_DIMS + axis];
+        }
+    }
+}
+
 static const int32_t wide_kernels[1 + LACE_MAX_DIMS] = {0, 90, 12, 6, 4};
 
 static void draw_wide_window(trial *t, lace_window *window) {
@@ -66,6 +83,7 @@ lace_window draw_window(trial *t, int32_t dims, const scene_request *request) {
         draw_usual_window(t, may_be_submanifold, &window);
     else
         draw_odd_window(t, may_be_submanifold, &window);
+    if (!request->wide && !request->usual && !window.simplex && one_in(t, 6)) list_taps(t, &window);
     if (may_be_submanifold && !window.submanifold && !request->usual && one_in(t, 5))
         window.min_active = draw_int(t, 2, 3);
     return window;
@@ -132,5 +150,6 @@ void describe_window(trial *t, const lace_window *window) {
     describe_axes(t, " d=", window->dilation, window->dims);
     describe(t, "%s%s%s%s", window->ground ? " ground" : "", window->simplex ? " simplex" : "",
              window->submanifold ? " submanifold" : "", window->region_start[0] ? " regions" : "");
+    if (window->listed) describe(t, " listed=%d", window->listed);
     if (window->min_active > 1) describe(t, " min_active=%d", window->min_active);
 }

@@ -29,7 +29,8 @@ lace_backend make_table() {
     table.sites_spread = sites_spread;
     table.sites_settle = sites_settle;
     table.sites_coords = sites_coords;
-    table.sites_above = sites_above;
+    table.sites_select = sites_select;
+    table.sites_corners = sites_corners;
     table.sites_locate = sites_locate;
     table.index_group = index_group;
     table.map_build = map_build;
@@ -37,6 +38,7 @@ lace_backend make_table() {
     table.map_pairs = map_pairs;
     table.segment_reduce = segment_reduce;
     table.gather_rows = gather_rows;
+    table.blend_rows = blend_rows;
     table.find_excess = find_excess;
     table.filter_bytes = filter_bytes;
     table.filters_pack = filters_pack;

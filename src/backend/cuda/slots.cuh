@@ -31,8 +31,9 @@ lace_status sites_spread(lace_device *device, const lace_sites *coarse, const la
                          lace_sites *fine);
 lace_status sites_settle(lace_device *device);
 lace_status sites_coords(lace_device *device, const lace_sites *sites, int32_t *coords);
-lace_status sites_above(lace_device *device, const lace_sites *sites, lace_matrix scores,
-                        float threshold, int32_t *coords, int64_t *count);
+lace_status sites_select(lace_device *device, const lace_selection *selection, int32_t *coords,
+                         int64_t *count);
+lace_status sites_corners(lace_device *device, const lace_corners *corners);
 lace_status sites_locate(lace_device *device, const lace_cover *cover, int32_t *found);
 lace_status index_group(lace_device *device, const int32_t *site_of_row, int64_t rows,
                         int64_t segments, int32_t *first, int32_t *members);
@@ -42,6 +43,7 @@ lace_status map_pairs(lace_device *device, const lace_map *map, int64_t *pairs);
 
 lace_status segment_reduce(lace_device *device, const lace_segment_reduce *reduce);
 lace_status gather_rows(lace_device *device, const lace_row_gather *gather);
+lace_status blend_rows(lace_device *device, const lace_blend *blend);
 lace_status find_excess(lace_device *device, const lace_view *values, const float *scale,
                         float largest, int32_t *fault);
 lace_status spread_gradient(lace_device *device, const lace_update_part *part, const float *compact,

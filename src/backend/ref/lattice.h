@@ -21,6 +21,9 @@ static inline bool lace_ref_in_field(const lace_field *field, int32_t axis, int6
 bool lace_ref_reach(const lace_window *window, const lace_field *fine, const int32_t *site,
                     const int32_t *position, int32_t *reached);
 
+/* The row of a site among a set's coordinates, or LACE_TAP_ABSENT. */
+int32_t lace_ref_find_row(const lace_sites *sites, const int32_t *coords, const int32_t *site);
+
 /* Takes what lace_window_positions writes from the device's pool. */
 lace_status lace_ref_take_positions(lace_device *device, const lace_window *window,
                                     int32_t **positions);

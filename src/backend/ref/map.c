@@ -28,7 +28,7 @@ lace_status lace_ref_take_positions(lace_device *device, const lace_window *wind
     return LACE_OK;
 }
 
-static int32_t find_row(const lace_sites *sites, const int32_t *coords, const int32_t *site) {
+int32_t lace_ref_find_row(const lace_sites *sites, const int32_t *coords, const int32_t *site) {
     const int32_t dims = sites->field.dims;
     int64_t low = 0;
     int64_t high = sites->count;
@@ -59,7 +59,8 @@ lace_status lace_ref_map_build(lace_device *device, lace_map *map) {
             const bool inside =
                 lace_ref_reach(window, &map->fine->field, coarse + row * (1 + window->dims),
                                positions + tap * LACE_MAX_DIMS, site);
-            table[row * map->taps + tap] = inside ? find_row(map->fine, fine, site) : beyond;
+            table[row * map->taps + tap] =
+                inside ? lace_ref_find_row(map->fine, fine, site) : beyond;
         }
     }
     lace_pool_give(&device->memory, positions);

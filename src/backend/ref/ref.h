@@ -30,6 +30,9 @@ lace_status lace_ref_take_places(lace_device *device, const lace_flattening *fla
 
 /* Scores one item against its row `x` into the loss's tally, and adds its gradient to `dx`. */
 void lace_ref_score_item(const lace_loss *loss, int64_t item, const float *x, double *dx);
+/* Some entries of sites_corners, given the coordinates of the job's sites. */
+void lace_ref_place_corners(const lace_corners *job, const int32_t *coords, int64_t begin,
+                            int64_t end);
 /* The rows from `begin` to `end` of segment_reduce's y, and of gather_rows' `to`. */
 void lace_ref_reduce_segments(const lace_segment_reduce *job, int64_t begin, int64_t end);
 void lace_ref_gather_some(const lace_row_gather *job, int64_t begin, int64_t end);
@@ -60,8 +63,10 @@ lace_status lace_ref_map_pairs(lace_device *device, const lace_map *map, int64_t
 lace_status lace_ref_flatten(lace_device *device, const lace_flattening *flattening);
 lace_status lace_ref_unflatten(lace_device *device, const lace_flattening *flattening);
 lace_status lace_ref_copy_columns(lace_device *device, const lace_column_copy *copy);
-lace_status lace_ref_sites_above(lace_device *device, const lace_sites *sites, lace_matrix scores,
-                                 float threshold, int32_t *coords, int64_t *count);
+lace_status lace_ref_sites_select(lace_device *device, const lace_selection *job, int32_t *coords,
+                                  int64_t *count);
+lace_status lace_ref_sites_corners(lace_device *device, const lace_corners *job);
+lace_status lace_ref_blend_rows(lace_device *device, const lace_blend *job);
 lace_status lace_ref_sites_locate(lace_device *device, const lace_cover *cover, int32_t *found);
 lace_status lace_ref_index_group(lace_device *device, const int32_t *site_of_row, int64_t rows,
                                  int64_t segments, int32_t *first, int32_t *members);

@@ -63,7 +63,8 @@ const lace_backend *lace_reference_backend(void) {
         .sites_spread = lace_ref_sites_spread,
         .sites_settle = nothing_queued,
         .sites_coords = lace_ref_sites_coords,
-        .sites_above = lace_ref_sites_above,
+        .sites_select = lace_ref_sites_select,
+        .sites_corners = lace_ref_sites_corners,
         .sites_locate = lace_ref_sites_locate,
         .index_group = lace_ref_index_group,
         .map_build = lace_ref_map_build,
@@ -72,6 +73,7 @@ const lace_backend *lace_reference_backend(void) {
 
         .segment_reduce = lace_ref_segment_reduce,
         .gather_rows = lace_ref_gather_rows,
+        .blend_rows = lace_ref_blend_rows,
         .find_excess = lace_ref_find_excess,
         .filter_bytes = lace_ref_filter_bytes,
         .filters_pack = lace_ref_filters_pack,

@@ -66,13 +66,18 @@ static inline progression readers_of(const reaching *job, int32_t axis, int32_t 
     return (progression){first, 1, LACE_MAX(end - first, 0)};
 }
 
-static bool joined_in_simplex(const reaching *job, const int32_t *site, const int32_t *name) {
+/* For a window that has taps at only some of its positions. */
+static bool joined_by_tap(const reaching *job, const int32_t *site, const int32_t *name) {
+    const lace_window *window = job->window;
     const int32_t *fine = job->to_fine ? name : site, *coarse = job->to_fine ? site : name;
-    int64_t positions = 0;
-    for (int32_t axis = 0; axis < job->window->dims; axis++)
-        positions += (fine[1 + axis] - lace_axis_read(job->window, axis, coarse[1 + axis], 0)) /
-                     job->window->dilation[axis];
-    return positions < job->window->kernel[0];
+    int32_t position[LACE_MAX_DIMS];
+    int64_t sum = 0;
+    for (int32_t axis = 0; axis < window->dims; axis++) {
+        const int64_t along = fine[1 + axis] - lace_axis_read(window, axis, coarse[1 + axis], 0);
+        sum += position[axis] = (int32_t)(along / window->dilation[axis]);
+    }
+    return window->listed ? lace_window_find_listed(window, position) >= 0
+                          : sum < window->kernel[0];
 }
 
 /* Counts the names that a site gives, and writes them to `names` unless that is NULL. */
@@ -89,9 +94,10 @@ name_joined(const reaching *job, const int32_t *site, int32_t *names) {
         name[1 + axis] = (int32_t)along[axis].first;
         left *= along[axis].count;
     }
-    if (!names && !job->window->simplex) return left;
+    const bool whole = !job->window->simplex && !job->window->listed;
+    if (!names && whole) return left;
     for (; left > 0; left--) {
-        if (!job->window->simplex || joined_in_simplex(job, site, name)) {
+        if (whole || joined_by_tap(job, site, name)) {
             for (int32_t column = 0; names && column <= dims; column++) *names++ = name[column];
             count++;
         }

@@ -18,7 +18,8 @@ static bool applies(const lace_pooling *pooling) {
     enum { LARGEST_SAMPLE = 1 << 18 }; /* threads take whole samples */
     const lace_map *map = pooling->map;
     const lace_window *window = &map->window;
-    if (!map->fine->full || !map->coarse->full || window->region_start[0] || !map->coarse->count)
+    if (pooling->reduction == LACE_REDUCE_SUM || !map->fine->full || !map->coarse->full ||
+        window->region_start[0] || !map->coarse->count)
         return false;
     for (int32_t axis = 0; axis < window->dims; axis++) {
         const int64_t last = (map->coarse->field.size[axis] - INT64_C(1)) * window->stride[axis] +

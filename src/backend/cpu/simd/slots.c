@@ -17,6 +17,7 @@ void LACE_SIMD(lace_cpu_install)(lace_cpu_table *table) {
     table->rows = &LACE_SIMD(lace_conv_rows);
     table->vectors = &vectors;
     table->depthwise = &LACE_SIMD(lace_depthwise_engine);
+    LACE_SIMD(lace_install_corners)(table);
     LACE_SIMD(lace_install_dense_pool)(table);
     LACE_SIMD(lace_install_flatten)(table);
     LACE_SIMD(lace_install_global_pool)(table);

@@ -81,10 +81,15 @@ LACE_KERNEL counted window_of(const pool_job *job, int32_t *table, int64_t begin
     return (counted){lists->rows + lists->first[row], places - !absent, LACE_MAX(absent - 1, 0)};
 }
 
+LACE_KERNEL float divisor_of(const pool_job *job, counted window) {
+    if (job->pooling->reduction == LACE_REDUCE_SUM) return 1.0F;
+    return (float)LACE_MAX(window.count + window.repeats, 1);
+}
+
 LACE_KERNEL void take_average(const pool_job *job, counted window, float *y) {
     const float *x = job->pooling->x.data;
     const int64_t channels = job->channels;
-    const float divisor = (float)LACE_MAX(window.count + window.repeats, 1);
+    const float divisor = divisor_of(job, window);
     for (int64_t column = 0; column < channels; column += LACE_LANES) {
         const int64_t left = channels - column;
         lace_vec sum = vec_zero();
@@ -144,7 +149,7 @@ static void share_block(const pool_job *job, int64_t begin, int64_t end, float *
         const counted window = window_of(job, table, begin, row);
         int64_t absent = window.repeats;
         for (int64_t i = 0; i < window.count; i++) absent += window.rows[i] == job->background;
-        job->shares[row] = 1.0F / (float)LACE_MAX(window.count + window.repeats, 1);
+        job->shares[row] = 1.0F / divisor_of(job, window);
         if (absent) pass_back(job, row, job->background, (float)absent * job->shares[row], sums);
     }
 }

@@ -5,11 +5,51 @@
 #include "backend/cuda/primitives/values.cuh"
 #include "backend/cuda/slots.cuh"
 
-namespace lace_cuda {
+extern "C" {
+#include "backend/selection.h"
+}
 
-lace_status sites_above(lace_device *device, const lace_sites *sites, lace_matrix scores,
-                        float threshold, int32_t *coords, int64_t *count) {
+namespace lace_cuda {
+namespace {
+
+/* Writes each site's place in its sample, from the highest score down. */
+lace_status rank_sites(lace_device *device, const lace_selection &given, int32_t *ranks) {
+    constexpr int RANK_BITS = 32;
+    const lace_selection job = given;
+    const site_set set = site_set_of(job.sites);
+    const lace_dtype dtype = device->dtype;
+    sort_buffers unsorted;
+    LACE_TRY(sort_buffers_take(device, set.count, &unsorted));
+    LACE_TRY(for_each(device, set.count, [=] __device__(int64_t i) {
+        const auto row = static_cast<int32_t>(i);
+        unsorted.keys[row] = static_cast<uint64_t>(set.at(row).sample) << RANK_BITS |
+                             lace_rank_key(load_value(dtype, job.scores.data, row), job.threshold);
+        unsorted.values[row] = row;
+    }));
+    sort_buffers list = unsorted;
+    LACE_TRY(sort_pairs(device, set.count, RANK_BITS + bits_for(job.sites->samples), &list));
+    int32_t *starts;
+    LACE_TRY(sample_starts(device, job.sites, &starts));
+    LACE_TRY(for_each(device, set.count, [=] __device__(int64_t i) {
+        ranks[list.values[i]] = static_cast<int32_t>(i) - starts[list.keys[i] >> RANK_BITS];
+    }));
+    lace_pool_give(&device->memory, starts);
+    sort_buffers_give(device, list);
+    return LACE_OK;
+}
+
+} // namespace
+
+lace_status sites_select(lace_device *device, const lace_selection *given, int32_t *coords,
+                         int64_t *count) {
+    const lace_selection job = *given;
+    const lace_sites *sites = job.sites;
     const site_set set = site_set_of(sites);
+    int32_t *ranks = nullptr;
+    if (job.most && job.most < sites->count) {
+        LACE_TAKE(&device->memory, ranks, sites->count);
+        LACE_TRY(rank_sites(device, job, ranks));
+    }
     const lace_dtype dtype = device->dtype;
     const int32_t dims = sites->field.dims;
     int32_t *total;
@@ -17,7 +57,9 @@ lace_status sites_above(lace_device *device, const lace_sites *sites, lace_matri
     LACE_TRY(scan(
         device, sites->count,
         [=] __device__(int64_t row) {
-            return uint32_t{load_value(dtype, scores.data, row) > threshold};
+            const bool high = load_value(dtype, job.scores.data, row) > job.threshold &&
+                              (!ranks || ranks[row] < job.most);
+            return uint32_t{high || (job.also && job.also[row])};
         },
         [=] __device__(int64_t row, int32_t place, uint32_t kept) {
             if (!kept) return;
@@ -31,6 +73,7 @@ lace_status sites_above(lace_device *device, const lace_sites *sites, lace_matri
     int32_t found = 0;
     LACE_TRY(download(device, &found, total, sizeof found));
     lace_pool_give(&device->memory, total);
+    lace_pool_give(&device->memory, ranks);
     *count = found;
     return LACE_OK;
 }
@@ -40,6 +83,7 @@ lace_status sites_locate(lace_device *device, const lace_cover *cover, int32_t *
     const site_set coarse = site_set_of(cover->coarse);
     const int32_t *through = cover->through ? cover->through->site_of_row : nullptr;
     const int32_t dims = cover->fine->field.dims;
+    const bool presence = cover->presence;
     const auto width_of = [&](int axis) {
         return axis < AXES - dims ? 1.0 : cover->width[axis - (AXES - dims)];
     };
@@ -57,7 +101,7 @@ lace_status sites_locate(lace_device *device, const lace_cover *cover, int32_t *
         }
         const int32_t place =
             fits ? site_finder(coarse, row_hint(row, fine.count, coarse.count)).find(where) : -1;
-        found[i] = place < 0 ? coarse.count : place;
+        found[i] = presence ? place >= 0 : place < 0 ? coarse.count : place;
     });
 }
 

@@ -109,7 +109,8 @@ lace_status map_build(lace_device *device, lace_map *map) {
     *own = {};
     map->own = own;
     LACE_TRY(window_make(device, map->window, map->fine->field, map->coarse->field, &own->shape));
-    own->dense = map->fine->full && map->coarse->full && !map->fine_rows && !map->coarse_rows;
+    own->dense = map->fine->full && map->coarse->full && !map->fine_rows && !map->coarse_rows &&
+                 !map->window.listed;
     own->reads.rows = static_cast<int32_t>(map->coarse->count);
     own->reads.taps = map->taps;
     own->readers.rows = static_cast<int32_t>(map->fine->count);

@@ -12,6 +12,7 @@ enum direction { TO_FINE, TO_COARSE };
 
 /* The most sites that one site reaches. A stride lets only every so many positions read it. */
 inline int64_t most_reached(const window &shape, direction way) {
+    if (shape.listed) return shape.listed;
     int64_t most = 1;
     for (const window_axis &along : shape.axes) {
         if (way == TO_FINE)
@@ -54,17 +55,41 @@ __device__ __forceinline__ void walk_axis(const window &shape, const site &from,
     }
 }
 
+template <direction WAY, typename Visit>
+__device__ __forceinline__ void walk_listed(const window &shape, const site &from, Visit &visit) {
+    const box &field = WAY == TO_FINE ? shape.fine : shape.coarse;
+#pragma unroll 1
+    for (int32_t tap = 0; tap < shape.listed; tap++) {
+        const position k = shape.positions[tap];
+        site to = from;
+        bool inside = true;
+#pragma unroll
+        for (int axis = 0; axis < AXES; axis++) {
+            const window_axis &along = shape.axes[axis];
+            const int64_t at = WAY == TO_FINE ? along.fine_at(from.at[axis], k.at[axis])
+                                              : along.coarse_at(from.at[axis], k.at[axis]);
+            inside &= field.holds(axis, at);
+            to.at[axis] = static_cast<int32_t>(at);
+        }
+        visit(to, inside);
+    }
+}
+
 /* Calls visit(site, inside) for each tap in order: with the fine site that a coarse one reads, or
  * the coarse site that reads a fine one. The site means nothing unless it is inside its field. */
 template <direction WAY, typename Visit>
 __device__ __forceinline__ void walk(const window &shape, const site &from, Visit visit) {
+    if (shape.listed) return walk_listed<WAY>(shape, from, visit);
     walk_axis<WAY, false, 0>(shape, from, from, shape.sum_limit, true, visit);
 }
 
 /* Calls visit(site) for only those that are inside, and spends no time on the others. */
 template <direction WAY, typename Visit>
 __device__ __forceinline__ void walk_inside(const window &shape, const site &from, Visit visit) {
-    auto each = [&](const site &where, bool) { visit(where); };
+    auto each = [&](const site &where, bool inside) {
+        if (inside) visit(where);
+    };
+    if (shape.listed) return walk_listed<WAY>(shape, from, each);
     walk_axis<WAY, true, 0>(shape, from, from, shape.sum_limit, true, each);
 }
 
@@ -81,9 +106,11 @@ __device__ __forceinline__ void for_each_entry(const map_storage &map, int32_t r
     if (map.dense) {
         const box &from = WAY == TO_FINE ? map.shape.coarse : map.shape.fine;
         const box &to = WAY == TO_FINE ? map.shape.fine : map.shape.coarse;
-        walk<WAY>(map.shape, from.site_at(row), [&](const site &where, bool inside) {
+        auto each = [&](const site &where, bool inside) {
             visit(inside ? to.row_of(where) : entry_beyond<WAY>(map.shape));
-        });
+        };
+        const site own = from.site_at(row);
+        walk_axis<WAY, false, 0>(map.shape, own, own, map.shape.sum_limit, true, each);
         return;
     }
     const tap_table &table = WAY == TO_FINE ? map.reads : map.readers;

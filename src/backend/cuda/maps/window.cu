@@ -41,6 +41,22 @@ lace_status attach_regions(lace_device *device, const lace_window &from, const l
     return LACE_OK;
 }
 
+lace_status attach_positions(lace_device *device, const lace_window &from, window *made) {
+    position *host;
+    position *positions;
+    LACE_TAKE(&device->host, host, from.listed);
+    LACE_TAKE(&device->memory, positions, from.listed);
+    for (int32_t tap = 0; tap < from.listed; tap++) {
+        host[tap] = {};
+        for (int dim = 0; dim < from.dims; dim++)
+            host[tap].at[AXES - from.dims + dim] = from.positions[tap * from.dims + dim];
+    }
+    made->positions = positions;
+    LACE_TRY(upload(device, positions, host, from.listed * sizeof *host));
+    lace_pool_give(&device->host, host);
+    return LACE_OK;
+}
+
 } // namespace
 
 box box_of(const lace_field &field) {
@@ -67,6 +83,9 @@ lace_status window_make(lace_device *device, const lace_window &from, const lace
     made->coarse = box_of(coarse);
     made->sum_limit = from.simplex ? from.kernel[0] : INT32_MAX;
     made->beyond = from.ground && !from.submanifold ? LACE_TAP_OUTSIDE : LACE_TAP_ABSENT;
+    made->positions = nullptr;
+    made->listed = from.listed;
+    if (from.listed) return attach_positions(device, from, made);
     return from.region_start[0] ? attach_regions(device, from, coarse, made) : LACE_OK;
 }
 

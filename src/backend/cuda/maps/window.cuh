@@ -109,6 +109,9 @@ struct window {
     box fine, coarse;
     int32_t sum_limit; /* positions that sum to this or more are not taps */
     int32_t beyond;    /* what a tap reads beyond the fine field: LACE_TAP_OUTSIDE or _ABSENT */
+    /* Listed taps, or NULL. A map of them is never dense, so only `walk` knows of them. */
+    const position *positions;
+    int32_t listed;
 
     /* Slow on a simplex lattice: look it up once for many rows. */
     __device__ position position_of(int32_t tap) const {
@@ -156,7 +159,7 @@ struct window {
     }
 };
 
-/* Any regions are uploaded to the device's pool. */
+/* Any regions or listed taps are uploaded to the device's pool. */
 lace_status window_make(lace_device *device, const lace_window &from, const lace_field &fine,
                         const lace_field &coarse, window *made);
 

@@ -65,6 +65,10 @@ template <bool LISTED>
 lace_status share_windows(lace_device *device, const lace_pooling &pooling, shares *out) {
     const map_storage map = storage_of(pooling.map);
     const bool grounded = background_of(pooling.x, pooling.map->fine) != NO_ROW;
+    if (pooling.reduction == LACE_REDUCE_SUM)
+        return for_each(device, pooling.y.rows, [=] __device__(int64_t row) {
+            out[row] = shares{1.0F, 0.0F};
+        });
     return for_each(device, pooling.y.rows, [=] __device__(int64_t row) {
         float sites = 0.0F;
         float absent = 0.0F;
