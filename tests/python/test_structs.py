@@ -40,11 +40,12 @@ def test_sizes_and_offsets_are_the_headers():
 def test_so_are_those_of_the_pytorch_layers():
     pytest.importorskip("torch")
     from lacenet.spconv import _groups
-    from lacenet.torch import _grid, _kernel, _op, _queue
+    from lacenet.torch import _corners, _grid, _kernel, _op, _queue
 
     structs = {
         "lace_op": _op._Op,
         "lace_grid_source": _grid._Source,
+        "lace_interpolation": _corners._Interpolation,
         "lace_kernel": _kernel._CKernel,
         "lace_gpu_access": _queue._GpuAccess,
         "lace_point_groups": _groups._PointGroups,

@@ -4,6 +4,7 @@ from lacenet.torch import _version  # noqa: F401  # isort: skip
 from lacenet.torch import _patches  # noqa: F401
 from lacenet.torch._export import export
 from lacenet.torch._fractional import FractionalMaxPool
+from lacenet.torch._functions import broadcast, interpolate, select, splat
 from lacenet.torch._layers import (
     AvgPool,
     Conv,
@@ -12,6 +13,8 @@ from lacenet.torch._layers import (
     GlobalPool,
     MaxPool,
     PerSite,
+    PoolTranspose,
+    SumPool,
 )
 from lacenet.torch._tensor import SparseTensor
 from lacenet.torch._tree_linear import TreeLinear
@@ -25,7 +28,13 @@ __all__ = [
     "GlobalPool",
     "MaxPool",
     "PerSite",
+    "PoolTranspose",
     "SparseTensor",
+    "SumPool",
     "TreeLinear",
+    "broadcast",
     "export",
+    "interpolate",
+    "select",
+    "splat",
 ]

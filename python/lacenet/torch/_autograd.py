@@ -105,6 +105,7 @@ def _call_pool(function: Any, step: Step, training: bool, *tensors: Any) -> None
 def _pool_forward(step: Step, x: Tensor, training: bool) -> tuple[Tensor, Tensor | None]:
     """Gives y, and what the library keeps for backward."""
     rows = step.target.count if step.target else step.source.samples
+    rows = step.source.count if step.broadcasts else rows
     y = x.new_empty(rows + step.kernel.ground, x.shape[1])
     kept = torch.empty_like(y, dtype=torch.int32) if training and step.kind == MAX_POOL else None
     _call_pool(_op.forward, step, training, x, y, kept, None, None)
@@ -167,7 +168,7 @@ def run(
     dtype, device, device_type = x.dtype, grid.device, grid.device_type
     if x.device != device:
         raise ArgumentError(f"the features are on {x.device}, but their sites on {device}")
-    check_rows(x, grid.count + kernel.ground)
+    check_rows(x, grid.samples if not filter and step.broadcasts else grid.count + kernel.ground)
     if weight is not None and (
         weight.device != device or (bias is not None and bias.device != device)
     ):

@@ -32,6 +32,7 @@ class _Source(ctypes.Structure):
 
 
 _create = declare("lace_grid_create", c_int, c_void_p, c_void_p, c_void_p)
+_create_beside = declare("lace_grid_create_beside", c_int, *[c_void_p] * 4)
 _derive = declare("lace_grid_derive", c_int, c_void_p, c_void_p, c_void_p, c_bool, c_void_p)
 _free = declare("lace_grid_free", None, c_void_p)
 _count = declare("lace_grid_count", c_int64, c_void_p)
@@ -81,6 +82,7 @@ class Grid:
         self.handle: int = handle.value or 0
         self.lineage = lineage
         self._derived: dict[tuple[Kernel, bool], Grid] = {}
+        self._cells: dict[Kernel, Grid] = {}
         self.device, self.samples, self.dims = lineage.device, lineage.samples, lineage.dims
         self.device_type = self.device.type  # PyTorch makes a new string each time.
         self.count: int = _count(handle)
@@ -91,7 +93,13 @@ class Grid:
 
     @classmethod
     @uncompiled
-    def create(cls, coords: Tensor, samples: int | None, size: int | Sequence[int] | None) -> Grid:
+    def create(
+        cls,
+        coords: Tensor,
+        samples: int | None,
+        size: int | Sequence[int] | None,
+        relative: Grid | None = None,
+    ) -> Grid:
         refuse_transforms()
         if coords.ndim != 2 or coords.dtype not in (torch.int16, torch.int32, torch.int64):
             raise ArgumentError(
@@ -104,14 +112,17 @@ class Grid:
         # Where it can, the library checks them, which saves a wait for the GPU.
         if samples is None or not 0 <= samples <= INT32_MAX or coords.dtype is torch.int64:
             samples = _count_samples(coords, samples, field)
-        lineage = _Lineage(coords.device, samples, dims)
+        lineage = relative.lineage if relative else _Lineage(coords.device, samples, dims)
         coords = coords.to(torch.int32).contiguous()
         site_of_row = coords.new_empty(rows)
         source = _Source(ctypes.sizeof(_Source), lineage.samples, dims, field or (), rows)
         source.coords, source.site_of_row = coords.data_ptr(), site_of_row.data_ptr()
         handle = c_void_p()
         try:
-            lineage.first_queue.call(_create, byref(source), byref(handle))
+            if relative:
+                relative.queue().call(_create_beside, relative.handle, byref(source), byref(handle))
+            else:
+                lineage.first_queue.call(_create, byref(source), byref(handle))
         except DataError:
             _count_samples(coords, samples, field)
             raise
@@ -119,6 +130,15 @@ class Grid:
         if not _in_order(handle):
             grid.rows, grid.distinct = Rows(site_of_row, grid.count), rows == grid.count
         return grid
+
+    def beside(self, coords: Tensor) -> Grid:
+        """Other sites in the same batch and field, to and from which there can be maps."""
+        return Grid.create(coords, self.samples, self.size, self)
+
+    def in_order(self) -> Grid:
+        """For a grid that has just been made: it forgets its rows, and then has its sites'."""
+        self.distinct, self.rows = self.rows is None, None
+        return self
 
     def queue(self, dtype: torch.dtype = torch.float32) -> Queue:
         """The queue for work on this grid now."""
@@ -146,6 +166,18 @@ class Grid:
         self.queue().call(_derive, self.handle, c_kernel(kernel), transposed, byref(handle))
         grid = self._derived[kernel, transposed] = Grid(handle, self.lineage)
         return grid
+
+    def cells(self, kernel: Kernel) -> Grid:
+        """The sites of a layer whose "sites" are "cells"."""
+        if self.size is None:
+            return self if max(kernel.stride) == 1 else self.derive(kernel.cell())
+        window = self.derive(kernel)
+        if kernel not in self._cells:
+            coords = self.coords()
+            coords[:, 1:] //= coords.new_tensor(kernel.stride)
+            inside = (coords[:, 1:] < coords.new_tensor(window.size)).all(dim=1)
+            self._cells[kernel] = window.beside(coords[inside]).in_order()
+        return self._cells[kernel]
 
     def derived(self, kernel: Kernel, transposed: bool) -> Grid | None:
         """What `derive` has given for these, if it has been asked."""
@@ -182,8 +214,8 @@ class Grid:
                     f"cannot join those in {grid.dims}, of size {grid.size}, on {grid.device}"
                 )
         samples = max(grid.samples for grid in grids)
-        made = Grid.create(torch.cat([grid.coords() for grid in grids]), samples, first.size)
-        made.rows, made.distinct = None, True
+        relative = next(grid for grid in grids if grid.samples == samples)
+        made = relative.beside(torch.cat([grid.coords() for grid in grids])).in_order()
         return next((g for g in grids if (g.count, g.samples) == (made.count, samples)), made)
 
     def to(self, device: torch.device) -> Grid:

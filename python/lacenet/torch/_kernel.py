@@ -42,6 +42,7 @@ class Kernel(NamedTuple):
     submanifold: bool = False
     simplex: bool = False
     ground: bool = False
+    listed: tuple[tuple[int, ...], ...] = ()  # the taps, if they are only some of the positions
 
     @classmethod
     def of(
@@ -55,13 +56,38 @@ class Kernel(NamedTuple):
         )
 
     def positions(self) -> list[tuple[int, ...]]:
-        """Each tap's place in the window, the last axis running fastest."""
+        """Each tap's place in the window. Unless they are listed, the last axis runs fastest."""
+        if self.listed:
+            return list(self.listed)
         box = itertools.product(*map(range, self.kernel))
         return [place for place in box if not self.simplex or sum(place) < self.kernel[0]]
 
     @property
     def taps(self) -> int:
-        return len(self.positions()) if self.simplex else math.prod(self.kernel)
+        return len(self.positions()) if self.simplex or self.listed else math.prod(self.kernel)
+
+    def with_taps(self, taps: str | Iterable[Iterable[int]] | None) -> Kernel:
+        """As the key "taps" of a layer."""
+        if taps is None:
+            return self
+        box = self.positions()
+        if isinstance(taps, str):
+            if taps != "cross" or not all(width % 2 for width in self.kernel):
+                raise ArgumentError(
+                    f'the taps are a list, or "cross" in an odd kernel, not {taps!r}'
+                )
+            centre = box[len(box) // 2]
+            taps = [place for place in box if sum(map(operator.ne, place, centre)) < 2]
+        listed = tuple(tuple(map(operator.index, place)) for place in taps)
+        if self.simplex or not listed or len({*listed} & {*box}) != len(listed):
+            raise ArgumentError(
+                f"the taps must be distinct positions in a cubic kernel of {list(self.kernel)}"
+            )
+        return self._replace(listed=listed)
+
+    def cell(self) -> Kernel:
+        """The window that is as wide as this one's stride."""
+        return Kernel.of(len(self.stride), self.stride, self.stride)
 
 
 # For operations without a window, by whether there is a ground background.
@@ -73,7 +99,9 @@ class _CKernel(ctypes.Structure):
         ("size", c_size_t),
         *((name, CAxes) for name in Kernel._fields[:4]),
         ("min_active", c_int32),
-        *((name, c_bool) for name in Kernel._fields[5:]),
+        *((name, c_bool) for name in Kernel._fields[5:8]),
+        ("tap_count", c_int32),
+        ("taps", ctypes.POINTER(c_int32)),
     ]
 
 
@@ -81,7 +109,13 @@ class _CKernel(ctypes.Structure):
 _made: dict[Kernel, _CKernel] = {}
 
 
+def _make(kernel: Kernel) -> _CKernel:
+    positions = [*itertools.chain(*kernel.listed)]
+    taps = (c_int32 * len(positions))(*positions)
+    return _CKernel(ctypes.sizeof(_CKernel), *kernel[:8], len(kernel.listed), taps)
+
+
 def c_kernel(kernel: Kernel) -> int:
     """The address of the `lace_kernel`, which stays there for ever."""
-    made = _made.get(kernel) or _made.setdefault(kernel, _CKernel(ctypes.sizeof(_CKernel), *kernel))
+    made = _made.get(kernel) or _made.setdefault(kernel, _make(kernel))
     return ctypes.addressof(made)

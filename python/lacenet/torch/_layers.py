@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 import operator
-from typing import Any, Literal
+from collections.abc import Sequence
+from typing import Any, Literal, Optional, Union
 
 import torch
 from torch import Tensor, nn
@@ -14,14 +15,36 @@ from lacenet.torch._grid import Grid
 from lacenet.torch._kernel import WHOLE, Axes, Kernel
 from lacenet.torch._norms import on_rows
 from lacenet.torch._operations import convolve, flatten_field, pool
-from lacenet.torch._step import AVG_POOL, CONV, CONV_TRANSPOSE, MAX_POOL, SUM_POOL, Filter, Step
+from lacenet.torch._step import (
+    AVG_POOL,
+    CONV,
+    CONV_TRANSPOSE,
+    MAX_POOL,
+    POOL_TRANSPOSE,
+    SUM_POOL,
+    Filter,
+    Step,
+)
 from lacenet.torch._stored import MARK, upgrade_weights
 from lacenet.torch._tensor import SparseTensor
 from lacenet.torch._traceable import Leaf, uncompiled
 from lacenet.torch._windowed import Plan, Windowed, check_groups
 
 POOL_MODES = {"avg": AVG_POOL, "max": MAX_POOL, "sum": SUM_POOL}
-_WINDOW = ("kernel", "stride", "padding", "dilation", "min_active", "submanifold", "simplex")
+_WINDOW = (
+    "kernel",
+    "stride",
+    "padding",
+    "dilation",
+    "min_active",
+    "submanifold",
+    "simplex",
+    "taps",
+    "sites",
+)
+
+Taps = Optional[Union[Literal["cross"], Sequence[Sequence[int]]]]
+SiteRule = Literal["windows", "cells"]
 
 
 def require_sparse(layer: nn.Module, x: object) -> None:
@@ -36,9 +59,14 @@ def _window_for(x: SparseTensor, plan: Plan) -> Kernel:
 class _Windowed(Windowed):
     _settings = operator.attrgetter("dims", *_WINDOW)
 
-    def __init__(self, window: Kernel) -> None:
+    _kind: int
+    taps: Taps = None
+    sites: SiteRule = "windows"
+
+    def __init__(self, window: Kernel, taps: Taps, sites: SiteRule = "windows") -> None:
         super().__init__()
         self._take(window)
+        self.taps, self.sites = taps, sites
 
     def _take(self, window: Kernel) -> None:
         self.dims = len(window.kernel)
@@ -48,11 +76,44 @@ class _Windowed(Windowed):
     def _make_plan(self) -> Plan:
         window = Kernel.of(self.dims, self.kernel, self.stride, self.padding, self.dilation)
         window = window._replace(submanifold=self.submanifold, simplex=self.simplex)
+        window = window.with_taps(self.taps)
+        if self.sites != "windows" and (
+            self.sites != "cells" or self.submanifold or self.min_active != 1
+        ):
+            raise ArgumentError(
+                'the sites are "windows" or, without submanifold and min_active, "cells"; '
+                f"not {self.sites!r}"
+            )
         if not 1 <= self.min_active <= window.taps:
             raise ArgumentError(
                 f"min_active must be from 1 to {window.taps}, not {self.min_active}"
             )
         return Plan(window._replace(min_active=self.min_active))
+
+    def _target(self, x: SparseTensor, window: Kernel, to: SparseTensor | None) -> Grid:
+        """The output's sites: those of `to`, or else the layer's own choice."""
+        source, transposed = x._grid, self._kind in (CONV_TRANSPOSE, POOL_TRANSPOSE)
+        if to is None and self.sites == "windows":
+            return source.derive(
+                window._replace(ground=False) if transposed else window, transposed
+            )
+        if x._ground and not transposed:
+            raise ArgumentError("cells and given sites need a zero background")
+        if to is None:
+            return source.cells(window)
+        require_sparse(self, to)
+        if window.submanifold:
+            raise ArgumentError("a submanifold layer keeps its sites, and so takes no others")
+        if source.lineage is not to._grid.lineage:
+            fine, coarse = (to._grid, source) if transposed else (source, to._grid)
+            reached = fine.derive(window._replace(ground=False))
+            if (
+                (reached.dims, reached.device) != (coarse.dims, coarse.device)
+                or x.samples > to.samples
+                or (coarse.size and reached.size and coarse.size != reached.size)
+            ):
+                raise ArgumentError(f"this kernel does not lead from {x} to {to}")
+        return to._grid
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """A layer that was pickled whole may have a window in the place of its attributes."""
@@ -64,17 +125,24 @@ class _Windowed(Windowed):
     def extra_repr(self) -> str:
         usual = Kernel.of(self.dims, 1)._replace(kernel=())
         settings = zip(Kernel._fields, self._current_plan().window, usual)
-        return ", ".join(f"{name}={value}" for name, value, other in settings if value != other)
+        shown = [*settings][:-1] + [("taps", self.taps, None), ("sites", self.sites, "windows")]
+        return ", ".join(f"{name}={value}" for name, value, other in shown if value != other)
 
 
 class _Filtered(_Windowed):
     _settings = operator.attrgetter("dims", *_WINDOW, "in_channels", "out_channels", "groups")
-    _kind: int
 
     def __init__(
-        self, window: Kernel, in_channels: int, out_channels: int, groups: int, bias: bool
+        self,
+        window: Kernel,
+        in_channels: int,
+        out_channels: int,
+        groups: int,
+        bias: bool,
+        taps: Taps,
+        sites: SiteRule = "windows",
     ) -> None:
-        super().__init__(window)
+        super().__init__(window, taps, sites)
         self.in_channels, self.out_channels, self.groups = in_channels, out_channels, groups
         self.weight = nn.Parameter(torch.empty(self._current_plan().weight_shape))
         self.bias: nn.Parameter | None
@@ -86,7 +154,7 @@ class _Filtered(_Windowed):
         window = super()._make_plan().window
         inputs, outputs, groups = self.in_channels, self.out_channels, self.groups
         check_groups(inputs, outputs, groups)
-        taps = (window.taps,) if window.simplex else window.kernel
+        taps = (window.taps,) if window.simplex or window.listed else window.kernel
         axes = range(2, 2 + len(taps))
         if self._kind == CONV:
             shape, order = (outputs, inputs // groups, *taps), (*axes, 1, 0)
@@ -101,11 +169,17 @@ class _Filtered(_Windowed):
         for parameter in self.parameters(recurse=False):
             nn.init.uniform_(parameter, -bound, bound)
 
-    def _convolve(self, plan: Plan, x: SparseTensor, target: Grid) -> SparseTensor:
+    @uncompiled
+    def forward(self, x: SparseTensor, to: SparseTensor | None = None) -> SparseTensor:
+        """The result is on the sites of `to`, if that is given."""
+        require_sparse(self, x)
+        plan = self._current_plan()
+        window = _window_for(x, plan)
+        target = self._target(x, window, to)
         weight, bias = self._operands(plan, x._features)
         if self._kind == CONV_TRANSPOSE and self.groups > 1:
             weight = weight.unflatten(0, (self.groups, -1))
-        step = Step(self._kind, _window_for(x, plan), x._grid, target, plan.filter)
+        step = Step(self._kind, window, x._grid, target, plan.filter)
         return x._on(target, convolve(x._features, step, weight, bias), x._ground)
 
     def _by_tap_shape(self) -> tuple[int, int, int]:
@@ -160,16 +234,12 @@ class Conv(_Filtered):
         groups: int = 1,
         min_active: int = 1,
         simplex: bool = False,
+        taps: Taps = None,
+        sites: SiteRule = "windows",
     ) -> None:
         window = Kernel.of(dims, kernel, stride, padding, dilation)
         window = window._replace(min_active=min_active, submanifold=submanifold, simplex=simplex)
-        super().__init__(window, in_channels, out_channels, groups, bias)
-
-    @uncompiled
-    def forward(self, x: SparseTensor) -> SparseTensor:
-        require_sparse(self, x)
-        plan = self._current_plan()
-        return self._convolve(plan, x, x._grid.derive(_window_for(x, plan)))
+        super().__init__(window, in_channels, out_channels, groups, bias, taps, sites)
 
 
 class ConvTranspose(_Filtered):
@@ -190,31 +260,13 @@ class ConvTranspose(_Filtered):
         bias: bool = True,
         groups: int = 1,
         simplex: bool = False,
+        taps: Taps = None,
     ) -> None:
         window = Kernel.of(dims, kernel, stride, padding, dilation)._replace(simplex=simplex)
-        super().__init__(window, in_channels, out_channels, groups, bias)
-
-    @uncompiled
-    def forward(self, x: SparseTensor, to: SparseTensor | None = None) -> SparseTensor:
-        """The result is on the sites of `to`, or else on all that it reaches."""
-        require_sparse(self, x)
-        plan = self._current_plan()
-        if to is None:
-            return self._convolve(plan, x, x._grid.derive(plan.window, transposed=True))
-        if x._grid.lineage is not to._grid.lineage:
-            coarse = to._grid.derive(plan.window)
-            if (
-                (x._grid.dims, x._grid.device) != (coarse.dims, coarse.device)
-                or x.samples > coarse.samples
-                or (x.size and coarse.size and x.size != coarse.size)
-            ):
-                raise ArgumentError(f"this kernel does not lead from {x} to {to}")
-        return self._convolve(plan, x, to._grid)
+        super().__init__(window, in_channels, out_channels, groups, bias, taps)
 
 
 class _Pool(_Windowed):
-    _kind: int
-
     def __init__(
         self,
         dims: int,
@@ -224,17 +276,24 @@ class _Pool(_Windowed):
         dilation: Axes = 1,
         *,
         simplex: bool = False,
+        taps: Taps = None,
+        sites: SiteRule = "windows",
     ) -> None:
         window = Kernel.of(dims, kernel, kernel if stride is None else stride, padding, dilation)
-        super().__init__(window._replace(simplex=simplex))
+        if self._kind == POOL_TRANSPOSE and sites != "windows":
+            raise ArgumentError("a transposed pool has the sites that its windows reach")
+        super().__init__(window._replace(simplex=simplex), taps, sites)
 
     @uncompiled
-    def forward(self, x: SparseTensor) -> SparseTensor:
+    def forward(self, x: SparseTensor, to: SparseTensor | None = None) -> SparseTensor:
+        """The result is on the sites of `to`, if that is given."""
         require_sparse(self, x)
         window = _window_for(x, self._current_plan())
         if window.ground and any(window.padding):
             raise ArgumentError("a pool takes padding only with a zero background")
-        target = x._grid.derive(window)
+        if window.ground and self._kind in (SUM_POOL, POOL_TRANSPOSE):
+            raise ArgumentError(f"{type(self).__name__} needs a zero background")
+        target = self._target(x, window, to)
         return x._on(
             target, pool(x._features, Step(self._kind, window, x._grid, target)), x._ground
         )
@@ -250,6 +309,18 @@ class AvgPool(_Pool):
     """The mean over each window's active sites or, with a ground background, over all of it."""
 
     _kind = AVG_POOL
+
+
+class SumPool(_Pool):
+    """The sum over each window."""
+
+    _kind = SUM_POOL
+
+
+class PoolTranspose(_Pool):
+    """Adds each site's row to every site of its window."""
+
+    _kind = POOL_TRANSPOSE
 
 
 class GlobalPool(Leaf):

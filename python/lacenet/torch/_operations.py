@@ -69,13 +69,12 @@ def convolve_rows(
     """As `convolve`, from and to the rows that the grids were made from. The background is zero."""
     _, _, source, target, _ = step
     assert target
+    in_rows = source.rows is not None or target.rows is not None
     if (
         watching.trace is None
         and source.lineage is target.lineage
-        and source.distinct
-        and target.distinct
+        and (not in_rows or (source.distinct and target.distinct))
     ):
-        in_rows = source.rows is not None or target.rows is not None
         return run(step, features, weight, bias, in_rows, epilogue)
     check_rows(features, source.rows.count if source.rows else source.count)
     by_site = to_sites(features, source.rows)
@@ -88,6 +87,14 @@ def convolve_rows(
 @traceable
 def pool(features: Tensor, step: Step) -> Tensor:
     """A pool of whole samples gives a row for each, and no background."""
+    source, target = step.source, step.target
+    if target and target.lineage is not source.lineage:
+        relative = source if source.samples >= target.samples else target
+        source, target = (
+            Grid.create(grid.coords(), relative.samples, grid.size, relative)
+            for grid in (source, target)
+        )
+        step = step._replace(source=source, target=target)
     pooled = run(step, features)
     return pooled[:-1] if step.kernel.ground and not step.target else pooled
 

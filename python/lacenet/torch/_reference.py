@@ -12,7 +12,7 @@ from torch.nn import functional
 
 from lacenet.torch._grid import Grid
 from lacenet.torch._kernel import INT32_MAX, Kernel
-from lacenet.torch._step import AVG_POOL, CONV, MAX_POOL, Step
+from lacenet.torch._step import AVG_POOL, CONV, MAX_POOL, POOL_TRANSPOSE, Step
 
 
 def neighbours(kernel: Kernel, fine: Grid, coarse: Grid) -> Tensor:
@@ -62,8 +62,18 @@ def _pool_windows(step: Step, x: Tensor, background: Tensor) -> Tensor:
     if step.kind == MAX_POOL:
         pooled = windows.masked_fill(~present, -torch.inf).max(dim=1).values
     else:
-        pooled = windows.sum(dim=1) / present.sum(dim=1).clamp(min=1)
+        counts = present.sum(dim=1).clamp(min=1) if step.kind == AVG_POOL else 1
+        pooled = windows.sum(dim=1) / counts
     return pooled.where(present.any(dim=1), background)
+
+
+def _unpool(step: Step, x: Tensor) -> Tensor:
+    if step.target is None:
+        return functional.embedding(step.source.coords()[:, 0], x)
+    y = x.new_zeros(step.target.count, x.shape[1])
+    for column in neighbours(step.kernel, step.target, step.source).T:
+        y = y.index_add(0, column[column >= 0], x[column >= 0])
+    return y
 
 
 def _pool_samples(step: Step, x: Tensor, background: Tensor) -> Tensor:
@@ -87,6 +97,8 @@ def compute(step: Step, x: Tensor, weight: Tensor | None, bias: Tensor | None) -
     if weight is not None and step.filter:
         with torch.autocast(x.device.type, enabled=False):
             return _convolve(step, x, weight.to(dtype), bias)
+    if step.kind == POOL_TRANSPOSE:
+        return _unpool(step, x)
     background = x[-1:] if step.kernel.ground else x.new_zeros(1, x.shape[1])
     pooled = (_pool_windows if step.target else _pool_samples)(step, x, background)
     return torch.cat([pooled, background]) if step.kernel.ground else pooled

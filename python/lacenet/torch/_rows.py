@@ -53,6 +53,16 @@ class Rows:
         grouped = grouped.to(torch.promote_types(grouped.dtype, torch.float32))
         return torch.segment_reduce(grouped, "sum", lengths=self.rows_per_site, unsafe=True)
 
+    def sum(self, by_row: Tensor) -> Tensor:
+        """As `collect`, with a gradient and in the rows' type."""
+        return _move(by_row, self, False).to(by_row.dtype)
+
+    def maximum(self, by_row: Tensor) -> Tensor:
+        grouped = by_row.index_select(0, self._by_site)
+        if self.rows_per_site is None:
+            return grouped
+        return torch.segment_reduce(grouped, "max", lengths=self.rows_per_site, unsafe=True)
+
 
 class _Move(torch.autograd.Function):
     @staticmethod

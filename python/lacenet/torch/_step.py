@@ -10,7 +10,7 @@ from torch import Tensor
 from lacenet.torch._grid import Grid
 from lacenet.torch._kernel import Kernel
 
-CONV, CONV_TRANSPOSE, MAX_POOL, AVG_POOL, SUM_POOL, BATCH_NORM = range(6)
+CONV, CONV_TRANSPOSE, MAX_POOL, AVG_POOL, SUM_POOL, BATCH_NORM, POOL_TRANSPOSE = range(7)
 
 
 class Filter(NamedTuple):
@@ -68,3 +68,8 @@ class Step(NamedTuple):
     source: Grid
     target: Grid | None = None
     filter: Filter | None = None
+
+    @property
+    def broadcasts(self) -> bool:
+        """Whether it goes from a row for each sample to the source's sites."""
+        return self.kind == POOL_TRANSPOSE and self.target is None

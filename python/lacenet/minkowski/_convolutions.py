@@ -1,0 +1,151 @@
+"""Convolutions. A kernel is [offsets, in, out], and the first axis's offsets are adjacent."""
+
+from __future__ import annotations
+
+import copy
+import functools
+import math
+from typing import Any
+
+import torch
+from torch import nn
+
+from lacenet._errors import ArgumentError
+from lacenet.minkowski._region import KernelGenerator
+from lacenet.minkowski._tensor import SparseTensor
+from lacenet.minkowski._windowed import Windowed
+from lacenet.torch._kernel import Kernel
+from lacenet.torch._operations import convolve_rows
+from lacenet.torch._step import CONV, CONV_TRANSPOSE, Filter, Step
+from lacenet.torch._traceable import uncompiled
+from lacenet.torch._windowed import check_groups
+
+
+@functools.lru_cache(maxsize=1024)
+def _layout(window: Kernel, inputs: int, outputs: int, groups: int) -> tuple[Filter, Any]:
+    """The filter, and the shape in which it reads a kernel."""
+    taps = (window.taps,) if window.listed else window.kernel[::-1]
+    shape, axes = (*taps, inputs // groups, outputs), len(taps)
+    order = (*reversed(range(axes)), axes, axes + 1)
+    return Filter.of(inputs, outputs, groups, order, shape), shape
+
+
+class MinkowskiConvolutionBase(Windowed):
+    use_mm = False
+    _groups = 1
+
+    def _make_weights(self, inputs: int, outputs: int, shape: tuple[int, ...], bias: bool) -> None:
+        check_groups(inputs, outputs, self._groups)
+        self.in_channels, self.out_channels, self._shape = inputs, outputs, shape
+        self.kernel = nn.Parameter(torch.empty(shape))
+        self.bias: nn.Parameter | None
+        self.register_parameter("bias", nn.Parameter(torch.empty(1, outputs)) if bias else None)
+        self.reset_parameters(self.is_transpose)
+
+    def _prepare(self, inputs: int, outputs: int, bias: bool, expand_coordinates: bool) -> None:
+        shape = self.kernel_generator = copy.copy(self.kernel_generator)
+        shape.expand_coordinates = expand_coordinates
+        centre = not any(any(offset) for offset in shape._offsets)
+        self.use_mm = centre and shape.kernel_volume == max(shape.kernel_stride) == 1
+        taps = () if self.use_mm else (shape.kernel_volume,)
+        self._make_weights(inputs, outputs, (*taps, inputs, outputs), bias)
+
+    def reset_parameters(self, is_transpose: bool = False) -> None:
+        channels = self.out_channels if is_transpose else self.in_channels
+        bound = 1 / math.sqrt(channels * self.kernel_generator.kernel_volume)
+        for parameter in self.parameters(recurse=False):
+            nn.init.uniform_(parameter, -bound, bound)
+
+    @uncompiled
+    def forward(self, input: SparseTensor, coordinates: Any = None) -> SparseTensor:
+        self._check(input)
+        kernel, bias, features = self.kernel, self.bias, input._F
+        inputs, outputs = self.in_channels, self.out_channels
+        if features.shape[1] != inputs:
+            raise ArgumentError(f"the layer takes {inputs} channels, not {features.shape[1]}")
+        if kernel.shape != self._shape or (bias is not None and bias.numel() != outputs):
+            raise ArgumentError(
+                f"the layer needs a kernel of {list(self._shape)}, and a bias of {outputs} if any"
+            )
+        if self.use_mm:
+            product = torch.mm if bias is None else functools.partial(torch.addmm, bias)
+            return input._with(product(features, kernel))
+        key, window, source, target = self._route(input, coordinates)
+        filter, shape = _layout(window, inputs, outputs, self._groups)
+        step = Step(CONV_TRANSPOSE if self.is_transpose else CONV, window, source, target, filter)
+        y = convolve_rows(
+            features, step, kernel.reshape(shape), None if bias is None else bias.reshape(outputs)
+        )
+        return SparseTensor._on(input._manager, key, y)
+
+    def extra_repr(self) -> str:
+        return f"in={self.in_channels}, out={self.out_channels}, {super().extra_repr()}"
+
+
+class _Convolution(MinkowskiConvolutionBase):
+    _TRANSPOSED = False
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Any = -1,
+        stride: Any = 1,
+        dilation: Any = 1,
+        bias: bool = False,
+        kernel_generator: KernelGenerator | None = None,
+        expand_coordinates: bool = False,
+        convolution_mode: Any = None,
+        dimension: int | None = None,
+    ) -> None:
+        window = kernel_size, stride, dilation
+        super().__init__(kernel_generator, window, dimension, self._TRANSPOSED)
+        self._prepare(in_channels, out_channels, bias, expand_coordinates)
+
+
+class MinkowskiConvolution(_Convolution):
+    """Keeps the sites or, with a stride, floors them to multiples of the new tensor stride."""
+
+
+class MinkowskiConvolutionTranspose(_Convolution):
+    """Lands on the manager's first sites of the new tensor stride, or makes them."""
+
+    _TRANSPOSED = True
+
+
+class MinkowskiGenerativeConvolutionTranspose(MinkowskiConvolutionBase):
+    """Makes every site that it reaches."""
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Any = -1,
+        stride: Any = 1,
+        dilation: Any = 1,
+        bias: bool = False,
+        kernel_generator: KernelGenerator | None = None,
+        convolution_mode: Any = None,
+        dimension: int | None = None,
+    ) -> None:
+        super().__init__(kernel_generator, (kernel_size, stride, dilation), dimension, True)
+        self._prepare(in_channels, out_channels, bias, True)
+
+
+class MinkowskiChannelwiseConvolution(MinkowskiConvolutionBase):
+    """Its kernel is [offsets, channels]."""
+
+    def __init__(
+        self,
+        in_channels: int,
+        kernel_size: Any = -1,
+        stride: Any = 1,
+        dilation: Any = 1,
+        bias: bool = False,
+        kernel_generator: KernelGenerator | None = None,
+        dimension: int = -1,
+    ) -> None:
+        super().__init__(kernel_generator, (kernel_size, stride, dilation), dimension)
+        self._groups = in_channels
+        shape = self.kernel_generator.kernel_volume, in_channels
+        self._make_weights(in_channels, in_channels, shape, bias)
