@@ -125,6 +125,8 @@ def measure(spconv: Any, program: str, clouds: list[np.ndarray], options: Any) -
     indices, features = indices.to(device), torch.randn(len(indices), CHANNELS).to(device)
     labels = torch.randint(CLASSES, (len(indices),)).to(device)
     network = (backbone if program == "backbone" else UNet)(spconv).to(device)
+    if options.compile:
+        network = importlib.import_module("lacenet.torch").compile(network)
     optimiser = torch.optim.SGD(network.parameters(), lr=0.01, momentum=0.9)
     scaler = torch.amp.GradScaler(device.type, enabled=dtype == torch.float16)
 
@@ -169,6 +171,7 @@ def main() -> None:
     parser.add_argument("scans", nargs="+", type=Path)
     parser.add_argument("--library", default="lacenet", choices=["lacenet", "spconv"])
     parser.add_argument("--checkout", type=Path)
+    parser.add_argument("--compile", action="store_true", help="with lacenet.torch.compile")
     parser.add_argument("--programs", nargs="+", choices=["backbone", "unet"])
     parser.add_argument("--device", default="cuda", type=torch.device)
     parser.add_argument("--dtype", default="float16", choices=["float32", "float16", "bfloat16"])

@@ -14,6 +14,16 @@ typedef struct lace_graph lace_graph;
 /* A forward pass that awaits its backward one. Any number may be pending at once. */
 typedef struct lace_pending lace_pending;
 
+/* How one of the caller's tensors lies in memory. Zeros mean as in the model. */
+typedef struct lace_weight_layout {
+    /* Float16 or bfloat16 for a filter's weight and bias, which are then alike; and for all four
+     * tensors of a batch norm that prediction folds into one. Gradients are float32. */
+    lace_array_type type;
+    /* For a filter's weight and its gradient: values from one tap, input and output to the next. */
+    int64_t strides[3];
+    bool fixed; /* for a running mean: its norm goes by the running statistics even in training */
+} lace_weight_layout;
+
 typedef struct lace_forward_options {
     size_t size;
     /* One for each of lace_model_tensors, in that order: float32 on the graph's device, on a
@@ -25,6 +35,22 @@ typedef struct lace_forward_options {
     bool training;
     uint64_t draw;        /* keys the random layers, with the compute's seed */
     bool input_gradients; /* whether backward may be asked for them */
+
+    /* NULL, or one for each weight. They too must last until the backward pass is done. */
+    const lace_weight_layout *layouts;
+    /* NULL, or [inputs, 4]: fields in the place of the network's "size" and its inputs'. */
+    const int32_t *sizes;
+    /* Rows that share a site give LACE_ERROR_UNSUPPORTED, before anything has changed. */
+    bool distinct_rows;
+    /* With a ground background, "features" and outputs by site end in a row for it, as their
+     * gradients do. */
+    bool background_rows;
+    /* For an allocator that caches: GPU memory goes back to it when the pass ends. */
+    bool returns_memory;
+    /* Optional. Sets each output's `data`, once its `rows` and `columns` are set; or gives false.
+     */
+    bool (*make_room)(void *context, lace_view *outputs, int32_t count);
+    void *context;
 } lace_forward_options;
 
 typedef struct lace_backward_options {
@@ -46,6 +72,8 @@ LACE_API lace_status lace_graph_create(const lace_model *model, const lace_compu
 LACE_API lace_status lace_graph_forward(lace_graph *graph, const lace_batch *batch,
                                         const lace_forward_options *options, lace_view *outputs,
                                         int32_t count, lace_pending **pending);
+/* The field of an output or a layer in the latest forward pass; zeros if it has no size. */
+LACE_API lace_status lace_graph_size(const lace_graph *graph, const char *name, int32_t size[4]);
 /* Once for each forward pass. */
 LACE_API lace_status lace_graph_backward(lace_pending *pending,
                                          const lace_backward_options *options);

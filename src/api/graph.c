@@ -31,6 +31,18 @@ lace_status lace_graph_forward(lace_graph *graph, const lace_batch *batch,
                            lace_pass_forward(graph, &samples, &given, outputs, count, pending));
 }
 
+lace_status lace_graph_size(const lace_graph *graph, const char *name, int32_t size[4]) {
+    LACE_REQUIRE(graph);
+    LACE_REQUIRE(size);
+    lace_request request;
+    bool coords = false;
+    LACE_TRY(lace_request_named(graph->model, name, &request, &coords));
+    const lace_field *field = &graph->model->layers[request.layer + 1].form.field;
+    for (int axis = 0; axis < LACE_MAX_DIMS; axis++)
+        size[axis] = field->bounded && axis < field->dims ? field->size[axis] : 0;
+    return LACE_OK;
+}
+
 lace_status lace_graph_backward(lace_pending *pending, const lace_backward_options *options) {
     LACE_REQUIRE(pending);
     lace_backward_options given;
@@ -40,9 +52,7 @@ lace_status lace_graph_backward(lace_pending *pending, const lace_backward_optio
 }
 
 void lace_pending_free(lace_pending *pending) {
-    if (!pending) return;
-    pending->awaits_backward = false;
-    pending->taken = false;
+    if (pending && pending->taken) lace_pass_end(pending);
 }
 
 void lace_graph_free(lace_graph *graph) {

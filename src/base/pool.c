@@ -106,7 +106,8 @@ void *lace_pool_take(lace_pool *pool, int64_t count, size_t item_bytes) {
         release_idle_slabs(pool);
         const size_t spare =
             lace_budget_is_limited(pool->budget) ? 0 : LACE_MAX(pool->held / 8, pool->least_slab);
-        const size_t ample = LACE_MAX(spare, SMALLEST_SLAB);
+        const size_t ample = LACE_MAX(LACE_MAX(spare, pool->shelved), SMALLEST_SLAB);
+        pool->shelved = 0;
         if (!add_slab(pool, LACE_MAX(bytes, ample))) return NULL;
         found = &pool->blocks[pool->block_count - 1];
     }
@@ -167,6 +168,12 @@ void lace_pool_reset(lace_pool *pool) {
     }
     /* On the host, room that is never touched costs nothing, and moving again costs page faults. */
     (void)add_slab(pool, needed + needed / (on_host(pool) ? 2 : 8));
+}
+
+void lace_pool_shelve(lace_pool *pool) {
+    release_slabs(pool);
+    pool->used = 0;
+    pool->shelved = pool->peak + (lace_budget_is_limited(pool->budget) ? 0 : pool->peak / 16);
 }
 
 void lace_pool_free(lace_pool *pool) {

@@ -21,6 +21,7 @@ typedef struct lace_pool {
     size_t held, used, peak; /* bytes from the system, in use, and the most ever in use */
     lace_budget *budget;     /* optional: what it holds counts against this */
     size_t least_slab;       /* optional: to ask the system for, where asking is slow */
+    size_t shelved;          /* what lace_pool_shelve expects the next use to need */
 } lace_pool;
 
 /* Not zeroed, on a 256-byte boundary, and followed by at least 64 readable bytes.
@@ -30,12 +31,14 @@ void *lace_pool_take(lace_pool *pool, int64_t count, size_t item_bytes);
 void lace_pool_give(lace_pool *pool, const void *memory);
 /* Gives every block back, so code that fails half way need not. */
 void lace_pool_reset(lace_pool *pool);
+/* Gives all its memory back to the system, and at the next take asks for enough in one piece. */
+void lace_pool_shelve(lace_pool *pool);
 /* The pool may be used again. */
 void lace_pool_free(lace_pool *pool);
 
 /* An empty pool of the same memory as another, on the same budget. */
 static inline lace_pool lace_pool_like(const lace_pool *other) {
-    const lace_pool pool = {other->allocator, NULL, 0, 0, 0, 0, 0, other->budget, 0};
+    const lace_pool pool = {other->allocator, NULL, 0, 0, 0, 0, 0, other->budget, 0, 0};
     return pool;
 }
 

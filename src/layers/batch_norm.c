@@ -24,12 +24,18 @@ static lace_status backward(lace_run *run, lace_step *step, lace_gradients *grad
     operands *saved = step->operands;
     saved->norm.x = step->input->values;
     saved->norm.y = step->output->values;
-    if (saved->norm.activation == LACE_IDENTITY) saved->norm.y.data = NULL;
+    if (!(step->keeps & LACE_KEEP_OUTPUT)) saved->norm.y.data = NULL;
     gradients->weight = lace_layer_gradients(saved->layer, run, SCALE);
     gradients->bias = lace_layer_gradients(saved->layer, run, SHIFT);
     LACE_TRY(run->device->backend->norm_backward(run->device, &saved->norm, gradients));
     lace_pool_give(&run->device->memory, saved->norm.saved);
     return LACE_OK;
+}
+
+/* Which side of a rectifier a value was on shows in the input, unless a residual moved it. */
+static unsigned output_kept(const lace_epilogue *epilogue) {
+    if (epilogue->activation == LACE_RELU && !epilogue->residual) return 0;
+    return lace_activation_keeps(epilogue->activation);
 }
 
 static lace_status forward(const lace_layer *layer, lace_run *run, lace_tensor *const *inputs,
@@ -38,7 +44,8 @@ static lace_status forward(const lace_layer *layer, lace_run *run, lace_tensor *
     lace_tensor *x = inputs[0];
     LACE_TRY(lace_tensor_create(run, x->sites, x->channels, output));
     /* With no sites to learn from, a norm goes by its running statistics. */
-    const bool fixed = layer->frozen || run->evaluating;
+    const bool fixed = layer->frozen || run->evaluating ||
+                       lace_run_layout(run, layer->parameters[RUNNING_MEAN].index).fixed;
     operands saved = {layer,
                       {.x = x->values,
                        .y = (*output)->values,
@@ -56,7 +63,7 @@ static lace_status forward(const lace_layer *layer, lace_run *run, lace_tensor *
                             x,
                             *output,
                             .bypass = {epilogue->residual},
-                            .keeps = LACE_KEEP_INPUT | lace_activation_keeps(epilogue->activation),
+                            .keeps = LACE_KEEP_INPUT | output_kept(epilogue),
                             .learns = !layer->frozen,
                             .claims = true,
                             .remake = remake};

@@ -51,6 +51,12 @@ lace_status lace_filtered_filter(const lace_layer *layer, const lace_run *run,
     filter->bias = settings->bias ? lace_layer_weights(layer, run, BIAS) : NULL;
     filter->taps = weight->rank == 3 ? (int32_t)weight->shape[0] : 1;
     filter->groups = settings->groups;
+    const lace_weight_layout layout = lace_run_layout(run, weight->index);
+    filter->type = layout.type;
+    filter->strides =
+        (lace_filter_strides){layout.strides[0], layout.strides[1], layout.strides[2]};
+    if (filter->strides.out && (filter->in.index || filter->out.index))
+        return LACE_FAIL(LACE_ERROR_UNSUPPORTED, "batchwise dropout needs the model's own layout");
     if (!run->training)
         filter->gain = (float)lace_layer_kept_channels(layer) / (float)layer->form.channels;
     return LACE_OK;

@@ -4,9 +4,11 @@
 
 #include "layers/steps.h"
 
+#include <string.h>
+
 typedef struct settings {
     lace_row_kind rows;
-    int32_t channels;
+    int32_t channels, size[LACE_MAX_DIMS];
 } settings;
 
 const char *const lace_row_kind_names[] = {"points", "samples", "sites", "boxes", NULL};
@@ -16,6 +18,7 @@ static const lace_field_spec fields[] = {
      .required = true},
     {"channels", LACE_FIELD_INT, offsetof(settings, channels), 0, 1, LACE_MAX_CHANNELS,
      .required = true},
+    {"size", LACE_FIELD_AXES, offsetof(settings, size), 0, 1, INT32_MAX},
     {0},
 };
 
@@ -28,6 +31,11 @@ static lace_status resolve(lace_layer *layer, const lace_resolving *resolving) {
     if (input->rows == LACE_ROWS_BOXES)
         return LACE_FAIL(LACE_ERROR_DATA, "only an output can have \"rows\": \"boxes\"");
     if (input->channels) layer->form.channels = input->channels;
+    if (input->size[0]) {
+        if (input->rows != LACE_ROWS_SITES || !layer->form.field.bounded)
+            return LACE_FAIL(LACE_ERROR_DATA, "\"size\" is for sites, in a network that has one");
+        memcpy(layer->form.field.size, input->size, sizeof input->size);
+    }
     layer->reads_full = false;
     layer->form.points = input->rows == LACE_ROWS_POINTS;
     if (input->rows == LACE_ROWS_SAMPLES) {

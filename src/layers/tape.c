@@ -58,8 +58,9 @@ lace_status lace_tensor_gradient(lace_run *run, lace_tensor *tensor, lace_matrix
 static bool wants_gradient(const lace_tensor *tensor) { return tensor && tensor->wants_gradient; }
 
 lace_status lace_tape_record(lace_run *run, lace_step step, const void *operands, size_t bytes) {
-    if (!run->training || !(step.learns || wants_gradient(step.input) ||
-                            wants_gradient(step.bypass[0]) || wants_gradient(step.bypass[1])))
+    if (!run->training || run->forgets ||
+        !(step.learns || wants_gradient(step.input) || wants_gradient(step.bypass[0]) ||
+          wants_gradient(step.bypass[1])))
         return LACE_OK;
     step.operands = lace_pool_take(&run->device->host, 1, bytes);
     if (!step.operands) return LACE_ERROR_MEMORY;

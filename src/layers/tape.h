@@ -9,6 +9,7 @@
 #define LACE_LAYERS_TAPE_H
 
 #include "backend/backend.h"
+#include "lacenet/graph.h"
 
 typedef struct lace_placement lace_placement;
 
@@ -28,6 +29,8 @@ typedef struct lace_run {
     bool ground;
     bool training;                            /* it records the tape */
     bool evaluating;                          /* and yet norms and dropout act as in prediction */
+    bool forgets;                             /* or, as no backward pass follows, it does not */
+    const lace_weight_layout *layouts;        /* NULL, or as `weights` */
     float *const *weights, *const *gradients; /* by a parameter's index */
     const char *constants;
     lace_pool *weight_pool;           /* for what lasts as long as the packed filters */
@@ -60,6 +63,10 @@ typedef struct lace_step {
     void *operands;
     struct lace_step *earlier;
 } lace_step;
+
+static inline lace_weight_layout lace_run_layout(const lace_run *run, int32_t tensor) {
+    return run->layouts ? run->layouts[tensor] : (lace_weight_layout){0};
+}
 
 /* Makes a tensor with one holder. */
 lace_status lace_tensor_create(lace_run *run, const lace_sites *sites, lace_subset channels,

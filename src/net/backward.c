@@ -7,15 +7,16 @@
 #include <string.h>
 
 lace_status lace_engine_seed(lace_engine *engine, const lace_feed *feed, lace_run *run,
-                             int32_t result, const lace_view *gradient) {
+                             int32_t result, bool background, const lace_view *gradient) {
     lace_device *device = &engine->device;
     lace_tensor *tensor = engine->results[result];
     lace_segment_reduce sum = {.from = *gradient,
                                .merge = feed->results[result].merge,
-                               .segments = tensor->sites->count,
+                               .segments = tensor->sites->count + background,
                                .reduction = LACE_REDUCE_SUM};
     LACE_TRY(lace_view_check(device, gradient));
-    LACE_TRY(lace_view_check_shape(gradient, lace_feed_result_rows(feed, &feed->results[result]),
+    LACE_TRY(lace_view_check_shape(gradient,
+                                   lace_feed_result_rows(feed, &feed->results[result]) + background,
                                    tensor->values.channels, "row of that output"));
     if (!tensor->wants_gradient) return LACE_OK;
     LACE_TRY(lace_views_upload(device, &device->memory, &sum.from, 1));

@@ -4,9 +4,10 @@
 
 #include "net/feed.h"
 
-/* Adds the gradient of a result, in the rows that the caller was given. */
+/* Adds the gradient of a result, in the rows that the caller was given, and then perhaps a row for
+ * the background. */
 lace_status lace_engine_seed(lace_engine *engine, const lace_feed *feed, lace_run *run,
-                             int32_t result, const lace_view *gradient);
+                             int32_t result, bool background, const lace_view *gradient);
 /* Rewinds the tape, and writes each tensor's whole gradient to its entry, unless that or the list
  * is NULL. A tensor that no seed reaches, or that is not learnt, gets zeros. */
 lace_status lace_engine_backward(lace_engine *engine, const lace_feed *feed, lace_run *run,

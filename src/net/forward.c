@@ -14,7 +14,10 @@ static lace_status describe_filter(const lace_feed *feed, const lace_run *run,
                             .out = feed->placements[layer->index].channels,
                             .gain = 1,
                             .input_gradient = feed->stages[input->index].wants_gradient};
-    if (stage->norm) filter->norm = stage->norm->type->norm(stage->norm, run);
+    if (stage->norm) {
+        filter->norm = stage->norm->type->norm(stage->norm, run);
+        filter->norm_type = lace_run_layout(run, stage->norm->parameters->index).type;
+    }
     LACE_TRY(layer->type->filter(layer, run, filter));
     filter->packed = lace_pool_take(run->weight_pool, 1,
                                     run->device->backend->filter_bytes(run->device, filter));

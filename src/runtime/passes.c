@@ -1,8 +1,47 @@
 #include "runtime/passes.h"
 
 #include "net/backward.h"
+#include "net/prepare.h"
+#include "runtime/background.h"
+#include "runtime/resize.h"
+
+#include <stdlib.h>
 
 enum { WEIGHT_ALIGNMENT = 16 };
+
+/* The caller's allocator takes no account of other streams than its own. */
+static void *allocate_for_feed(void *context, size_t bytes) {
+    const lace_runner *runner = context;
+    lace_device *device = &runner->engine->device;
+    const lace_allocator *callers = &device->memory.allocator;
+    void *memory = callers->allocate(callers->context, bytes);
+    if (!memory || device->backend->follow(&runner->feed->device, device) == LACE_OK) return memory;
+    callers->release(callers->context, memory);
+    return NULL;
+}
+
+static void release_for_feed(void *context, void *memory) {
+    const lace_allocator *callers =
+        &((const lace_runner *)context)->engine->device.memory.allocator;
+    callers->release(callers->context, memory);
+}
+
+/* On a stream of its own even with the caller's allocator, so that maps are built beside the layers
+ * before them. The engine has waited for all its work by the end of a pass. */
+static lace_status open_feed(lace_runner *runner) {
+    lace_device *device = &runner->engine->device;
+    const lace_gpu_access access = device->access;
+    if (runner->feed || !access.allocate || device->backend->on_host ||
+        getenv("LACENET_TRY_SERIAL"))
+        return LACE_OK;
+    device->access.allocate = NULL;
+    const lace_status status = lace_feed_create(runner->engine, &runner->feed);
+    device->access = access;
+    LACE_TRY(status);
+    runner->feed->device.memory.allocator =
+        (lace_allocator){allocate_for_feed, release_for_feed, runner};
+    return LACE_OK;
+}
 
 static lace_status find_free_pass(lace_graph *graph, lace_pending **pass) {
     lace_pending **link = &graph->passes;
@@ -10,14 +49,20 @@ static lace_status find_free_pass(lace_graph *graph, lace_pending **pass) {
     if (!*link) LACE_NEW(*link, 1);
     *pass = *link;
     (*pass)->graph = graph;
-    if ((*pass)->runner.engine) return LACE_OK;
+    lace_engine *engine = (*pass)->runner.engine;
+    if (engine && engine->model != graph->model) {
+        lace_model_free(engine->model);
+        engine->model = lace_model_retain(graph->model);
+        engine->packed = false;
+    }
+    if (engine) return LACE_OK;
     return lace_engine_create_bare(graph->model, &graph->compute, &graph->access, &graph->budget,
                                    &(*pass)->runner.engine);
 }
 
 lace_status lace_graph_open(lace_graph *graph, const lace_model *model, const lace_compute *compute,
                             const lace_resources *resources) {
-    graph->model = lace_model_retain(model);
+    LACE_TRY(lace_model_outline(model->json, NULL, &graph->model));
     LACE_TRY(lace_adopt_struct(&graph->compute, sizeof graph->compute, compute, "lace_compute"));
     lace_resources given;
     LACE_TRY(lace_adopt_struct(&given, sizeof given, resources, "lace_resources"));
@@ -69,26 +114,124 @@ static lace_status bind_weights(lace_pending *pass, const lace_forward_options *
     return LACE_OK;
 }
 
-lace_status lace_pass_forward(lace_graph *graph, const lace_batch *batch,
-                              const lace_forward_options *options, lace_view *outputs,
-                              int32_t count, lace_pending **pending) {
-    lace_pending *pass = NULL;
-    LACE_TRY(find_free_pass(graph, &pass));
+/* Only the packing of a filter reads other types than float32. */
+static lace_status check_types(const lace_feed *feed, const lace_weight_layout *layouts) {
+    const lace_model *model = feed->engine->model;
+    for (const lace_layer *layer = model->layers + 1; layouts && layer <= feed->last; layer++) {
+        const lace_layer *head = feed->stages[layer->index].head;
+        const bool packed = head && head->type->filter && (head == layer || layer->type->norm);
+        for (int32_t i = 0; head && i < layer->parameter_count; i++) {
+            const lace_parameter *parameter = &layer->parameters[i];
+            const lace_array_type type = layouts[parameter->index].type;
+            const bool halves = packed && layer->parameters->role != LACE_PARAMETER_OFFSETS &&
+                                (type == LACE_ARRAY_FLOAT16 || type == LACE_ARRAY_BFLOAT16);
+            const bool is_slope =
+                layer->activation == LACE_PRELU && i == layer->parameter_count - 1;
+            const bool alike = is_slope || type == layouts[layer->parameters->index].type;
+            if (!alike || (type != LACE_ARRAY_FLOAT32 && (is_slope || !halves)))
+                return LACE_FAIL(LACE_ERROR_ARGUMENT, "in this pass \"%s\" cannot be of type %d",
+                                 model->tensors[parameter->index].name, type);
+        }
+    }
+    return LACE_OK;
+}
+
+static bool has_background_row(const lace_pending *pass, int32_t result) {
+    return pass->background_rows && pass->runner.feed->results[result].kind == LACE_ROWS_SITES;
+}
+
+static lace_status ask_for_room(const lace_pending *pass, const lace_forward_options *options,
+                                lace_view *outputs, int32_t count) {
+    const lace_feed *feed = pass->runner.feed;
+    for (int32_t i = 0; i < count; i++) {
+        const lace_delivery *delivery = &pass->runner.deliveries[i];
+        const lace_result *result = &feed->results[delivery->result];
+        const lace_form *form = &result->layer->form;
+        outputs[i].rows = lace_feed_result_rows(feed, result) +
+                          (!delivery->coords && has_background_row(pass, delivery->result));
+        outputs[i].columns = delivery->coords                      ? 1 + form->field.dims
+                             : outputs[i].type == LACE_ARRAY_INT32 ? 1
+                                                                   : form->channels;
+        outputs[i].stride = 0;
+        outputs[i].lent = false;
+    }
+    if (options->make_room(options->context, outputs, count)) return LACE_OK;
+    return LACE_FAIL(LACE_ERROR_MEMORY, "the caller has no room for the outputs");
+}
+
+static lace_status compute(lace_pending *pass, const lace_forward_options *options,
+                           lace_view *outputs, int32_t count) {
     lace_runner *runner = &pass->runner;
-    /* Training moves the running statistics, which other passes may have folded in. */
-    for (lace_pending *other = graph->passes; options->training && other; other = other->next)
-        other->weights_version = 0;
+    const lace_feed *feed = runner->feed;
+    if (options->distinct_rows && feed->row_sites->count < feed->points.count)
+        return LACE_FAIL(LACE_ERROR_UNSUPPORTED, "the batch's %lld rows lie on %lld sites",
+                         (long long)feed->points.count, (long long)feed->row_sites->count);
+    LACE_TRY(check_types(feed, options->layouts));
+    LACE_TRY(lace_engine_forward(runner->engine, runner->feed, NULL, &runner->run));
+    if (options->make_room) LACE_TRY(ask_for_room(pass, options, outputs, count));
+    for (int32_t i = 0; i < count; i++) {
+        const lace_delivery *delivery = &runner->deliveries[i];
+        if (!delivery->coords && has_background_row(pass, delivery->result))
+            LACE_TRY(lace_deliver_with_background(runner->engine, delivery->result, &outputs[i]));
+        else
+            LACE_TRY(lace_engine_deliver(runner->engine, feed, delivery, &outputs[i]));
+    }
+    return LACE_OK;
+}
+
+void lace_pass_end(lace_pending *pass) {
+    lace_engine *engine = pass->runner.engine;
+    if (pass->returns_memory && pass->runner.feed) {
+        lace_pool_shelve(&pass->runner.feed->device.memory);
+        lace_pool_shelve(&engine->device.memory);
+        lace_pool_shelve(&engine->weight_pool);
+        engine->packed = false;
+    }
+    pass->awaits_backward = false;
+    pass->taken = false;
+}
+
+static lace_status run_forward(lace_pending *pass, const lace_batch *batch,
+                               const lace_forward_options *options, lace_view *outputs,
+                               int32_t count, bool pending) {
+    lace_runner *runner = &pass->runner;
     LACE_TRY(bind_weights(pass, options));
     LACE_TRY(lace_runner_ask(runner, outputs, count, false));
+    LACE_TRY(open_feed(runner));
     LACE_TRY(lace_runner_join(runner, batch, outputs, count));
     const lace_pass wanted = {.training = options->training || pending,
                               .evaluating = !options->training && pending,
                               .input_gradients = options->input_gradients && pending,
                               .unchecked = true,
                               .draw = options->draw,
+                              .requests = runner->requests,
+                              .request_count = runner->request_count,
                               .channel_draw = options->draw};
-    LACE_TRY(lace_runner_run(runner, batch, wanted, outputs, count));
-    if (!pending) return LACE_OK;
+    LACE_TRY((pass->background_rows ? lace_prepare_with_background
+                                    : lace_feed_prepare)(runner->feed, batch, &wanted));
+    runner->run = (lace_run){.forgets = !pending, .layouts = options->layouts};
+    return lace_engine_finish(runner->engine, runner->feed, compute(pass, options, outputs, count));
+}
+
+lace_status lace_pass_forward(lace_graph *graph, const lace_batch *batch,
+                              const lace_forward_options *options, lace_view *outputs,
+                              int32_t count, lace_pending **pending) {
+    lace_pending *pass = NULL;
+    if (options->returns_memory && !pending && !options->make_room)
+        return LACE_FAIL(LACE_ERROR_ARGUMENT, "`returns_memory` needs `make_room`");
+    if (options->sizes) LACE_TRY(lace_model_resize(&graph->model, options->sizes));
+    LACE_TRY(find_free_pass(graph, &pass));
+    lace_runner *runner = &pass->runner;
+    /* Training moves the running statistics, which other passes may have folded in. */
+    for (lace_pending *other = graph->passes; options->training && other; other = other->next)
+        other->weights_version = 0;
+    pass->background_rows = options->background_rows && graph->model->info.ground;
+    pass->returns_memory = options->returns_memory && !runner->engine->device.backend->on_host;
+    const lace_status status = run_forward(pass, batch, options, outputs, count, pending);
+    if (status != LACE_OK || !pending) {
+        lace_pass_end(pass);
+        return status;
+    }
     for (int32_t i = 0; i < runner->request_count; i++)
         lace_tensor_release(&runner->run, runner->engine->results[i]);
     pass->taken = pass->awaits_backward = true;
@@ -96,7 +239,8 @@ lace_status lace_pass_forward(lace_graph *graph, const lace_batch *batch,
     return LACE_OK;
 }
 
-static lace_status seed(lace_runner *runner, const lace_view *gradient) {
+static lace_status seed(lace_pending *pass, const lace_view *gradient) {
+    lace_runner *runner = &pass->runner;
     lace_request request;
     bool coords = false;
     LACE_TRY(lace_request_named(runner->engine->model, gradient->name, &request, &coords));
@@ -104,17 +248,20 @@ static lace_status seed(lace_runner *runner, const lace_view *gradient) {
     if (result < 0 || coords)
         return LACE_FAIL(LACE_ERROR_ARGUMENT, "the forward pass gave no values called \"%.60s\"",
                          gradient->name ? gradient->name : "");
-    return lace_engine_seed(runner->engine, runner->feed, &runner->run, result, gradient);
+    return lace_engine_seed(runner->engine, runner->feed, &runner->run, result,
+                            has_background_row(pass, result), gradient);
 }
 
-static lace_status run_backward(lace_runner *runner, const lace_backward_options *options) {
+static lace_status run_backward(lace_pending *pass, const lace_backward_options *options) {
+    lace_runner *runner = &pass->runner;
     for (int32_t i = 0; i < options->output_count; i++)
-        LACE_TRY(seed(runner, &options->output_gradients[i]));
+        LACE_TRY(seed(pass, &options->output_gradients[i]));
     LACE_TRY(lace_engine_backward(runner->engine, runner->feed, &runner->run,
                                   options->weight_gradients));
     for (int32_t i = 0; i < options->input_count; i++)
-        LACE_TRY(
-            lace_engine_input_gradient(runner->engine, runner->feed, &options->input_gradients[i]));
+        LACE_TRY((pass->background_rows ? lace_input_gradient_with_background
+                                        : lace_engine_input_gradient)(
+            runner->engine, runner->feed, &options->input_gradients[i]));
     return LACE_OK;
 }
 
@@ -130,5 +277,5 @@ lace_status lace_pass_backward(lace_pending *pending, const lace_backward_option
         return LACE_FAIL(LACE_ERROR_ARGUMENT, "the forward pass did not set `input_gradients`");
     LACE_TRY(check_tensors(runner->engine, options->weight_gradients, true));
     pending->awaits_backward = false;
-    return lace_engine_finish(runner->engine, runner->feed, run_backward(runner, options));
+    return lace_engine_finish(runner->engine, runner->feed, run_backward(pending, options));
 }

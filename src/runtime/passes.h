@@ -11,13 +11,13 @@ struct lace_pending {
     lace_runner runner;
     uint64_t weights_version; /* of its packed filters */
     atomic_bool taken;        /* a framework may free a pass on another thread */
-    bool awaits_backward;
+    bool awaits_backward, background_rows, returns_memory;
     struct lace_pending *next;
 };
 
 struct lace_graph {
     lace_claim claim;
-    lace_model *model;
+    lace_model *model; /* without weights, and of the latest pass's size */
     lace_compute compute;
     lace_gpu_access access;
     lace_budget budget;
@@ -34,5 +34,6 @@ lace_status lace_pass_forward(lace_graph *graph, const lace_batch *batch,
                               const lace_forward_options *options, lace_view *outputs,
                               int32_t count, lace_pending **pending);
 lace_status lace_pass_backward(lace_pending *pending, const lace_backward_options *options);
+void lace_pass_end(lace_pending *pass);
 
 #endif

@@ -41,6 +41,7 @@ def test_so_are_those_of_the_pytorch_layers():
     pytest.importorskip("torch")
     from lacenet.spconv import _groups
     from lacenet.torch import _corners, _grid, _kernel, _op, _queue
+    from lacenet.torch._graph import engine, weights
 
     structs = {
         "lace_op": _op._Op,
@@ -49,8 +50,13 @@ def test_so_are_those_of_the_pytorch_layers():
         "lace_kernel": _kernel._CKernel,
         "lace_gpu_access": _queue._GpuAccess,
         "lace_point_groups": _groups._PointGroups,
+        "lace_weight_layout": weights._Layout,
     }
-    assert_as_in_the_headers(structs)
+    sized = {
+        "lace_forward_options": engine._ForwardOptions,
+        "lace_backward_options": engine._BackwardOptions,
+    }
+    assert_as_in_the_headers({**structs, **sized})
     copies = ctypes.Structure.__subclasses__()
     ours = {s for s in copies if s.__module__.startswith(("lacenet.torch", "lacenet.spconv"))}
     assert ours == set(structs.values())

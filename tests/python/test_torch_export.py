@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from spconv_networks import second, unet
-from torch_support import assert_near, random_sites, seeded, torch
+from torch_support import Function, assert_near, random_sites, seeded, torch
 
 import lacenet
 import lacenet.spconv as spconv
@@ -17,17 +17,6 @@ __all__ = ["seeded"]
 nn, F = torch.nn, torch.nn.functional
 ROOT = Path(__file__).resolve().parents[2]
 EXAMPLE = runpy.run_path(str(ROOT / "examples" / "pytorch_unet.py"))
-
-
-class Function(nn.Module):
-    def __init__(self, function, **modules):
-        super().__init__()
-        self.function = function
-        for name, module in modules.items():
-            self.add_module(name, module)
-
-    def forward(self, x):
-        return self.function(self, x)
 
 
 def draw(device, size, channels, seed):
@@ -147,15 +136,15 @@ def test_what_cannot_be_exported_is_named():
         "add of a constant": Function(lambda _, x: x + 1),
         "add with these arguments": Function(lambda _, x: torch.add(x, x, alpha=2)),
         "softmax along dimension 0": nn.Softmax(dim=0),
-        "without running figures": nn.BatchNorm1d(2, track_running_stats=False),
+        "without running statistics": nn.BatchNorm1d(2, track_running_stats=False),
         "square and simplex": nn.Sequential(lace.MaxPool(2, 2), lace.MaxPool(2, 2, simplex=True)),
         "write through a view": writing(lambda features: features[:, 0].mul_(1.0001)),
         "a write through": writing(lambda features: features[:, 0].clamp_(max=5)),
         "through a view": writing(lambda features: features.data.mul_(1.0001)),
-        "and the module differ": Function(branching),
-        "the module differ": Function(moving),
+        "equal, which lets Python depend on the data": Function(branching),
+        "changed coordinates": Function(moving),
         "not finite": broken,
-        "it gave a tuple": Function(lambda _, x: (x, x)),
+        "nothing that is computed": Function(lambda _, x: (x, x)),
     }.items():
         with pytest.raises(lacenet.Error, match=words):
             lace.export(module, x)

@@ -6,6 +6,17 @@ torch = pytest.importorskip("torch")
 torch.set_num_threads(1)
 
 
+class Function(torch.nn.Module):
+    def __init__(self, function, **modules):
+        super().__init__()
+        self.function = function
+        for name, module in modules.items():
+            self.add_module(name, module)
+
+    def forward(self, *arguments, **options):
+        return self.function(self, *arguments, **options)
+
+
 def random_sites(samples, size, share, seed=0):
     """Distinct int32 coordinates, in no order."""
     generator = torch.Generator().manual_seed(seed)

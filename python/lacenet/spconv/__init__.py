@@ -1,5 +1,6 @@
 """Stands in for both `spconv` and `spconv.pytorch`, version 2.3. See docs/pytorch.md."""
 
+from lacenet.spconv import _tracing  # noqa: F401  # isort: skip
 from lacenet.spconv import constants, conv, core, functional, modules, pool, tables, utils
 from lacenet.spconv._convert import convert_state_dict
 from lacenet.spconv._install import install

@@ -19,7 +19,7 @@ from lacenet.torch._grid import Grid
 from lacenet.torch._kernel import Axes, Kernel, per_axis
 from lacenet.torch._operations import convolve_rows
 from lacenet.torch._step import CONV, CONV_TRANSPOSE, NO_EPILOGUE, Epilogue, Filter, Step
-from lacenet.torch._traceable import Leaf, uncompiled
+from lacenet.torch._traceable import Leaf, traceable, uncompiled
 from lacenet.torch._windowed import Plan, check_groups
 
 # By name, so that the real cumm's serve too.
@@ -215,14 +215,18 @@ class SparseConvolution(Layer):
 _FORWARD = SparseConvolution.forward
 
 
+def mixing_matrix(groups: int, weight: Tensor) -> Tensor:
+    if groups > 1:
+        matrix: Tensor = torch.block_diag(*weight.flatten(1).chunk(groups))
+        return matrix
+    # spconv reads this [out, in] memory as [in, out], and checkpoints were trained so.
+    return weight.reshape(weight.shape[-1], -1).T
+
+
+@traceable
 def _mix(features: Tensor, groups: int, weight: Tensor, bias: Tensor | None) -> Tensor:
     """A layer of size 1. Like the others, it takes half-precision features with float32 weights."""
-    dtype = features.dtype
-    if groups == 1:
-        # spconv reads this [out, in] memory as [in, out], and checkpoints were trained so.
-        matrix = weight.reshape(weight.shape[-1], -1).T
-    else:
-        matrix = torch.block_diag(*weight.flatten(1).chunk(groups))
+    dtype, matrix = features.dtype, mixing_matrix(groups, weight)
     return nn.functional.linear(
         features, matrix.to(dtype), None if bias is None else bias.to(dtype)
     )

@@ -22,6 +22,7 @@ from lacenet.torch._rows import to_rows, to_sites
 from lacenet.torch._sparse import Sparse
 from lacenet.torch._step import CONV_TRANSPOSE, Step
 from lacenet.torch._tensor import SparseTensor
+from lacenet.torch._traceable import watching
 
 
 class ConvAlgo(enum.Enum):
@@ -158,7 +159,9 @@ class SparseConvTensor(Sparse):
 
     def _by_site(self) -> tuple[Grid, Tensor]:
         grid = grid_of(self.indices, self.spatial_shape, self.batch_size)
-        if grid.rows is None:  # Whatever takes the features checks their rows.
+        if (
+            grid.rows is None and not watching.trace
+        ):  # Whatever takes the features checks their rows.
             return grid, self.features
         check_rows(self.features, self.indices.shape[0])
         return grid, to_sites(self.features, grid.rows)

@@ -12,7 +12,7 @@ from lacenet.spconv.core import SparseConvTensor
 from lacenet.torch._fusion import folded_norm, is_plain_relu, may_fuse, norm_rows
 from lacenet.torch._norms import on_rows
 from lacenet.torch._step import Epilogue
-from lacenet.torch._traceable import Leaf
+from lacenet.torch._traceable import Leaf, watching
 
 
 class SparseModule(nn.Module):
@@ -186,6 +186,7 @@ class SparseSequential(SparseModule):
             elif (
                 not isinstance(input, SparseConvTensor)
                 or input.indices.shape[0]
+                or watching.trace
                 or [*module.parameters(), *module.buffers()]
             ):
                 input = _on_features(module, input)

@@ -16,7 +16,7 @@ from lacenet.torch._batch_norm import Norm, normalise
 from lacenet.torch._grid import Grid
 from lacenet.torch._kernel import WHOLE
 from lacenet.torch._step import AVG_POOL, Step
-from lacenet.torch._traceable import uncompiled
+from lacenet.torch._traceable import traceable, uncompiled, watching
 
 
 def _vectors(
@@ -41,6 +41,7 @@ def _vectors(
 
 
 @uncompiled
+@traceable
 def batch_norm(
     grid: Grid,
     ground: bool,
@@ -100,6 +101,7 @@ def _by_sample(
 
 
 @uncompiled
+@traceable
 def group_norm(
     grid: Grid,
     ground: bool,
@@ -114,6 +116,7 @@ def group_norm(
 
 
 @uncompiled
+@traceable
 def instance_norm(
     grid: Grid,
     ground: bool,
@@ -140,7 +143,7 @@ def instance_norm(
     return y
 
 
-class _OneRow(TorchFunctionMode):
+class OneRow(TorchFunctionMode):
     """Has batch norms take one row, which PyTorch refuses, by their running statistics."""
 
     def __torch_function__(
@@ -157,9 +160,9 @@ class _OneRow(TorchFunctionMode):
 
 def on_rows(function: Callable[[Tensor], Tensor], features: Tensor) -> Tensor:
     """Applies an ordinary module to the features, however few their rows."""
-    if features.shape[0] != 1:
+    if features.shape[0] != 1 or watching.trace:
         return function(features)
-    with _OneRow():
+    with OneRow():
         return function(features)
 
 

@@ -18,6 +18,7 @@ from lacenet.torch._traceable import traceable, uncompiled, watching
 
 
 @uncompiled
+@traceable
 def onto(features: Tensor, source: Grid, target: Grid, ground: bool = False) -> Tensor:
     """The same field on other sites. Those that `source` lacks get the background."""
     if source.has_sites_of(target):

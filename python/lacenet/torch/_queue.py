@@ -13,7 +13,7 @@ from lacenet import _c
 from lacenet._errors import DeviceError
 from lacenet._library import check, declare
 
-_PRECISIONS = {torch.float32: "fp32", torch.bfloat16: "bf16", torch.float16: "fp16"}
+PRECISIONS = {torch.float32: "fp32", torch.bfloat16: "bf16", torch.float16: "fp16"}
 
 _Allocate = ctypes.CFUNCTYPE(c_void_p, c_void_p, c_size_t)
 _Release = ctypes.CFUNCTYPE(None, c_void_p, c_void_p)
@@ -43,14 +43,34 @@ class _Allocator:
     def allocate(self, _context: int, size: int) -> int | None:
         try:
             block = torch.empty(size, dtype=torch.uint8, device=self._device)
-        except BaseException as failure:  # It cannot pass through C, so Queue.call raises it.
-            _thread.failure = failure
+        except BaseException as failure:
+            note_failure(failure)
             return None
         self._lent[block.data_ptr()] = block
         return block.data_ptr()
 
     def release(self, _context: int, address: int) -> None:
         del self._lent[address]
+
+
+def gpu_access(device: torch.device, stream: int) -> _GpuAccess:
+    allocator = _Allocator(device)
+    functions = _Allocate(allocator.allocate), _Release(allocator.release)
+    return _GpuAccess(ctypes.sizeof(_GpuAccess), stream, *functions)
+
+
+def note_failure(failure: BaseException) -> None:
+    """An exception in a callback cannot pass through C, so `check_call` raises it."""
+    _thread.failure = failure
+
+
+def check_call(status: int) -> None:
+    if status and _thread.failure:
+        try:
+            raise _thread.failure
+        finally:
+            _thread.failure = None
+    check(status)
 
 
 class Queue:
@@ -60,13 +80,7 @@ class Queue:
         self.stream = stream
         self._handle = c_void_p()
         self._free = _free  # A module's names may be gone before its objects are.
-        allocator = _Allocator(device)
-        self._access = _GpuAccess(
-            ctypes.sizeof(_GpuAccess),
-            stream,
-            _Allocate(allocator.allocate),
-            _Release(allocator.release),
-        )
+        self._access = gpu_access(device, stream)
         compute = _c.compute(device.type, precision, threads, device.index or 0, 0)
         pointers = map(ctypes.byref, (compute, self._access, self._handle))
         check(_create(*pointers))
@@ -75,12 +89,7 @@ class Queue:
         """Calls a C function whose first parameter is the queue, and raises its failure."""
         status = function(self._handle, *arguments)
         if status:
-            if _thread.failure:
-                try:
-                    raise _thread.failure
-                finally:
-                    _thread.failure = None
-            check(status)
+            check_call(status)
 
     def __del__(self) -> None:
         self._free(self._handle)
@@ -105,7 +114,7 @@ def allows_tf32() -> bool:
 
 def current_queue(device: torch.device, device_type: str, dtype: torch.dtype) -> Queue:
     """The queue for products of this type, on PyTorch's current stream or number of threads."""
-    precision = _PRECISIONS[dtype]
+    precision = PRECISIONS[dtype]
     if device_type == "cuda":
         if dtype is torch.float32 and allows_tf32():
             precision = "tf32"

@@ -89,6 +89,7 @@ def _move(features: Tensor, rows: Rows, spreading: bool) -> Tensor:
     return rows.spread(features) if spreading else rows.collect(features)
 
 
+@traceable
 def to_sites(features: Tensor, rows: Rows | None) -> Tensor:
     """Puts rows in the order of their sites, and averages those that share one."""
     if rows is None:

@@ -13,6 +13,8 @@ from torch import Tensor, fx
 from torch.fx._symbolic_trace import ProxyableClassMeta
 from torch.utils import _pytree
 
+from lacenet.torch._traceable import watching
+
 _Self = TypeVar("_Self", bound="Sparse")
 
 
@@ -38,7 +40,8 @@ class _SparseType(ProxyableClassMeta):
             return hollow._holding(*(options[name] for name in hollow._TENSORS))
         if any(isinstance(value, fx.Proxy) for value in (*arguments, *options.values())):
             return super().__call__(*arguments, **options)
-        return type.__call__(cls, *arguments, **options)
+        made = type.__call__(cls, *arguments, **options)
+        return made if watching.entry is None else watching.entry(made)
 
 
 def _flatten(x: Sparse) -> tuple[list[Any], _Shell]:

@@ -16,6 +16,7 @@ from lacenet.torch._norms import batch_norm, group_norm, instance_norm
 from lacenet.torch._operations import dense, onto
 from lacenet.torch._rows import to_rows, to_sites
 from lacenet.torch._sparse import Sparse
+from lacenet.torch._traceable import traceable
 
 # The functions that treat each row by itself, under the names that PyTorch gives them.
 _PER_SITE = {
@@ -31,6 +32,13 @@ NORMS: dict[Any, Callable[..., Tensor]] = {
     functional.group_norm: group_norm,
     functional.instance_norm: instance_norm,
 }
+
+
+@traceable
+def dropout_at_sites(features: Tensor, *arguments: Any, **options: Any) -> Tensor:
+    """Leaves a ground background as it is."""
+    sites = functional.dropout(features[:-1].clone(), *arguments, **options)
+    return torch.cat([sites, features[-1:]])
 
 
 class SparseTensor(Sparse):
@@ -195,7 +203,7 @@ class SparseTensor(Sparse):
             )
         features, *others = x._unwrap(arguments)
         if name == "dropout" and x._ground:
-            result = torch.cat([function(features[:-1].clone(), *others, **options), features[-1:]])
+            result = dropout_at_sites(features, *others, **options)
         else:
             result = function(features, *others, **options)
         return x.replace(result)

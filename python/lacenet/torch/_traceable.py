@@ -1,4 +1,4 @@
-"""How our operations look to the tracers: to an export, `torch.fx` and `torch.compile`."""
+"""How our operations look to the tracers: our own, `torch.fx` and `torch.compile`."""
 
 from __future__ import annotations
 
@@ -9,7 +9,6 @@ from typing import Any, Callable, TypeVar, cast
 import torch
 from torch import Tensor, nn
 from torch.fx import Proxy
-from torch.overrides import handle_torch_function, has_torch_function_unary
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -17,19 +16,21 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 class _Watching(threading.local):
     # While a module is traced. Layers then fuse nothing, and skip no step that changes nothing.
     trace: Any = None
+    # Gets the next sparse tensor that is made, and gives the one to go on with.
+    entry: Callable[[Any], Any] | None = None
 
 
 watching = _Watching()
 
 
 def traceable(function: _Function) -> _Function:
-    """An export sees the call as a whole. Features come first, and no argument is named."""
+    """A trace records the call as a whole, by the function's name."""
 
     @functools.wraps(function)
-    def dispatch(features: Tensor, *arguments: Any) -> Any:
-        if has_torch_function_unary(features):
-            return handle_torch_function(dispatch, (features,), features, *arguments)
-        return function(features, *arguments)
+    def dispatch(*arguments: Any, **options: Any) -> Any:
+        if watching.trace is None:
+            return function(*arguments, **options)
+        return watching.trace.record(function, arguments, options)
 
     return cast(_Function, dispatch)
 

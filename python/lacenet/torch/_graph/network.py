@@ -1,0 +1,125 @@
+"""Writes a trace out as a network file."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+from lacenet._errors import ArgumentError, UnsupportedError
+from lacenet.torch._graph.capture import Capture
+from lacenet.torch._graph.nodes import Node, Place, needed_for
+from lacenet.torch._graph.side import Value
+
+
+class Feed(NamedTuple):
+    """An input of the network, and where a call finds it."""
+
+    name: str
+    rows: str  # as a network file says it; the first input has "points"
+    place: Place
+    value: Value | None
+    by_row: bool
+
+
+class Network:
+    """Rows that share a site are averaged where they come in, unless it is made for `repeats`."""
+
+    def __init__(self, capture: Capture, repeats: bool = False) -> None:
+        trace, outputs = capture.trace, capture.outputs
+        counted = [each.place for each in trace.conditions if each.place.grid]
+        places = [place for place in {*outputs.places, *counted} if not place.given]
+        last = [port.node for port in outputs.ports]
+        self.chain = needed_for([*last, *filter(None, (p.first for p in places))], trace.nodes)
+        given = [node for node in self.chain if node.value and node.place and node.place.given]
+        if not (given and last):
+            raise ArgumentError("the module gives nothing that is computed from the features")
+        self._first, self._repeats, self._samples = given[0], repeats, trace.samples
+        assert self._first.place and self._first.place.grid
+        self.place: Place = self._first.place
+        on_rows = [node for node in self.chain if node.by_row and node.place is self.place]
+        self.by_row = bool(on_rows)
+        self.needs_distinct = not repeats and any(n.inputs and not n.moves for n in on_rows)
+
+        self.layers: dict[Node, dict[str, Any]] = {}
+        self.feeds: list[Feed] = []
+        self.names: dict[Node, str] = {}
+        self._list: list[dict[str, Any]] = []
+        for node in self.chain:
+            self.names[node] = self._write(node)
+        self.ports = [self._port(i, port.name, port.node) for i, port in enumerate(outputs.ports)]
+        # Asking for a layer that others would be fused with would keep them apart.
+        latest = {node.place: self.names[node] for node in self.chain}
+        self.layer_on = {place: latest[place] for place in places}
+        self.needs_size = trace.needs_size or any(
+            n.layer and n.layer.needs_size for n in self.chain
+        )
+        grid = self._first.place.grid
+        self.keys: dict[str, Any] = {
+            "format": 1,
+            "dims": grid.dims,
+            "channels": self._first.layer.keys["channels"] if self._first.layer else 0,
+            "size": grid.size,
+            "background": "ground" if self.place.ground else "zero",
+            "lattice": self._lattice(),
+            "layers": self._list,
+            "outputs": self.ports,
+        }
+
+    def json(self, **keys: Any) -> dict[str, Any]:
+        return {key: value for key, value in {**self.keys, **keys}.items() if value is not None}
+
+    def _append(self, name: str, keys: dict[str, Any], inputs: list[str]) -> str:
+        entry = {"name": name, **keys}
+        if inputs and inputs != [self._list[-1]["name"] if self._list else "input"]:
+            entry["inputs"] = inputs
+        self._list.append(entry)
+        return name
+
+    def _write(self, node: Node) -> str:
+        """Gives the name of the layer that has its values."""
+        assert node.layer
+        if node.kind == "input":
+            return self._write_input(node)
+        inputs = [self.names[each] for each in node.inputs]
+        if node.moves and not (self._repeats and node.place is self.place):
+            return inputs[0]
+        keys = dict(node.layer.keys)
+        if node.to:
+            keys["to"] = "input" if node.to.place is self.place else self.names[node.to]
+        name = f"{node.name}{len(self._list)}" if node.moves else node.name
+        self._append(name, keys, inputs)
+        self.layers[node] = self._list[-1]
+        return name
+
+    def _write_input(self, node: Node) -> str:
+        assert node.place and node.layer
+        stays = node.by_row and self._repeats
+        if node is self._first:
+            self.feeds.insert(0, Feed("features", "points", node.place, node.value, node.by_row))
+            return self._append(node.name, {"type": "points"}, []) if stays else "input"
+        keys = {**node.layer.keys, "rows": "sites"}
+        if node.place is self._samples:
+            keys["rows"] = "samples"
+        elif node.place is self.place and node.by_row == self.by_row and not node.place.ground:
+            keys["rows"] = "points"
+        elif node.place.grid and node.place.grid.size:
+            keys["size"] = node.place.grid.size
+        self.feeds.append(Feed(node.name, keys["rows"], node.place, node.value, node.by_row))
+        self._append(node.name, keys, [])
+        if keys["rows"] != "points" or stays:
+            return node.name
+        return self._append(f"{node.name}.reduce", {"type": "reduce"}, [node.name])
+
+    def _port(self, index: int, path: str, node: Node) -> dict[str, str]:
+        name = f"output{path}" if not path or path[0].isdigit() else path
+        layer = self.names[node]
+        if layer == "input":
+            layer = self._append(f"{name}.copy", {"type": "activation"}, [layer])
+        on_rows = node.by_row and node.place is self.place
+        rows = "samples" if node.place is self._samples else "points" if on_rows else "sites"
+        return {"name": name, "layer": layer, "rows": rows}
+
+    def _lattice(self) -> str:
+        kinds = {node.layer.simplex for node in self.chain if node.layer} - {None}
+        if len(kinds) > 1:
+            raise UnsupportedError("a network cannot have both square and simplex windows")
+        return "simplex" if True in kinds else "square"
