@@ -118,7 +118,7 @@ def test_inference_folds_the_norm_as_it_is_now(device, dtype, tolerance, repeats
     assert found.dtype is dtype
     assert_near(found, expected.features, tolerance)
     # A layer of size 1 is PyTorch's own product, and our norm by itself takes only float32 vectors.
-    assert calls == ([] if dtype is torch.float32 else ["batch_norm"])
+    assert calls == ([] if dtype is torch.float32 else ["batch_norm", "relu_"])
 
 
 def test_a_fused_norm_has_second_derivatives(device):
