@@ -232,3 +232,17 @@ def test_grids_go_with_their_indices(device, watched):
     assert len(set(_sites._known) - before) == 2
     del y
     assert set(_sites._known) <= before
+
+
+def test_a_tensor_that_is_kept_gains_no_sites_from_its_sums(device):
+    def tensor(*places):
+        indices = torch.tensor([[0, place] for place in places], dtype=torch.int32, device=device)
+        return spconv.SparseConvTensor(torch.ones(len(places), 1, device=device), indices, [9], 1)
+
+    kept = tensor(1, 5)
+    lineage = kept.to_lacenet()._grid.lineage
+    assert (kept + tensor(2)).to_lacenet()._grid.lineage is not lineage
+    left, right = (spconv.SparseConv1d(1, 1, 3, 1, 2, 2), spconv.SparseConv1d(1, 1, 3, 1, 1))
+    first, second = (left.to(device)(kept) + right.to(device)(kept) for _ in range(2))
+    assert first.indices[:, 1].tolist() == list(range(8))
+    assert first.to_lacenet()._grid is second.to_lacenet()._grid

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import itertools
 from collections.abc import Sequence
 from ctypes import byref, c_bool, c_int, c_int32, c_int64, c_size_t, c_void_p
 from typing import Any
@@ -39,6 +40,7 @@ _count = declare("lace_grid_count", c_int64, c_void_p)
 _in_order = declare("lace_grid_in_order", c_bool, c_void_p)
 _extent = declare("lace_grid_extent", c_int32, c_void_p, c_int32)
 _coords = declare("lace_grid_coords", c_int, c_void_p, c_void_p, c_void_p)
+_numbers = itertools.count()
 
 
 def _count_samples(coords: Tensor, samples: int | None, size: Sequence[int] | None) -> int:
@@ -83,6 +85,8 @@ class Grid:
         self.lineage = lineage
         self._derived: dict[tuple[Kernel, bool], Grid] = {}
         self._cells: dict[Kernel, Grid] = {}
+        self._unions: dict[tuple[int, ...], Grid] = {}
+        self._number = next(_numbers)
         self.device, self.samples, self.dims = lineage.device, lineage.samples, lineage.dims
         self.device_type = self.device.type  # PyTorch makes a new string each time.
         self.count: int = _count(handle)
@@ -214,8 +218,15 @@ class Grid:
                     f"cannot join those in {grid.dims}, of size {grid.size}, on {grid.device}"
                 )
         samples = max(grid.samples for grid in grids)
-        relative = next(grid for grid in grids if grid.samples == samples)
-        made = relative.beside(torch.cat([grid.coords() for grid in grids])).in_order()
+        # A lineage gives nothing back while it lives, so one that is met again must not grow.
+        related = all(grid.lineage is first.lineage for grid in grids)
+        key = tuple(grid._number for grid in grids)
+        made = first._unions.get(key)
+        if made is None:
+            coords = torch.cat([grid.coords() for grid in grids])
+            made = Grid.create(coords, samples, first.size, first if related else None).in_order()
+            if related:
+                first._unions[key] = made
         return next((g for g in grids if (g.count, g.samples) == (made.count, samples)), made)
 
     def to(self, device: torch.device) -> Grid:
