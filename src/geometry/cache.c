@@ -129,9 +129,23 @@ lace_status lace_geometry_gather(lace_geometry *geometry, const lace_sites *fine
     return finish(geometry, entry, geometry->may_fill ? WORTH_FILLING : 1.0, coarse);
 }
 
+/* Whether the windows of a full field leave no site of `field` unreached. */
+static bool covers(const lace_window *window, const lace_field *coarse, const lace_field *field) {
+    bool all = field->bounded && !window->simplex && !window->listed && !window->region_start[0];
+    for (int axis = 0; axis < window->dims; axis++)
+        all &= window->dilation[axis] == 1 && window->kernel[axis] >= window->stride[axis] &&
+               window->padding[axis] >= 0 &&
+               (int64_t)(coarse->size[axis] - 1) * window->stride[axis] + window->kernel[axis] -
+                       window->padding[axis] >=
+                   field->size[axis];
+    return all;
+}
+
 lace_status lace_geometry_spread(lace_geometry *geometry, const lace_sites *coarse,
                                  const lace_window *window, const lace_field *field,
                                  const lace_sites **fine) {
+    if (coarse->full && covers(window, &coarse->field, field))
+        return lace_geometry_full(geometry, field, fine);
     *fine = find_sites(geometry, SPREAD, coarse, window, field);
     if (*fine) return LACE_OK;
     lace_device *device = geometry->device;

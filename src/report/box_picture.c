@@ -8,7 +8,7 @@
 #include <stdlib.h>
 
 enum { SIDE = 1000, GAP = 12, LINE = 14, COLUMNS = 3, STRAYS_ONE_IN = 200 };
-static const lace_color LOW = {{205, 205, 210}}, HIGH = {{40, 45, 60}};
+static const lace_color LOW = {{175, 175, 185}}, HIGH = {{40, 45, 60}};
 
 typedef struct frame {
     double low[3], high[3];
@@ -61,14 +61,15 @@ static void paint_dot(const frame *view, double x, double y, int32_t width, lace
 
 /* The highest point of a pixel shows, as it is the darkest. */
 static void paint_scan(const frame *view, const lace_shape *scan, lace_canvas *canvas) {
-    enum { BANDS = 8 };
+    enum { BANDS = 8, FEW = 40000 };
+    const int32_t width = scan->points < FEW ? 2 : 1;
     const double tall = fmax(view->high[2] - view->low[2], 1e-3);
     for (int band = 0; band < BANDS; band++) {
         const lace_color color = lace_color_mix(LOW, HIGH, band / (BANDS - 1.0));
         for (int64_t point = 0; point < scan->points; point++) {
             const double share = (place_of(scan, point, 2) - view->low[2]) / tall;
             if ((int)fmin(fmax(share * BANDS, 0), BANDS - 1) == band)
-                paint_dot(view, place_of(scan, point, 0), place_of(scan, point, 1), 1, color,
+                paint_dot(view, place_of(scan, point, 0), place_of(scan, point, 1), width, color,
                           canvas);
         }
     }

@@ -28,7 +28,7 @@ def _is_per_site(layer: SparseConvolution | _Filtered) -> bool:
     return max(window.kernel + window.stride) == layer.groups == 1
 
 
-def _by_tap(
+def by_tap(
     name: str, saved: Tensor, layer: SparseConvolution | _Filtered, source: Source
 ) -> Tensor:
     """The weight as [taps, in, out], with the last axis's taps adjacent."""
@@ -73,7 +73,7 @@ def convert_state_dict(
         name = prefix + _WEIGHT_NAMES[source]
         if name not in converted:
             continue
-        weight = _by_tap(name, converted.pop(name), layer, source)
+        weight = by_tap(name, converted.pop(name), layer, source)
         if isinstance(layer, _Filtered):
             converted[prefix + "weight"] = layer._from_by_tap(weight)
             if hasattr(layer, MARK):

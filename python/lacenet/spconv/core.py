@@ -17,7 +17,7 @@ from lacenet.torch._autograd import check_rows
 from lacenet.torch._grid import Grid
 from lacenet.torch._kernel import Axes, Kernel, per_axis
 from lacenet.torch._norms import on_rows
-from lacenet.torch._operations import onto, scatter
+from lacenet.torch._operations import dense, onto, scatter
 from lacenet.torch._rows import to_rows, to_sites
 from lacenet.torch._sparse import Sparse
 from lacenet.torch._step import CONV_TRANSPOSE, Step
@@ -116,9 +116,10 @@ class SparseConvTensor(Sparse):
         features, indices = self.features, self.indices.to(self.features.device)
         check_rows(features, indices.shape[0])
         grid = grid_of(indices, self.spatial_shape, self.batch_size)
-        if grid.count < indices.shape[0]:
-            features, indices = to_sites(features, grid.rows), grid.coords()
-        field = scatter(features, indices, grid.samples, self.spatial_shape)
+        if watching.trace or grid.count < indices.shape[0]:
+            field = dense(to_sites(features, grid.rows), grid, False)
+        else:
+            field = scatter(features, indices, grid.samples, self.spatial_shape)
         return field if channels_first else field.movedim(1, -1).contiguous()
 
     def to_lacenet(self) -> SparseTensor:

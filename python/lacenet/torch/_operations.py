@@ -112,6 +112,7 @@ def scatter(
     return field
 
 
+@traceable
 def dense(features: Tensor, grid: Grid, ground: bool) -> Tensor:
     if grid.size is None:
         raise ArgumentError("a sparse tensor without a size has no dense form")

@@ -200,6 +200,8 @@ class Trace(TorchFunctionMode):
         return tuple(inputs)
 
     def _check_places(self, layer: Layer, inputs: tuple[Node, ...]) -> None:
+        if any(getattr(each.form, "is_final", False) for each in inputs):
+            raise Untranslatable("{} of a map whose channels come last")
         if layer.source and self.place_of(layer.source) is not inputs[0].place:
             raise Untranslatable("features that are put on other sites")
         if not layer.joins_places and len({(n.place, n.by_row, n.form) for n in inputs}) > 1:
