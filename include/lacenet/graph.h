@@ -19,7 +19,8 @@ typedef struct lace_weight_layout {
     /* Float16 or bfloat16 for a filter's weight and bias, which are then alike; and for all four
      * tensors of a batch norm that prediction folds into one. Gradients are float32. */
     lace_array_type type;
-    /* For a filter's weight and its gradient: values from one tap, input and output to the next. */
+    /* For a filter's weight and its gradient: values from one tap, input and output to the next.
+     * They leave no gaps. */
     int64_t strides[3];
     bool fixed; /* for a running mean: its norm goes by the running statistics even in training */
 } lace_weight_layout;
@@ -29,7 +30,8 @@ typedef struct lace_forward_options {
     /* One for each of lace_model_tensors, in that order: float32 on the graph's device, on a
      * 16-byte boundary. They must not change until the backward pass is done. */
     float *const *weights;
-    /* If it is not 0 and is as in the last call, so are the weights, which are not packed again. */
+    /* If it is not 0 and is as in the last call, so are the weights, which are not packed again.
+     * With 0, the CPU looks whether they have changed. */
     uint64_t weights_version;
     /* Norms go by the batch and update their running statistics, and dropout drops. */
     bool training;

@@ -3,6 +3,7 @@
 #include "net/backward.h"
 #include "net/prepare.h"
 #include "runtime/background.h"
+#include "runtime/fingerprint.h"
 #include "runtime/resize.h"
 
 #include <stdlib.h>
@@ -102,15 +103,18 @@ static lace_status check_tensors(const lace_engine *engine, float *const *tensor
     return LACE_OK;
 }
 
-static lace_status bind_weights(lace_pending *pass, const lace_forward_options *options) {
+static lace_status bind_weights(lace_pending *pass, const lace_forward_options *options, bool predicts) {
     lace_engine *engine = pass->runner.engine;
     LACE_TRY(check_tensors(engine, options->weights, false));
     for (int32_t i = 0; i < engine->model->info.tensor_count; i++) {
         engine->packed &= engine->weights[i] == options->weights[i];
         engine->weights[i] = options->weights[i];
     }
-    engine->packed &= options->weights_version && options->weights_version == pass->weights_version;
-    pass->weights_version = options->weights_version;
+    uint64_t version = options->weights_version;
+    if (!version && predicts && engine->device.backend->on_host)
+        version = lace_weights_fingerprint(engine, options->layouts);
+    engine->packed &= version && version == pass->weights_version;
+    pass->weights_version = version;
     return LACE_OK;
 }
 
@@ -195,7 +199,7 @@ static lace_status run_forward(lace_pending *pass, const lace_batch *batch,
                                const lace_forward_options *options, lace_view *outputs,
                                int32_t count, bool pending) {
     lace_runner *runner = &pass->runner;
-    LACE_TRY(bind_weights(pass, options));
+    LACE_TRY(bind_weights(pass, options, !options->training && !pending));
     LACE_TRY(lace_runner_ask(runner, outputs, count, false));
     LACE_TRY(open_feed(runner));
     LACE_TRY(lace_runner_join(runner, batch, outputs, count));

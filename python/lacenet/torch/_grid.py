@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import ctypes
 import itertools
+import weakref
 from collections.abc import Sequence
 from ctypes import byref, c_bool, c_int, c_int32, c_int64, c_size_t, c_void_p
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
@@ -80,8 +81,11 @@ class _Lineage:
 class Grid:
     """A `lace_grid`. It never changes. `rows` is None where the rows are the sites, in order."""
 
+    by_handle: ClassVar[weakref.WeakValueDictionary[int, Grid]] = weakref.WeakValueDictionary()
+
     def __init__(self, handle: c_void_p, lineage: _Lineage) -> None:
         self.handle: int = handle.value or 0
+        self.by_handle[self.handle] = self
         self.lineage = lineage
         self._derived: dict[tuple[Kernel, bool], Grid] = {}
         self._cells: dict[Kernel, Grid] = {}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from typing import Any, Callable, Literal
 
@@ -75,6 +76,14 @@ class SparseTensor(Sparse):
         made = cls.__new__(cls)
         made._features, made._grid, made._ground = features, grid, ground
         return made
+
+    @functools.cached_property
+    def _grid(self) -> Grid:
+        """Within `torch.compile` a tensor has a grid's handle, or the means to make one."""
+        held = vars(self)
+        if "_given" in held:
+            return Grid.by_handle[held.pop("_given")]
+        return Grid.create(held.pop("_coords"), held.pop("_samples"), held.pop("_size"))
 
     def _layout(self) -> tuple[Any, ...]:
         return self._grid, self._ground

@@ -129,11 +129,7 @@ class Capture:
         self.outputs = Outputs(self.trace, self.arguments)
         self._before, self._random = Before(self.reach), _random_state()
         self._undoing.callback(self.outputs.undo_effects)
-        gpus = [self.device] if self.device.type == "cuda" else []
-        self._undoing.enter_context(torch.random.fork_rng(gpus))
-        for tensor in self.reach.tensors:
-            if not (isinstance(tensor, nn.Parameter) or tensor.requires_grad):
-                self._undoing.callback(_put_back, tensor, tensor.clone())
+        self._undoing.enter_context(leaving_no_mark(self.reach.tensors, self.device))
         # Nothing goes backward through the example, so nothing need be kept.
         dropping = torch.autograd.graph.saved_tensors_hooks(lambda _: None, _refuse_gradient)
         self._tracing.enter_context(dropping)
@@ -212,6 +208,14 @@ class Capture:
             raise UnsupportedError(f"cannot {action} {type(self.module).__name__}, for:{listed}")
 
 
-def _put_back(tensor: Tensor, before: Tensor) -> None:
-    if not torch.equal(tensor, before):
-        tensor.data.copy_(before)
+@contextlib.contextmanager
+def leaving_no_mark(tensors: list[Tensor], device: torch.device) -> Iterator[None]:
+    """Puts back the random generators, and those of the tensors that are not parameters."""
+    copies = [(t, t.clone()) for t in tensors if not (isinstance(t, nn.Parameter) or t.requires_grad)]
+    try:
+        with torch.random.fork_rng([device] if device.type == "cuda" else []):
+            yield
+    finally:
+        for tensor, before in copies:
+            if not torch.equal(tensor, before):
+                tensor.data.copy_(before)

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import warnings
 from typing import Any, TypeVar, cast
 
+import torch
 from torch import nn
 
 from lacenet._errors import ArgumentError, UnsupportedError
+from lacenet.torch._graph import custom_op
 from lacenet.torch._graph.capture import Capture, StartsLater, call_with_entry
 from lacenet.torch._graph.program import MISSED, Program
 from lacenet.torch._graph.structure import Arguments
@@ -16,6 +19,7 @@ from lacenet.torch._traceable import watching
 
 _Module = TypeVar("_Module", bound=nn.Module)
 _MOST_KEPT, _TOO_MANY = 8, 32
+_numbers = itertools.count()
 
 
 class _Done(BaseException):
@@ -113,9 +117,11 @@ class Programs:
 @functools.cache
 def _compiled_class(base: Any) -> Any:
     class Compiled(base):  # type: ignore[misc]
-        __slots__ = ("_programs",)
+        __slots__ = ("_programs", "_programs_name")
 
         def forward(self, *arguments: Any, **options: Any) -> Any:
+            if torch.compiler.is_compiling():
+                return custom_op.call(self, self._programs_name, arguments, options)
             # A slice or a replica has none. Within another trace, the layers are part of that.
             programs = getattr(self, "_programs", None)
             if programs is None or watching.trace or watching.entry:
@@ -141,5 +147,6 @@ def compile(module: _Module) -> _Module:
         return module
     compiled = object.__new__(_compiled_class(type(module)))
     object.__setattr__(compiled, "__dict__", vars(module))
-    compiled._programs = Programs(module)
+    compiled._programs, compiled._programs_name = Programs(module), str(next(_numbers))
+    custom_op.PROGRAMS[compiled._programs_name] = compiled._programs
     return cast(_Module, compiled)
