@@ -8,7 +8,7 @@
 
 typedef struct settings {
     lace_row_kind rows;
-    int32_t channels, size[LACE_MAX_DIMS];
+    int32_t channels, size[LACE_MAX_DIMS], stride[LACE_MAX_DIMS];
 } settings;
 
 const char *const lace_row_kind_names[] = {"points", "samples", "sites", "boxes", NULL};
@@ -19,6 +19,7 @@ static const lace_field_spec fields[] = {
     {"channels", LACE_FIELD_INT, offsetof(settings, channels), 0, 1, LACE_MAX_CHANNELS,
      .required = true},
     {"size", LACE_FIELD_AXES, offsetof(settings, size), 0, 1, INT32_MAX},
+    {"stride", LACE_FIELD_AXES, offsetof(settings, stride), 1, 1, INT32_MAX},
     {0},
 };
 
@@ -36,6 +37,8 @@ static lace_status resolve(lace_layer *layer, const lace_resolving *resolving) {
             return LACE_FAIL(LACE_ERROR_DATA, "\"size\" is for sites, in a network that has one");
         memcpy(layer->form.field.size, input->size, sizeof input->size);
     }
+    for (int axis = 0; input->rows == LACE_ROWS_SITES && axis < layer->form.field.dims; axis++)
+        layer->form.spacing[axis] = input->stride[axis];
     layer->reads_full = false;
     layer->form.points = input->rows == LACE_ROWS_POINTS;
     if (input->rows == LACE_ROWS_SAMPLES) {

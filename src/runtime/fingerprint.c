@@ -50,6 +50,7 @@ static void add_tensors(void *context, int64_t begin, int64_t end, int worker) {
 
 uint64_t lace_weights_fingerprint(const lace_engine *engine, const lace_weight_layout *layouts) {
     job all = {engine, layouts};
-    lace_parallel_for(engine->device.threads, engine->model->info.tensor_count, 1, add_tensors, &all);
+    lace_parallel_for(engine->device.threads, engine->model->info.tensor_count, 1, add_tensors,
+                      &all);
     return all.sum | 1;
 }

@@ -1,4 +1,5 @@
-/* Tells whether weights on the host have changed, in a tenth of the time that packing them takes. */
+/* Tells whether weights on the host have changed, in a tenth of the time that packing them takes.
+ */
 #ifndef LACE_RUNTIME_FINGERPRINT_H
 #define LACE_RUNTIME_FINGERPRINT_H
 

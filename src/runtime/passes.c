@@ -103,7 +103,8 @@ static lace_status check_tensors(const lace_engine *engine, float *const *tensor
     return LACE_OK;
 }
 
-static lace_status bind_weights(lace_pending *pass, const lace_forward_options *options, bool predicts) {
+static lace_status bind_weights(lace_pending *pass, const lace_forward_options *options,
+                                bool predicts) {
     lace_engine *engine = pass->runner.engine;
     LACE_TRY(check_tensors(engine, options->weights, false));
     for (int32_t i = 0; i < engine->model->info.tensor_count; i++) {

@@ -190,6 +190,28 @@ def test_submodules_among_eager_layers(device):
             assert_step(mixed, eager, x.features, x.replace_feature)
 
 
+def test_a_decoder_of_two_arguments_in_a_field_without_a_size(device):
+    def forward(self, coarse, fine, style):
+        y = torch.cat([self.up(coarse, fine), fine], dim=1)
+        pooled = self.pool(y).flatten(1)
+        return y, pooled.view(pooled.shape[0], -1).clone().relu_() + style.type_as(pooled)
+
+    decoder = Function(forward, up=lace.ConvTranspose(2, 3, 2, 3, 3), pool=lace.GlobalPool())
+    eager = Function(
+        lambda self, x: self.decoder(self.down(x), x, self.style.expand(x.samples, 5)),
+        down=lace.Conv(2, 3, 3, 3, 3),
+        decoder=decoder,
+    )
+    eager.style = nn.Parameter(torch.randn(5))
+    mixed = copy.deepcopy(eager.to(device))
+    mixed.decoder = lace.compile(mixed.decoder)
+    for samples in (2, 3):
+        coords = random_sites(samples, (9, 9), 0.3).to(device)
+        features = torch.randn(len(coords), 3, device=device)
+        assert_step(mixed, eager, features, lambda f, c=coords: lace.SparseTensor(f, c))
+    assert len(mixed.decoder._programs._programs) == 1
+
+
 def test_weights_that_are_computed_shared_or_replaced(device):
     shared = lace.Conv(2, 3, 3, 3, submanifold=True)
     module = nn.Sequential(

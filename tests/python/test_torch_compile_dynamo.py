@@ -2,7 +2,6 @@
 
 import copy
 
-import pytest
 from spconv_networks import unet
 from test_torch_compile import Detector, assert_step, pair, scan
 from torch_support import Function, random_sites, seeded, torch

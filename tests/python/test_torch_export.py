@@ -112,6 +112,32 @@ def test_networks_written_for_spconv(device, tmp_path, build):
     )
 
 
+def test_dicts_go_in_and_out(device):
+    def batch(x):
+        return {"points": x.features, "indices": x.indices}
+
+    def forward(self, batch):
+        x = spconv.SparseConvTensor(batch["points"], batch["indices"], (8, 8), 2)
+        fine = self.same(x)
+        return {"scores": fine.features.sigmoid(), "deep": [self.down(fine)]}
+
+    same, down = spconv.SubMConv2d(2, 3, 3), spconv.SparseConv2d(3, 4, 2, 2)
+    module = Function(forward, same=same, down=down).to(device)
+    example, x = (spconv.SparseConvTensor(*draw(device, (8, 8), 2, i), (8, 8), 2) for i in (0, 1))
+    session = lacenet.Session(lace.export(module, batch(example)), device="cpu", threads=1)
+    found = session.run(lacenet.Batch(x.features.cpu().numpy(), x.indices.cpu().numpy()))
+    expected = module(batch(x))
+    assert_near(torch.from_numpy(found["scores"]), expected["scores"])
+    assert_near(torch.from_numpy(found["deep.0"]), expected["deep"][0].features)
+    assert found["deep.0.coords"].tolist() == expected["deep"][0].indices.tolist()
+
+    def preparing(self, batch):
+        return forward(self, {**batch, "points": batch["points"].sin()})
+
+    with pytest.raises(lacenet.UnsupportedError, match="before the sparse tensor"):
+        lace.export(Function(preparing, same=same, down=down), batch(example))
+
+
 def test_what_cannot_be_exported_is_named():
     def writing(write):
         def forward(_, x):

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 import lacenet
-from lacenet._errors import ArgumentError, DataError
+from lacenet._errors import ArgumentError, DataError, UnsupportedError
 from lacenet.torch._fractional import FractionalMaxPool
 from lacenet.torch._graph.capture import Capture, StartsLater, call_with_entry
 from lacenet.torch._graph.kinds import features_of, kind_of
@@ -50,6 +50,20 @@ def _with_features(root: Any, change: Callable[[Tensor], Tensor]) -> Iterator[No
         yield
 
 
+def _has_features_of(x: Any, leaves: list[Any]) -> bool:
+    """Whether a sparse tensor was made from one of these, as it is."""
+    features, grid = features_of(x), kind_of(x).sites(x).grid()
+    shape = (grid.rows.count if grid.rows else grid.count, features.shape[1])
+    for given in leaves:
+        if isinstance(given, Tensor) and given.shape == shape:
+            rows = (
+                given.to(features) if kind_of(x).by_row else to_sites(given.to(features), grid.rows)
+            )
+            if torch.allclose(rows, features[: len(rows)], 0, 0, equal_nan=True):
+                return True
+    return False
+
+
 def capture_on(module: nn.Module, arguments: Any, change: Callable[[Tensor], Tensor]) -> Capture:
     """Traces the call with other features."""
     with contextlib.ExitStack() as undoing:
@@ -58,8 +72,8 @@ def capture_on(module: nn.Module, arguments: Any, change: Callable[[Tensor], Ten
             undoing.enter_context(_with_features(root, change))
             undoing.enter_context(capture).begin(root)
 
-        capture = Capture(module)
-        if Arguments(arguments, lambda _: True).sparse:
+        capture, given = Capture(module), Arguments(arguments, lambda _: True)
+        if given.sparse:
             with contextlib.suppress(StartsLater):
                 begin(arguments)
                 capture.watch_for_start()
@@ -68,7 +82,16 @@ def capture_on(module: nn.Module, arguments: Any, change: Callable[[Tensor], Ten
                 return capture
             undoing.close()
             capture = Capture(module)
-        result = call_with_entry(lambda: module(*arguments), begin)
+
+        def enter(root: Any) -> None:
+            if not _has_features_of(root[0], given.leaves):
+                raise UnsupportedError(
+                    "a model cannot hold what the module does to the features before the sparse "
+                    "tensor is made; export the part that follows"
+                )
+            begin(root)
+
+        result = call_with_entry(lambda: module(*arguments), enter)
         if not capture.has_begun:
             kinds = ", ".join(type(each).__name__ for each in arguments)
             raise ArgumentError(f"the module makes no sparse tensor, and is given only: {kinds}")

@@ -159,8 +159,7 @@ class Capture:
             features = features_of(x)
             node = self._input(leaf, kind.sites, features.shape[1])
             node.value, node.by_row = Value(leaf=leaf + 1, varies=True), kind.by_row
-            trace.know(features, node)
-            trace.types[node] = features.dtype
+            trace.take_in(features, node)
             trace.needs_size |= bool(kind.size_names & self.reach.attributes)
             trace.needs_samples |= bool(kind.sample_names & self.reach.attributes)
         for leaf in self.arguments.sparse:
@@ -185,6 +184,7 @@ class Capture:
         self._tracing.close()
         self.result = self.outputs.build(result)
         self.effects = self.outputs.effects()
+        self.trace.conclude()
         paths = {id(module): path for path, module in self.module.named_modules()}
         for owner, what in self._before.changes():
             where = f'"{paths[id(owner)]}"' if paths.get(id(owner)) else "the module's Python"
@@ -211,7 +211,9 @@ class Capture:
 @contextlib.contextmanager
 def leaving_no_mark(tensors: list[Tensor], device: torch.device) -> Iterator[None]:
     """Puts back the random generators, and those of the tensors that are not parameters."""
-    copies = [(t, t.clone()) for t in tensors if not (isinstance(t, nn.Parameter) or t.requires_grad)]
+    copies = [
+        (t, t.clone()) for t in tensors if not (isinstance(t, nn.Parameter) or t.requires_grad)
+    ]
     try:
         with torch.random.fork_rng([device] if device.type == "cuda" else []):
             yield

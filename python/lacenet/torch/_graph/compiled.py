@@ -68,7 +68,7 @@ class Programs:
 
     def __call__(self, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
         self._calls += 1
-        call = functools.partial(self.module.forward, *arguments, **options)
+        call = functools.partial(type(self.module).forward, self.module, *arguments, **options)
         root = arguments, tuple(options.items())
         if not self._starts_later:
             result = self._run(root)
@@ -145,6 +145,8 @@ def compile(module: _Module) -> _Module:
         raise ArgumentError(f"compile takes a module, not a {type(module).__name__}")
     if isinstance(getattr(module, "_programs", None), Programs):
         return module
+    if "forward" in vars(module):
+        raise ArgumentError("a module whose `forward` was replaced can be compiled only as a part")
     compiled = object.__new__(_compiled_class(type(module)))
     object.__setattr__(compiled, "__dict__", vars(module))
     compiled._programs, compiled._programs_name = Programs(module), str(next(_numbers))

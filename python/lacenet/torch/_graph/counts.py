@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import sys
 from typing import Any, Callable, NamedTuple
 
 from lacenet.torch._graph.nodes import Place
@@ -41,7 +42,7 @@ class Count:
         return outcome
 
     def __index__(self) -> int:
-        self._trace.use_count(self.place)
+        self._trace.use_count(self.place, sys._getframe(1))
         return self.number
 
     def __float__(self) -> float:

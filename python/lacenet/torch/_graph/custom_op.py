@@ -47,7 +47,11 @@ class _Parts:
         if isinstance(value, _CONSTANTS):
             return ("constant", value)
         if isinstance(value, tuple) or (changes and isinstance(value, list)):
-            return ("items", self._class_of(value), tuple([self.take(each, changes) for each in value]))
+            return (
+                "items",
+                self._class_of(value),
+                tuple([self.take(each, changes) for each in value]),
+            )
         for position, other in enumerate(self.seen):
             if other is value:
                 return ("seen", position)
@@ -138,7 +142,9 @@ _sites: list[_Site] = []
 def _above_autograd(with_gradients: bool) -> Iterator[None]:
     with contextlib.ExitStack() as stack:
         for key in _AUTOGRAD:
-            stack.enter_context(torch._C._SetExcludeDispatchKeyGuard(getattr(torch._C.DispatchKey, key), False))
+            stack.enter_context(
+                torch._C._SetExcludeDispatchKeyGuard(getattr(torch._C.DispatchKey, key), False)
+            )
         stack.enter_context(torch.set_grad_enabled(with_gradients))
         yield
 
@@ -156,7 +162,11 @@ def _run(site: _Site, tensors: list[Tensor], numbers: Tensor) -> tuple[_Outline,
         parts = _Parts(is_inside=True)
         parts.tensors, parts.numbers = [*given], numbers.tolist()[:-1]
         arguments, options = parts.build(site.layout)
-        dicts = [(i, each, copy.copy(each)) for i, each in enumerate(parts.seen) if isinstance(each, dict)]
+        dicts = [
+            (i, each, copy.copy(each))
+            for i, each in enumerate(parts.seen)
+            if isinstance(each, dict)
+        ]
         result = programs(arguments, options)
         layout = [parts.take(result)]
         for position, now, before in dicts:
@@ -194,7 +204,9 @@ def _backward(token: Tensor, gradients: list[Tensor], like: list[Tensor]) -> lis
     outputs, learnt = token.untyped_storage().kept  # type: ignore[attr-defined]
     outputs = [each for each in outputs if each.requires_grad]
     with _above_autograd(False):
-        found = torch.autograd.grad(outputs, learnt, gradients, retain_graph=True, allow_unused=True)
+        found = torch.autograd.grad(
+            outputs, learnt, gradients, retain_graph=True, allow_unused=True
+        )
     return [
         x.new_zeros(x.shape) if each is None else each.contiguous() for each, x in zip(found, like)
     ]
@@ -222,7 +234,9 @@ def _differentiate(ctx: Any, gradients: list[Tensor]) -> Any:
 _graph.register_autograd(_differentiate, setup_context=_set_up)
 
 
-def _prepare(programs: str, layout: Any, setting: Any, needs: Any, numbers: Tensor, *tensors: Tensor) -> Any:
+def _prepare(
+    programs: str, layout: Any, setting: Any, needs: Any, numbers: Tensor, *tensors: Tensor
+) -> Any:
     """Runs once while Dynamo traces, on real tensors, to see what the result is like."""
     site = _Site(programs, layout, setting, needs)
     outline = _run(site, [*tensors], numbers)[0]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import itertools
+import weakref
 from array import array
 from collections.abc import Sequence
 from ctypes import POINTER, addressof, byref, c_bool, c_char_p, c_int, c_int32, c_uint64, c_void_p
@@ -79,9 +80,12 @@ def _point(view: Any, tensor: Tensor) -> None:
 class _Pending:
     def __init__(self, engine: Engine) -> None:
         self.engine, self.handle, self._free = engine, c_void_p(), _free_pending
+        self._graph = weakref.ref(engine._handle)
 
     def release(self) -> None:
-        self._free(self.handle)
+        # In a cycle the collector may have freed the graph first, and the pass with it.
+        if self._graph():
+            self._free(self.handle)
         self.handle = c_void_p()
 
     __del__ = release

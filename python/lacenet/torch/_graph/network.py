@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+from fractions import Fraction
 from typing import Any, NamedTuple
 
 from lacenet._errors import ArgumentError, UnsupportedError
@@ -20,6 +22,26 @@ class Feed(NamedTuple):
     by_row: bool
 
 
+def _strides(chain: list[Node], start: Place, dims: int) -> dict[Place | None, list[Fraction]]:
+    """How far apart the sites of each place are, in those of `start`, as far as the layers tell."""
+    strides: dict[Place | None, list[Fraction]] = {start: [Fraction(1)] * dims}
+    links = [
+        (node.inputs[0].place, node.place, node.layer.keys["stride"], "transpose" in node.kind)
+        for node in chain
+        if node.layer and "stride" in node.layer.keys
+    ]
+    known = 0
+    while known < len(strides):
+        known = len(strides)
+        for source, target, steps, is_transposed in links:
+            fine, coarse = (target, source) if is_transposed else (source, target)
+            if fine in strides:
+                strides.setdefault(coarse, [a * b for a, b in zip(strides[fine], steps)])
+            elif coarse in strides:
+                strides[fine] = [a / b for a, b in zip(strides[coarse], steps)]
+    return strides
+
+
 class Network:
     """Rows that share a site are averaged where they come in, unless it is made for `repeats`."""
 
@@ -32,9 +54,14 @@ class Network:
         given = [node for node in self.chain if node.value and node.place and node.place.given]
         if not (given and last):
             raise ArgumentError("the module gives nothing that is computed from the features")
-        self._first, self._repeats, self._samples = given[0], repeats, trace.samples
+        assert given[0].place and given[0].place.grid
+        dims = given[0].place.grid.dims
+        strides = _strides(self.chain, given[0].place, dims)
+        self._first = min(given, key=lambda node: math.prod(strides.get(node.place, [math.inf])))
+        self._repeats, self._samples = repeats, trace.samples
         assert self._first.place and self._first.place.grid
         self.place: Place = self._first.place
+        self._strides = _strides(self.chain, self.place, dims)
         on_rows = [node for node in self.chain if node.by_row and node.place is self.place]
         self.by_row = bool(on_rows)
         self.needs_distinct = not repeats and any(n.inputs and not n.moves for n in on_rows)
@@ -103,6 +130,8 @@ class Network:
             keys["rows"] = "points"
         elif node.place.grid and node.place.grid.size:
             keys["size"] = node.place.grid.size
+        if keys["rows"] == "sites" and node.place in self._strides:
+            keys["stride"] = [math.ceil(step) for step in self._strides[node.place]]
         self.feeds.append(Feed(node.name, keys["rows"], node.place, node.value, node.by_row))
         self._append(node.name, keys, [])
         if keys["rows"] != "points" or stays:

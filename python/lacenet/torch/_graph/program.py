@@ -18,10 +18,10 @@ from lacenet.torch._graph.counts import Condition
 from lacenet.torch._graph.engine import Call, Engine, Plan, sizes_of, with_gradients
 from lacenet.torch._graph.kinds import Sites
 from lacenet.torch._graph.network import Feed, Network
-from lacenet.torch._graph.nodes import Node, Place
+from lacenet.torch._graph.nodes import Node, Place, needed_for
 from lacenet.torch._graph.side import Replay, Use
 from lacenet.torch._graph.state import Guard, Reach
-from lacenet.torch._graph.structure import Arguments, Results
+from lacenet.torch._graph.structure import Arguments, Port, Results
 from lacenet.torch._graph.weights import FILTERS, Weights
 from lacenet.torch._queue import PRECISIONS
 from lacenet.torch._rows import to_rows, to_sites
@@ -49,6 +49,15 @@ def _freeze(network: Network) -> dict[str, Any]:
     return network.json(train={"init": "zero"})
 
 
+def _keep_unread_norms(capture: Capture) -> None:
+    """A norm moves its running statistics even if no output depends on it."""
+    trace, ports = capture.trace, capture.outputs.ports
+    for node in reversed(trace.nodes):
+        moves = node.layer and node.layer.training and node.layer.keys.get("momentum")
+        if moves and node not in needed_for([port.node for port in ports], trace.nodes):
+            ports.append(Port(f"unread {len(ports)}", node, torch.empty(0)))
+
+
 def _features_by_site(features: Tensor, sites: Sites) -> Tensor:
     grid = sites.grid()
     if grid.count < len(features):
@@ -58,6 +67,7 @@ def _features_by_site(features: Tensor, sites: Sites) -> Tensor:
 
 class Program:
     def __init__(self, capture: Capture) -> None:
+        _keep_unread_norms(capture)
         capture.refuse_faults("compile", capture.trace.effects)
         trace, outputs, network = capture.trace, capture.outputs, Network(capture)
         self.device, self.setting = capture.device, capture.setting

@@ -7,10 +7,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from lacenet.torch._graph.counts import Count
 from lacenet.torch._graph.nodes import Layer, Node, Untranslatable, translates
 from lacenet.torch._graph.trace import Trace
 from lacenet.torch._grid import Grid
 from lacenet.torch._layers import POOL_MODES
+from lacenet.torch._queue import PRECISIONS
 from lacenet.torch._step import CONV, Step
 from lacenet.torch._tree_linear import TreeLinear
 
@@ -243,6 +245,23 @@ def _dropout(trace: Trace, x: Tensor, *arguments: Any, **options: Any) -> Any:
 @translates("clone", "contiguous", "float", "half", "bfloat16", "to", "type", "type_as")
 def _unchanged(trace: Trace, x: Tensor, *_arguments: Any, **_options: Any) -> Tensor:
     """The graph computes in one type, and gives each output its own."""
+    if trace.result.dtype not in PRECISIONS or trace.result.device != x.device:
+        raise Untranslatable(f"{{}} {trace.result.dtype} on {trace.result.device}")
+    return x
+
+
+@translates("view", "reshape")
+def _view(trace: Trace, x: Tensor, *shape: Any) -> Tensor:
+    rows = shape[0][0] if isinstance(shape[0], (tuple, list)) else shape[0]
+    is_own = rows.place is trace.add(x).place if isinstance(rows, Count) else rows == -1
+    if not is_own or trace.result.shape != x.shape:
+        raise Untranslatable("{} to another shape")
+    return x
+
+
+@translates("flatten")
+def _flatten(trace: Trace, x: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
+    require_channels(x, start_dim)
     return x
 
 

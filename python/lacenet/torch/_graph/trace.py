@@ -62,6 +62,10 @@ def _called_by_library(frame: FrameType | None) -> bool:
     return False
 
 
+def _instruction(frame: FrameType | None) -> Any:
+    return frame and (id(frame), frame.f_lasti)
+
+
 class Trace(TorchFunctionMode):
     def __init__(self, root: nn.Module, device: torch.device) -> None:
         super().__init__()
@@ -75,6 +79,7 @@ class Trace(TorchFunctionMode):
         self.places: dict[Grid, Place] = {}
         self.needs_size = self.needs_samples = False
         self.used: set[int] = set()  # memory that a layer or a question has read
+        self._counted: list[tuple[Any, bool, str]] = []
         self._changed: set[int] = set()
         self._known: Any = WeakIdKeyDictionary()
         self._had_history: Any = WeakIdKeyDictionary()
@@ -83,11 +88,17 @@ class Trace(TorchFunctionMode):
         self._device = device.type
         self._autocast = torch.is_autocast_enabled(device.type)
         self._with_gradients = torch.is_grad_enabled()
-        self._rows: int | None = None
+        self.result = torch.empty(0)  # of the call that a rule is asked about
+        self._given: set[int] = set()  # the memory of the arguments' features
 
     def know(self, tensor: Tensor, origin: Node | Value) -> None:
         self._known[tensor] = origin
         self._had_history[tensor] = tensor.grad_fn is not None
+
+    def take_in(self, features: Tensor, node: Node) -> None:
+        self.know(features, node)
+        self.types[node] = features.dtype
+        self._given.add(_memory(features))
 
     def review(self, tensor: Tensor) -> None:
         """An `autograd.Function` gives its result a gradient that no traced operation has."""
@@ -141,11 +152,13 @@ class Trace(TorchFunctionMode):
         self._names.add(name)
         return name
 
-    def use_count(self, place: Place | None) -> None:
-        if place is self.samples:
-            self.needs_samples = True
-        else:
-            self.faults.append(self.located("a number of rows, other than to compare `shape[0]`"))
+    def use_count(self, place: Place | None, frame: FrameType | None = None) -> None:
+        fault = self.located("a number of rows, other than to compare `shape[0]`")
+        self._counted.append((_instruction(frame), place is self.samples, fault))
+
+    def conclude(self) -> None:
+        self.needs_samples |= any(of_samples for _, of_samples, _ in self._counted)
+        self.faults += [fault for _, of_samples, fault in self._counted if not of_samples]
 
     def fault(self, what: str, inputs: Iterable[Node], place: Place | None = None) -> Node:
         self.nodes.append(Node("", place, inputs=tuple(inputs), fault=self.located(what)))
@@ -190,7 +203,9 @@ class Trace(TorchFunctionMode):
             if node is None:
                 place = like and like.place
                 fits = place and (place.given or not place.grid) and not place.ground
-                if not (like and fits and tensor.ndim == 2 and len(tensor) == self._rows):
+                if not (
+                    like and fits and tensor.ndim == 2 and tensor.shape[:1] == self.result.shape[:1]
+                ):
                     raise Untranslatable("{} of an argument that has no row for each given one")
                 keys = {"type": "input", "channels": tensor.shape[1]}
                 node = Node(self.fresh_name("argument"), place, Layer(keys, []), value=value)
@@ -227,6 +242,9 @@ class Trace(TorchFunctionMode):
         if sparse:
             with self:
                 return sparse.__torch_function__(function, types, arguments, options)
+        # PyTorch has looked whether the arguments are numbers. The rule will get them as they were.
+        while self._counted and self._counted[-1][0] == _instruction(sys._getframe(1)):
+            self._counted.pop()
         return self._follow(function, arguments, options, _called_by_library(sys._getframe(1)))
 
     def record(self, function: Callable[..., Any], arguments: Any, options: Any) -> Any:
@@ -248,6 +266,13 @@ class Trace(TorchFunctionMode):
         name = _name_of(function)
         watching.trace = None
         try:
+            if (
+                name in ("to", "type_as")
+                and self.value_of(arguments[0])
+                and self.node_of(arguments[-1])
+            ):
+                function, like = Tensor.to, arguments[-1]
+                arguments = arguments[0], like.device, like.dtype
             plain = replaced((arguments, options), Count, lambda count: count.number)
             for tensor in found_in(plain, Tensor):
                 self.review(tensor)
@@ -347,14 +372,14 @@ class Trace(TorchFunctionMode):
         sharing = [(t, origin) for t, origin in self._known.items() if _memory(t) == memory]
         for other, origin in sharing:
             if isinstance(origin, Node):
-                if origin.value:
-                    self.effects.append(self.located(f"{call.name}, which writes to an argument"))
                 if other is not tensor:
                     self.know(other, self.fault("a write through a view of the features", [origin]))
             elif origin.maker and not is_replayed:
                 del self._known[other]
             elif origin.leaf is not None or isinstance(other, nn.Parameter) or not is_replayed:
                 self.effects.append(self.located(f"{call.name}, which changes a lasting tensor"))
+        if memory in self._given:
+            self.effects.append(self.located(f"{call.name}, which writes to an argument"))
         if memory in self.used or not (sharing or call.by_library):
             self.effects.append(self.located(f"{call.name}, a write that the trace cannot follow"))
         self._changed.add(memory)
@@ -367,7 +392,7 @@ class Trace(TorchFunctionMode):
             is_cut = self._with_gradients and not torch.is_grad_enabled()
             if is_cut and any(t.requires_grad for t in call.tensors if self.node_of(t)):
                 raise Untranslatable("{} under no_grad or in an autograd.Function")
-            self._rows = len(results[0]) if results[0].ndim else None
+            self.result = results[0]
             watching.trace = self
             try:
                 with self:
