@@ -7,6 +7,7 @@
 #include "datasets/sketch.h"
 #include "formats/tables/table.h"
 #include "formats/tmva/tmva.h"
+#include "net/expand.h"
 #include "train/settings.h"
 
 #include <string.h>

@@ -2,7 +2,6 @@
 #ifndef LACE_NET_MODEL_H
 #define LACE_NET_MODEL_H
 
-#include "net/expand.h"
 #include "net/info.h"
 
 /* Makes a model from a network, which it copies, expands and resolves. `facts` may be NULL.
