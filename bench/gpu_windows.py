@@ -9,15 +9,30 @@ from __future__ import annotations
 
 import argparse
 from pathlib import Path
+from typing import Callable
 
 import scenes
 import torch
-from gpu import kernel_time
 
 from lacenet.torch import Conv, SparseTensor
 
+CALLS = 10
 # The kernel's side, channels in and out, and groups.
 LAYERS = [(5, 6, 32, 1), (5, 64, 64, 1), (3, 128, 128, 128), (7, 96, 96, 96)]
+
+
+def microseconds(call: Callable[[], object]) -> float:
+    """The calls wait behind a long product, so that the host's time is left out."""
+    square = torch.randn(8192, 8192, device="cuda")
+    start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+    call()
+    square @ square
+    start.record()
+    for _ in range(CALLS):
+        call()
+    end.record()
+    end.synchronize()
+    return float(1000 * start.elapsed_time(end) / CALLS)
 
 
 def measure(coords: torch.Tensor, kernel: int, inputs: int, outputs: int, groups: int) -> str:
@@ -27,13 +42,13 @@ def measure(coords: torch.Tensor, kernel: int, inputs: int, outputs: int, groups
     x = x.replace(x.features.requires_grad_())
     dy = torch.randn(len(coords), outputs, dtype=torch.float16, device="cuda")
 
-    def train(_: int) -> None:
+    def train() -> None:
         torch.autograd.grad(layer(x).features, [x.features, layer.weight], dy)
 
     with torch.autocast("cuda", torch.float16):
-        training = kernel_time(train, 1)
+        training = microseconds(train)
         with torch.no_grad():
-            return f"{kernel_time(lambda _: layer(x), 1):.0f} / {training:.0f}"
+            return f"{microseconds(lambda: layer(x)):.0f} / {training:.0f}"
 
 
 def main() -> None:

@@ -58,7 +58,7 @@ def batch(clouds: list[np.ndarray], voxel: float) -> np.ndarray:
 
 def turned(points: np.ndarray, angle: float) -> np.ndarray:
     cosine, sine = np.cos(angle), np.sin(angle)
-    return points @ np.array([[cosine, sine, 0], [-sine, cosine, 0], [0, 0, 1]])
+    return np.asarray(points @ np.array([[cosine, sine, 0], [-sine, cosine, 0], [0, 0, 1]]))
 
 
 def shell(side: int) -> np.ndarray:

@@ -12,22 +12,29 @@ constexpr int MOST_TAPS = 11 * WARP; /* in shared memory at once: all of 7 x 7 x
 /* The pieces of a row that each block takes. */
 int32_t block_pieces(int32_t pieces) { return divide_up(pieces, divide_up(pieces, MOST_PIECES)); }
 
-/* The row that is read, or a negative number. */
+/* Out of line, since it would take the registers that let more warps wait for memory. */
+__device__ __noinline__ int32_t computed_neighbour(const links &from, int32_t tap, int32_t row) {
+    int32_t entry;
+    from.compute(tap, row, 1, &entry);
+    return entry;
+}
+
+/* The row that is read, or a negative number. STORED says that a table has it. */
+template <bool STORED>
 __device__ int32_t neighbour(const links &from, int32_t tap, int32_t row) {
-    int32_t entry = LACE_TAP_ABSENT;
-    if (from.kind == link_kind::TABLE && row < from.table.rows) {
-        entry = from.table.at(tap, row);
-    } else {
-        int32_t computed;
-        from.compute(tap, row, 1, &computed);
-        entry = computed;
-    }
+    const int32_t entry = STORED ? from.table.at(tap, row) : computed_neighbour(from, tap, row);
     return entry == LACE_TAP_ABSENT ? from.background : entry;
 }
 
+bool is_stored(const links &from) {
+    return from.kind == link_kind::TABLE && from.first_tap_sum < 0;
+}
+
 template <typename T>
-__device__ piece_of<T> load_piece(padded_rows matrix, int32_t row, int32_t piece) {
-    return piece_of<T>::load(matrix.data + int64_t{row} * matrix.pitch, piece);
+__device__ const auto *piece_at(padded_rows matrix, int32_t row, int32_t piece) {
+    return reinterpret_cast<const typename piece_of<T>::stored *>(matrix.data +
+                                                                  int64_t{row} * matrix.pitch) +
+           piece;
 }
 
 template <typename Piece>
@@ -40,10 +47,10 @@ __device__ void multiply_add(Piece &sums, const Piece &a, const Piece &b) {
  *
  * First each warp takes some taps, with a lane for each row, so that the table is read in whole
  * lines. Then each thread takes one piece of one row, and visits the taps that are present. */
-template <typename T>
-__global__ void __launch_bounds__(TILE_ROWS *MOST_PIECES)
+template <typename T, bool STORED>
+__global__ void __launch_bounds__(TILE_ROWS *MOST_PIECES, STORED ? 2 : 1)
     depthwise_kernel(const __grid_constant__ product task, int32_t held_taps) {
-    constexpr int BATCH = 8; /* loads of the table that a lane has in flight */
+    constexpr int BATCH = 8, ROW_BATCH = 3; /* loads in flight, of the table and of rows */
     using piece = piece_of<T>;
     auto *neighbours = reinterpret_cast<int32_t(*)[TILE_ROWS]>(shared_memory());
     auto *present = reinterpret_cast<uint32_t(*)[TILE_ROWS]>(neighbours + held_taps);
@@ -68,9 +75,10 @@ __global__ void __launch_bounds__(TILE_ROWS *MOST_PIECES)
             int32_t found[BATCH];
 #pragma unroll
             for (int i = 0; i < BATCH; i++)
-                found[i] = tap + i * warps < taps ? neighbour(task.from, first + tap + i * warps,
-                                                              first_row + lane_index())
-                                                  : LACE_TAP_ABSENT;
+                found[i] = tap + i * warps < taps
+                               ? neighbour<STORED>(task.from, first + tap + i * warps,
+                                                   first_row + lane_index())
+                               : LACE_TAP_ABSENT;
 #pragma unroll
             for (int i = 0; i < BATCH; i++) {
                 const int32_t at = tap + i * warps;
@@ -81,13 +89,29 @@ __global__ void __launch_bounds__(TILE_ROWS *MOST_PIECES)
         }
         __syncthreads();
         /* One loop over all words, so that rows of a warp do not wait for each other at each. */
-        uint32_t bits = works ? present[0][own] : 0;
-        for (int32_t word = 0; works; bits &= bits - 1) {
-            while (!bits && ++word < words) bits = present[word][own];
-            if (!bits) break;
-            const int32_t tap = word * WARP + __ffs(bits) - 1;
-            multiply_add(sums, load_piece<T>(task.x, neighbours[tap][own], place),
-                         piece::load(weights.data, (first + tap) * weights.row_pieces + place));
+        uint32_t bits = present[0][own];
+        int32_t word = 0;
+        const auto next_tap = [&] {
+            while (!bits && word + 1 < words) bits = present[++word][own];
+            const int32_t tap = bits ? word * WARP + __ffs(bits) - 1 : -1;
+            bits &= bits - 1;
+            return tap;
+        };
+        for (bool more = works; more;) {
+            int32_t found[ROW_BATCH];
+            typename piece::stored rows[ROW_BATCH];
+#pragma unroll
+            for (int i = 0; i < ROW_BATCH; i++) {
+                found[i] = next_tap();
+                if (found[i] >= 0) rows[i] = *piece_at<T>(task.x, neighbours[found[i]][own], place);
+            }
+#pragma unroll
+            for (int i = 0; i < ROW_BATCH; i++)
+                if (found[i] >= 0)
+                    multiply_add(
+                        sums, piece::load(&rows[i], 0),
+                        piece::load(weights.data, (first + found[i]) * weights.row_pieces + place));
+            more = found[ROW_BATCH - 1] >= 0;
         }
     }
     if (works) finish_piece<T>(task, sums, first_row + own, place * piece::width);
@@ -95,11 +119,11 @@ __global__ void __launch_bounds__(TILE_ROWS *MOST_PIECES)
 
 /* A block sums one slice of one tap's pairs. Blocks that run together have the same slice of
  * different taps, which is about the same rows, so they share those in the L2 cache. */
-template <typename T>
-__global__ void __launch_bounds__(BLOCK)
+template <typename T, bool STORED>
+__global__ void __launch_bounds__(BLOCK, STORED ? 4 : 1)
     depthwise_wgrad_kernel(const __grid_constant__ outer_product task, int32_t pieces,
                            float *parts) {
-    constexpr int BATCH = 2;
+    constexpr int BATCH = 3;
     using piece = piece_of<T>;
     __shared__ float shares[BLOCK * piece::width];
     const int32_t tap = blockIdx.x, ways = BLOCK / pieces, way = threadIdx.x / pieces;
@@ -112,22 +136,26 @@ __global__ void __launch_bounds__(BLOCK)
     const auto pair_at = [&](int32_t i) {
         if (i >= end) return row_pair{LACE_TAP_ABSENT};
         return task.lists.pairs ? task.lists.pairs[list * task.lists.capacity + i]
-                                : row_pair{neighbour(task.from, tap, i), i};
+                                : row_pair{neighbour<STORED>(task.from, tap, i), i};
     };
     piece sums = piece::filled(0.0F);
     const bool works = way < ways && place < task.shape.row_pieces;
     for (auto i = static_cast<int32_t>(count * blockIdx.y / gridDim.y) + way; works && i < end;
          i += BATCH * ways) {
-        piece x[BATCH] = {}, dz[BATCH] = {};
+        row_pair pairs[BATCH];
+        typename piece::stored x[BATCH], dz[BATCH];
+#pragma unroll
+        for (int k = 0; k < BATCH; k++) pairs[k] = pair_at(i + k * ways);
 #pragma unroll
         for (int k = 0; k < BATCH; k++) {
-            const row_pair pair = pair_at(i + k * ways);
-            if (pair.fine < 0) continue;
-            x[k] = load_piece<T>(task.x, x_is_coarse ? pair.coarse : pair.fine, place);
-            dz[k] = load_piece<T>(task.dz, x_is_coarse ? pair.fine : pair.coarse, place);
+            if (pairs[k].fine < 0) continue;
+            x[k] = *piece_at<T>(task.x, x_is_coarse ? pairs[k].coarse : pairs[k].fine, place);
+            dz[k] = *piece_at<T>(task.dz, x_is_coarse ? pairs[k].fine : pairs[k].coarse, place);
         }
 #pragma unroll
-        for (int k = 0; k < BATCH; k++) multiply_add(sums, x[k], dz[k]);
+        for (int k = 0; k < BATCH; k++)
+            if (pairs[k].fine >= 0)
+                multiply_add(sums, piece::load(&x[k], 0), piece::load(&dz[k], 0));
     }
     for (int v = 0; v < piece::width; v++) shares[threadIdx.x * piece::width + v] = sums[v];
     __syncthreads();
@@ -160,7 +188,10 @@ lace_status run_depthwise(lace_device *device, const product &task) {
                                 static_cast<unsigned>(TILE_ROWS * pieces),
                                 (taps + divide_up(taps, WARP)) * sizeof(int32_t[TILE_ROWS])};
     return with_dtype(device->dtype, [&](auto value) {
-        return launch(device, depthwise_kernel<decltype(value)>, shape, task, taps);
+        using T = decltype(value);
+        return launch(device,
+                      is_stored(task.from) ? depthwise_kernel<T, true> : depthwise_kernel<T, false>,
+                      shape, task, taps);
     });
 }
 
@@ -178,7 +209,11 @@ lace_status run_depthwise_wgrad(lace_device *device, const outer_product &task,
     const launch_shape shape = {
         dim3(task.shape.taps, slices, divide_up(task.shape.row_pieces, pieces))};
     LACE_TRY(with_dtype(device->dtype, [&](auto value) {
-        return launch(device, depthwise_wgrad_kernel<decltype(value)>, shape, task, pieces, parts);
+        using T = decltype(value);
+        return launch(device,
+                      is_stored(task.from) ? depthwise_wgrad_kernel<T, true>
+                                           : depthwise_wgrad_kernel<T, false>,
+                      shape, task, pieces, parts);
     }));
     LACE_TRY(launch(device, add_slices_kernel, spread_over(device, weights), parts, slices, weights,
                     columns, strides, gradient));

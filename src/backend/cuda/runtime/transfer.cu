@@ -73,21 +73,29 @@ void *copy_share(void *context) {
 
 /* One thread copies several times slower than the bus carries. These are not OpenMP's threads,
  * which all have to run at once: one core that was busy would cost the call a time slice. */
-void stage(int threads, char *staged, const char *host, size_t bytes) {
+lace_status send(const lace_device *device, char *to, char *staged, const char *host,
+                 size_t bytes) {
     constexpr size_t LEAST_SHARE = 1 << 20;
     share shares[SEGMENT_BYTES / LEAST_SHARE];
-    const size_t count = LACE_MAX(LACE_MIN(bytes / LEAST_SHARE, static_cast<size_t>(threads)), 1);
+    const size_t count =
+        LACE_MAX(LACE_MIN(bytes / LEAST_SHARE, static_cast<size_t>(device->threads)), 1);
     for (size_t i = 0; i < count; i++) {
         const size_t begin = bytes * i / count;
         shares[i] = {staged + begin, host + begin, bytes * (i + 1) / count - begin};
-        shares[i].started = i > 0 && lace_thread_start(&shares[i].thread, copy_share, &shares[i]);
+        shares[i].started =
+            count > 1 && lace_thread_start(&shares[i].thread, copy_share, &shares[i]);
     }
+    cudaError_t error = cudaSuccess;
     for (size_t i = 0; i < count; i++) {
         if (shares[i].started)
             pthread_join(shares[i].thread, nullptr);
         else
             copy_share(&shares[i]);
+        if (error == cudaSuccess)
+            error = cudaMemcpyAsync(to + (shares[i].to - staged), shares[i].to, shares[i].bytes,
+                                    cudaMemcpyHostToDevice, queue_of(device).stream);
     }
+    return check(error);
 }
 
 lace_status upload_piece(lace_device *device, char *to, const char *host, size_t bytes) {
@@ -102,8 +110,7 @@ lace_status upload_piece(lace_device *device, char *to, const char *host, size_t
     }
     char *staged = ring.memory + ring.segment * SEGMENT_BYTES + ring.filled;
     ring.filled += lace_round_up(static_cast<int64_t>(bytes), ALIGNMENT);
-    stage(device->threads, staged, host, bytes);
-    return check(cudaMemcpyAsync(to, staged, bytes, cudaMemcpyHostToDevice, own.stream));
+    return send(device, to, staged, host, bytes);
 }
 
 } // namespace
