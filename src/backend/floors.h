@@ -19,17 +19,25 @@ enum { LACE_MOST_LOW_STRAYS = 64, LACE_STRAYS_ONE_IN = 8 };
 enum { LACE_NO_HEAD = -1, LACE_NEAR_COLUMNS = 9 };
 #define LACE_NO_LEVEL UINT64_MAX
 
-LACE_INLINE uint64_t lace_level_of(double z) {
+LACE_INLINE uint64_t lace_bits_of_double(double value) {
     uint64_t bits;
-    memcpy(&bits, &z, sizeof bits);
+    memcpy(&bits, &value, sizeof bits);
+    return bits;
+}
+
+LACE_INLINE double lace_double_of_bits(uint64_t bits) {
+    double value;
+    memcpy(&value, &bits, sizeof value);
+    return value;
+}
+
+LACE_INLINE uint64_t lace_level_of(double z) {
+    const uint64_t bits = lace_bits_of_double(z);
     return bits >> 63 ? ~bits : bits | UINT64_C(1) << 63;
 }
 
 LACE_INLINE double lace_z_of_level(uint64_t level) {
-    const uint64_t bits = level >> 63 ? level ^ UINT64_C(1) << 63 : ~level;
-    double z;
-    memcpy(&z, &bits, sizeof z);
-    return z;
+    return lace_double_of_bits(level >> 63 ? level ^ UINT64_C(1) << 63 : ~level);
 }
 
 /* Lowers `*least` to `level`, and gives the higher of the two. It only ever falls, so a stale
@@ -60,7 +68,11 @@ LACE_INLINE int32_t lace_shared_claim(int32_t *slot, int32_t row) {
 /* Absurdly distant points share the last column, which leaves room for a neighbour. */
 LACE_INLINE uint64_t lace_column_number(double position, double width) {
     const double limit = 0x1p31 - 2, place = floor(position / width);
-    return (uint64_t)((fabs(place) < limit ? place : limit) + 0x1p31);
+    return (uint32_t)(int32_t)(fabs(place) < limit ? place : limit) ^ UINT32_C(1) << 31;
+}
+
+LACE_INLINE uint64_t lace_column_cell(const double *point, double width) {
+    return lace_column_number(point[0], width) << 32 | lace_column_number(point[1], width);
 }
 
 LACE_INLINE int64_t lace_first_slot(const lace_point_work *work, uint64_t cell, int32_t sample) {
@@ -92,8 +104,7 @@ LACE_INLINE int32_t lace_head_near(const lace_point_work *work, int64_t row, int
 LACE_INLINE void lace_columns_clear(const lace_point_work *work, int64_t row) {
     const lace_point_columns *columns = &work->columns;
     const double *point = work->posed + 3 * row;
-    columns->cells[row] = lace_column_number(point[0], columns->width) << 32 |
-                          lace_column_number(point[1], columns->width);
+    columns->cells[row] = lace_column_cell(point, columns->width);
     columns->slots[2 * row] = columns->slots[2 * row + 1] = LACE_NO_HEAD;
     columns->lowest[row] = LACE_NO_LEVEL;
     if (!columns->counts) return;
@@ -177,29 +188,35 @@ LACE_INLINE void lace_columns_floor(const lace_point_work *work, int64_t head) {
     columns->bounds[head] = level;
 }
 
-/* log(1 + h) for a finite h above 0, by the series of 2 atanh. Libraries' logarithms differ. */
+/* log(1 + h) for a finite h from 0, by the series of 2 atanh. Libraries' logarithms differ. */
 LACE_INLINE float lace_log_of_one_plus(float h) {
-    int exponent;
-    double mantissa = frexp(1.0 + h, &exponent);
-    if (mantissa < 0.70710678118654752) {
-        mantissa += mantissa;
-        exponent--;
-    }
-    const double s = exponent ? (mantissa - 1) / (mantissa + 1) : h / (2.0 + h);
+    /* Adding these bits carries into the exponent just if the mantissa is at least root 2. */
+    const uint64_t one = UINT64_C(0x3FF) << 52, half_root = UINT64_C(0x3FE6A09E667F3BCD);
+    const uint64_t bits = lace_bits_of_double(1.0 + h), biased = (bits + one - half_root) >> 52;
+    const double mantissa = lace_double_of_bits(bits + one - (biased << 52));
+    const double exponent = (int32_t)biased - 0x3FF;
+    const double s = (exponent != 0 ? mantissa - 1 : h) / (exponent != 0 ? mantissa + 1 : 2.0 + h);
     const double square = lace_product(s, s);
-    const double terms[] = {2.0 / 13, 2.0 / 11, 2.0 / 9, 2.0 / 7, 2.0 / 5, 2.0 / 3, 2};
-    double sum = 2.0 / 15;
-    for (int i = 0; i < 7; i++) sum = lace_product(sum, square) + terms[i];
+    double sum = lace_product(2.0 / 15, square) + 2.0 / 13;
+    sum = lace_product(sum, square) + 2.0 / 11;
+    sum = lace_product(sum, square) + 2.0 / 9;
+    sum = lace_product(sum, square) + 2.0 / 7;
+    sum = lace_product(sum, square) + 2.0 / 5;
+    sum = lace_product(sum, square) + 2.0 / 3;
+    sum = lace_product(sum, square) + 2;
     return (float)(lace_product(sum, s) + lace_product(exponent, 0.69314718055994531));
 }
 
 /* A stray has no height, nor has a point too high for a float. */
+LACE_INLINE float lace_height_feature(uint64_t level, uint64_t floor_level) {
+    const float h = (float)(lace_z_of_level(level) - lace_z_of_level(floor_level));
+    return lace_log_of_one_plus(h > 0 && h < INFINITY ? h : 0);
+}
+
 LACE_INLINE void lace_columns_height(const lace_point_work *work, int64_t row) {
     const lace_point_columns *columns = &work->columns;
-    const float h = (float)(lace_z_of_level(columns->levels[row]) -
-                            lace_z_of_level(columns->bounds[columns->heads[row]]));
     work->features[row * work->channels + work->height_channel] =
-        h > 0 && h < INFINITY ? lace_log_of_one_plus(h) : 0;
+        lace_height_feature(columns->levels[row], columns->bounds[columns->heads[row]]);
 }
 
 #endif

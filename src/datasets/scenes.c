@@ -140,10 +140,12 @@ static lace_status store_chunk(void *context, const lace_cloud_chunk *chunk) {
     return lace_tiling_add(*tiling, &chunk->shape, false, NULL, &work->work);
 }
 
-/* LAZ is stored too for training, which would otherwise unpack a file for each crop. */
+/* LAZ is stored too for training, which would otherwise unpack a file for each crop. A file of
+ * many samples is in memory already. */
 static lace_status store_if_worthwhile(opening *work) {
     const lace_source *behind = &work->own->behind;
     const char *path = behind->file(behind, work->sample);
+    if (work->sample > 0 && path == behind->file(behind, work->sample - 1)) return LACE_OK;
     lace_las_layout layout;
     struct stat info;
     if (lace_las_glance(path, &layout)) {

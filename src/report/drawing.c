@@ -31,7 +31,7 @@ static const lace_asprs_class *standard_class(const lace_dataset *dataset, int32
 
 void lace_class_title(const lace_dataset *dataset, int32_t class, char *title, size_t size) {
     const lace_asprs_class *standard = class < 0 ? NULL : standard_class(dataset, class);
-    const char *name = class == -1 ? "no label"
+    const char *name = class == -1 ? "not scored"
                        : class < 0 ? "not the model's"
                                    : dataset->classes.items[class];
     snprintf(title, size, "%s%s%s", name, standard ? " " : "", standard ? standard->name : "");

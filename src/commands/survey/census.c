@@ -7,6 +7,7 @@
 #include "formats/clouds/cloud_summary.h"
 #include "formats/clouds/las/asprs.h"
 #include "formats/clouds/las/las_points.h"
+#include "formats/clouds/shape_formats.h"
 
 #include <stdio.h>
 
@@ -111,7 +112,7 @@ static lace_status count_sample(census *work, int64_t sample) {
     ground->cells = (lace_cell_table){ground->pools};
     ground->width = 0x1p-10;
     ground->summary = (lace_cloud_summary){0};
-    if (source->file && lace_las_glance(source->file(source, sample), &(lace_las_layout){0})) {
+    if (source->file && !strcmp(source->format, lace_format_las.name)) {
         LACE_TRY(count_las(work, source->file(source, sample)));
     } else {
         lace_raw raw;

@@ -66,7 +66,7 @@ static lace_status label_piece(labelling_run *work, const lace_shape *shape, con
                                lace_point_answer **answers) {
     lace_labeller *labeller = work->labeller;
     lace_pool *pool = &labeller->pool;
-    lace_device host = {lace_reference_backend()};
+    lace_device host = {lace_cpu_backend(), .threads = labeller->compute.threads};
     const lace_cloud_request request = {work->rules->encoder, &host, pool, pool, .by_point = true};
     int64_t offsets[2];
     lace_cloud cloud = lace_cloud_of_shape(shape, offsets);

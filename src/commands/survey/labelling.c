@@ -23,7 +23,7 @@ bool lace_model_labels_points(const lace_model *model) {
 /* Half of the memory, if a point needs its maps and a few rows as wide as the widest layer. Larger
  * tiles would save little overlap, and might not fit on a GPU. */
 static void size_tiles(lace_labelling_rules *rules) {
-    enum { MAP_BYTES = 1024, LIVE_ROWS = 3, LARGEST_DEFAULT_TILE = 1 << 20 };
+    enum { MAP_BYTES = 1024, LIVE_ROWS = 3, LARGEST_DEFAULT_TILE = 5 << 18 };
     int32_t widest = 0;
     for (int32_t layer = 0; layer < lace_model_describe(rules->model)->layer_count; layer++)
         widest = LACE_MAX(widest, lace_model_layer(rules->model, layer).channels);
@@ -160,27 +160,28 @@ void lace_labelling_decide(const lace_labelling_rules *rules, const lace_cloud_l
     const bool spares_ground = las && to_las && keeps_unclassified(rules, look);
     const lace_label_map *map = lace_cloud_label_map(rules->encoder);
     const int32_t *labels = chunk->shape.labels;
+    const double least = rules->options->confidence;
     for (int64_t i = 0; i < chunk->shape.points; i++) {
         const int32_t own =
             las      ? lace_las_class(&las->layout, chunk->records + i * las->layout.record_bytes)
             : labels ? labels[i]
                      : -1;
-        int64_t *count = NULL;
-        if (answers[i].class < 0)
+        lace_point_answer *answer = &answers[i];
+        if (answer->class < 0) {
             report->dropped++;
-        else if (rules->kept && own >= 0 && rules->kept[LACE_MIN(own, LACE_ID_LIMIT - 1)])
-            count = &report->kept;
-        else if (answers[i].confidence < rules->options->confidence &&
-                 rules->options->confidence > 0)
-            count = &report->unsure;
-        else if (spares_ground && own == LACE_ASPRS_UNCLASSIFIED &&
-                 rules->marks[answers[i].class].id == LACE_ASPRS_GROUND)
-            count = &report->unclassified;
+            continue;
+        }
+        const bool kept = rules->kept && own >= 0 && rules->kept[LACE_MIN(own, LACE_ID_LIMIT - 1)];
+        const bool unsure = !kept && least > 0 && answer->confidence < least;
+        const bool spared = !kept && !unsure && spares_ground && own == LACE_ASPRS_UNCLASSIFIED &&
+                            rules->marks[answer->class].id == LACE_ASPRS_GROUND;
+        report->kept += kept;
+        report->unsure += unsure;
+        report->unclassified += spared;
+        if (kept || unsure || spared)
+            answer->class = LACE_OWN_CLASS;
         else if (las && to_las && !rules->kept && own > LACE_ASPRS_UNCLASSIFIED &&
                  map->class_count && !lace_label_map_lists(map, own))
             report->replaced[own]++;
-        if (!count) continue;
-        ++*count;
-        answers[i].class = LACE_OWN_CLASS;
     }
 }

@@ -76,7 +76,7 @@ static lace_status encode(const lace_cloud_request *request, const lace_shape *s
 
 static lace_status encode_cloud(const lace_encoder *encoder, const lace_raw *raw,
                                 lace_random *augment, lace_pool *scratch, lace_encoded *encoded) {
-    lace_device host = {lace_reference_backend()};
+    lace_device host = {lace_cpu_backend(), .threads = 1};
     const lace_cloud_request request = {.encoder = encoder,
                                         .device = &host,
                                         .memory = scratch,

@@ -17,13 +17,14 @@ static lace_status find_ground(const lace_shape *shape, double width, lace_cell_
 }
 
 static bool lies_in_ground(const lace_cell_table *columns, lace_cell column, double z) {
+    if (!columns->items) return true;
     for (int step = 0; step < LACE_COLUMNS_AROUND; step++) {
         const int which =
             (step + LACE_COLUMNS_AROUND / 2) % LACE_COLUMNS_AROUND; /* its own first */
         const int32_t near = lace_cell_find(columns, lace_column_near(column, which));
         if (near >= 0 && z <= ((const double *)columns->items)[near]) return true;
     }
-    return columns->count == 0;
+    return false;
 }
 
 lace_status lace_ignore_near_ground(const lace_encoder *encoder, const lace_shape *shape,

@@ -4,14 +4,36 @@
 #include "backend/ref/ref.h"
 
 enum { ROW_COST = 16 }; /* of finding a row, in moves of a float */
+enum { FEW_CHANNELS = 16 };
 
-/* Most segments have one row, of float32. The rest are left to the reference. */
+/* The mean of a site's points, of a few channels, summed as lace_segment_value does. */
+static void average_rows(const lace_segment_reduce *job, int64_t segment) {
+    const int32_t begin = job->merge->first[segment], end = job->merge->first[segment + 1];
+    const int32_t channels = job->y.channels;
+    double sums[FEW_CHANNELS] = {0};
+    for (int32_t i = begin; i < end; i++) {
+        const float *from = lace_view_row(&job->from, job->merge->members[i]);
+        for (int32_t c = 0; c < channels; c++)
+            sums[c] += job->scale ? from[c] * job->scale[c] : from[c];
+    }
+    float *y = lace_row_of(job->y, segment);
+    for (int32_t c = 0; c < channels; c++) y[c] = (float)(sums[c] / (end - begin));
+}
+
+/* Most segments have one row, of float32, or are points to average. The rest are left to the
+ * reference. */
 static void reduce_segments(void *context, int64_t begin, int64_t end, int worker) {
     (void)worker;
     const lace_segment_reduce job = *(const lace_segment_reduce *)context;
     const int32_t *first = job.merge ? job.merge->first : NULL;
     const bool plain = job.from.type == LACE_ARRAY_FLOAT32 && !job.choice;
+    const bool averages =
+        plain && first && job.reduction == LACE_REDUCE_AVG && job.y.channels <= FEW_CHANNELS;
     for (int64_t row = begin; row < end; row++) {
+        if (averages && row < job.segments && first[row + 1] - first[row] > 1) {
+            average_rows(&job, row);
+            continue;
+        }
         if (!plain || row >= job.segments || (first && first[row + 1] - first[row] != 1)) {
             lace_ref_reduce_segments(&job, row, row + 1);
             continue;

@@ -23,6 +23,7 @@ void LACE_SIMD(lace_cpu_install)(lace_cpu_table *table) {
     LACE_SIMD(lace_install_global_pool)(table);
     LACE_SIMD(lace_install_loss)(table);
     LACE_SIMD(lace_install_norm)(table);
+    LACE_SIMD(lace_install_points)(table);
     LACE_SIMD(lace_install_pointwise)(table);
     LACE_SIMD(lace_install_rows)(table);
     LACE_SIMD(lace_install_tree)(table);
