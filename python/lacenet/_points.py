@@ -16,7 +16,7 @@ class Points:
 
     Columns of a larger array are read where they lie. Intensities and colours of uint8 or uint16
     are scaled as in files. `offsets` says where each of several samples begins, and then where the
-    last ends. `arrays` are the network's other inputs, by name.
+    last ends. `arrays` are the network's other inputs, or a detector's columns, by name.
     """
 
     def __init__(
@@ -33,7 +33,7 @@ class Points:
         given = dict(xyz=xyz, intensity=intensity, color=color, normal=normal, returns=returns)
         self._matrices = {
             name: _views.matrix(name, values)
-            for name, values in {**(arrays or {}), **given}.items()
+            for name, values in (*(arrays or {}).items(), *given.items())
             if values is not None
         }
         self._offsets = None

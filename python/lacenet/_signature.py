@@ -13,10 +13,10 @@ _free = declare("lace_signature_free", None, c_void_p)
 
 
 class Port(NamedTuple):
-    """An input, an attribute of raw points, or an output. `rows` is "points", "samples" or "sites".
+    """An input, an attribute of raw points, or an output.
 
-    An attribute is `optional` if the model has a default for it. An output that tells classes apart
-    has their ids, and their names if it knows them.
+    `rows` is "points", "samples", "sites" or "boxes". An attribute is `optional` if the model has a
+    default for it. An output that tells classes apart has their ids, and any names that it knows.
     """
 
     rows: str
