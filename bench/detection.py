@@ -10,6 +10,8 @@ PyTorch lacks.
 from __future__ import annotations
 
 import argparse
+import copy
+import functools
 import json
 from pathlib import Path
 from typing import Any, Callable
@@ -48,19 +50,31 @@ def decode(maps: dict[str, torch.Tensor]) -> torch.Tensor:
     return torch.cat([xy, at["center_z"], at["dim"].exp(), yaw, at["vel"]]).T[scores > 0.1]
 
 
-def in_torch(model: Any, cfg: Any, points: np.ndarray, device: torch.device) -> Callable[[], Any]:
+def in_torch(model: Any, cfg: Any, points: np.ndarray, device: torch.device) -> dict[str, Any]:
     model.to(device)
 
     @torch.no_grad()
-    def run() -> Any:
-        voxels = detectors.voxelise(cfg, [torch.from_numpy(points).to(device)])
+    def run(cloud: torch.Tensor) -> Any:
+        voxels = detectors.voxelise(cfg, [cloud.to(device)])
         with torch.autocast("cuda", torch.float16, device.type == "cuda"):
             return torch.cat([decode(maps) for maps in model(*voxels)]).cpu()
 
-    return run
+    clouds = {"host": torch.from_numpy(points)}
+    if device.type == "cuda":
+        clouds["gpu"] = clouds["host"].to(device)
+    return {f"from_{key}": functools.partial(run, each) for key, each in clouds.items()}
 
 
-def in_c(model: Any, cfg: Any, points: np.ndarray, device: torch.device) -> Callable[[], Any]:
+def on_gpu(cloud: lacenet.Points, points: np.ndarray) -> lacenet.Points:
+    """Python has no way to say so; a C program sets its views' `on_gpu`."""
+    batch, table = cloud._struct(), torch.from_numpy(points).cuda()
+    for view in batch.views[: batch.view_count]:
+        view.data, view.on_gpu = view.data - points.ctypes.data + table.data_ptr(), True
+    vars(moved := copy.copy(cloud)).update(_struct=lambda: batch, table=table)
+    return moved
+
+
+def in_c(model: Any, cfg: Any, points: np.ndarray, device: torch.device) -> dict[str, Any]:
     from lacenet import openpcdet
 
     precision = "fp16" if device.type == "cuda" else "fp32"
@@ -68,7 +82,8 @@ def in_c(model: Any, cfg: Any, points: np.ndarray, device: torch.device) -> Call
     cloud = lacenet.Points(
         points[:, :3], intensity=points[:, 3], arrays={"timestamp": points[:, 4]}
     )
-    return lambda: session.predict(cloud)
+    clouds = {"host": cloud, **({"gpu": on_gpu(cloud, points)} if device.type == "cuda" else {})}
+    return {f"from_{key}": functools.partial(session.predict, each) for key, each in clouds.items()}
 
 
 def print_kernels(run: Callable[[], Any]) -> None:
@@ -92,12 +107,15 @@ def main() -> None:
     torch.backends.cudnn.benchmark = True
     cfg = detectors.configuration("CenterHead", detectors.NUSCENES, 54, 0.075)
     model, points = detectors.Detector(cfg).eval(), sweeps(options.data)
-    run = (in_torch if options.in_torch else in_c)(model, cfg, points, options.device)
+    runs = (in_torch if options.in_torch else in_c)(model, cfg, points, options.device)
     voxels = len(detectors.voxelise(cfg, [torch.from_numpy(points)])[0])
-    times = milliseconds(run, options.device, 50 if options.device.type == "cuda" else 3)
-    print(json.dumps({"points": len(points), "voxels": voxels, "boxes": len(run()), "ms": times}))
+    result: dict[str, Any] = {"points": len(points), "voxels": voxels}
+    for name, run in runs.items():
+        times = milliseconds(run, options.device, 50 if options.device.type == "cuda" else 3)
+        result[name] = {"boxes": len(run()), "ms": times}
+    print(json.dumps(result))
     if options.profile:
-        print_kernels(run)
+        print_kernels(runs["from_host"])
 
 
 if __name__ == "__main__":

@@ -177,6 +177,13 @@ void case_conv_grouped(trial *t) {
         1 + (depthwise ? draw_aligned_channels(t, 128) - draw_int(t, 1, 2) : draw_int(t, 1, 4));
     plan.in = plan.groups * (depthwise ? 1 : draw_channels(t, 32));
     plan.out = plan.groups * (depthwise ? 1 + one_in(t, 4) : draw_channels(t, 32));
+    if (!depthwise && one_in(t, 2)) { /* as a detector's head, or its gradient */
+        plan.groups = draw_int(t, 2, 11);
+        const int32_t wide = plan.groups * 32 * draw_int(t, 1, 2),
+                      narrow = plan.groups * draw_int(t, 1, 8);
+        plan.in = one_in(t, 4) ? narrow : wide;
+        plan.out = wide + narrow - plan.in;
+    }
     run_conv(t, &plan);
 }
 

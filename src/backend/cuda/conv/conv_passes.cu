@@ -2,6 +2,7 @@
  * docs/cuda-convolution.md explains how they work. */
 #include "backend/cuda/conv/conv_totals.cuh"
 #include "backend/cuda/conv/depthwise.cuh"
+#include "backend/cuda/conv/narrow.cuh"
 #include "backend/cuda/slots.cuh"
 
 namespace lace_cuda {
@@ -31,7 +32,7 @@ links links_of(const lace_conv *conv, bool by_fine) {
 product product_onto(const lace_conv *conv, bool fine, const packed_weights &weights) {
     product task = {links_of(conv, fine)};
     task.weights = weights;
-    if (!conv->map || weights.depthwise) return task;
+    if (!conv->map || weights.depthwise || is_narrow(weights)) return task;
     const conv_layouts &layouts = *storage_of(conv->map).conv;
     task.mirrored = fine && layouts.reads.rows && lace_window_is_symmetric(&conv->map->window);
     task.order = fine && !task.mirrored ? layouts.readers : layouts.reads;
@@ -40,6 +41,7 @@ product product_onto(const lace_conv *conv, bool fine, const packed_weights &wei
 }
 
 lace_status run(lace_device *device, const product &task) {
+    if (is_narrow(task.weights)) return run_narrow(device, task);
     return task.weights.depthwise ? run_depthwise(device, task) : run_product(device, task);
 }
 

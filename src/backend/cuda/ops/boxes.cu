@@ -82,6 +82,21 @@ __global__ void __launch_bounds__(BLOCK) score_kernel(const __grid_constant__ se
     }
 }
 
+/* One block reads them all, so it asks for many before it waits for the first. */
+template <typename Visit>
+__device__ void for_keys(const uint64_t *keys, int32_t count, Visit visit) {
+    constexpr int AHEAD = 16;
+    for (int64_t first = threadIdx.x; first < count; first += AHEAD * WIDE_BLOCK) {
+        uint64_t read[AHEAD];
+#pragma unroll
+        for (int i = 0; i < AHEAD; i++)
+            read[i] = first + i * WIDE_BLOCK < count ? keys[first + i * WIDE_BLOCK] : 0;
+#pragma unroll
+        for (const uint64_t key : read)
+            if (key) visit(key);
+    }
+}
+
 /* A bound that exactly `wanted` of the keys reach. It is found ten bits at a time. */
 __device__ uint64_t find_bound(const uint64_t *keys, int32_t count, int32_t wanted) {
     constexpr int DIGIT_BITS = 10;
@@ -92,10 +107,9 @@ __device__ uint64_t find_bound(const uint64_t *keys, int32_t count, int32_t want
     for (int shift = KEY_BITS - DIGIT_BITS;; shift = max(shift - DIGIT_BITS, 0)) {
         histogram[digit] = 0;
         __syncthreads();
-#pragma unroll 4
-        for (int64_t i = threadIdx.x; i < count; i += WIDE_BLOCK)
-            if ((keys[i] & known) == bound)
-                atomicAdd(&histogram[(keys[i] >> shift) % WIDE_BLOCK], 1);
+        for_keys(keys, count, [&](uint64_t key) {
+            if ((key & known) == bound) atomicAdd(&histogram[(key >> shift) % WIDE_BLOCK], 1);
+        });
         __syncthreads();
         const int32_t own = histogram[digit];
         int32_t through = warp_running_sum(own);
@@ -125,9 +139,9 @@ __global__ void __launch_bounds__(WIDE_BLOCK) select_kernel(const __grid_constan
     __shared__ int32_t selected;
     if (threadIdx.x == 0) selected = 0;
     __syncthreads();
-#pragma unroll 4
-    for (int64_t i = threadIdx.x; i < count; i += WIDE_BLOCK)
-        if (keys[i] >= bound) job.best[job.first_of(list) + atomicAdd(&selected, 1)] = keys[i];
+    for_keys(keys, count, [&](uint64_t key) {
+        if (key >= bound) job.best[job.first_of(list) + atomicAdd(&selected, 1)] = key;
+    });
     if (threadIdx.x == 0) job.counts[list].selected = min(count, job.work.candidates);
 }
 
