@@ -106,6 +106,8 @@ def voxelise(clouds: list[np.ndarray], program: str) -> tuple[Tensor, list[int]]
     for sample, points in enumerate(clouds):
         if program == "backbone":
             low, high = BACKBONE_RANGE
+            # The range is about the sensor, which is not at the origin of every scan.
+            points = points - np.median(points, axis=0) * (1, 1, 0)
             points = points[((points >= low) & (points < high)).all(axis=1)]
             cells = np.floor((points - low) / BACKBONE_VOXEL).astype(np.int32)[:, ::-1]
         else:
