@@ -81,6 +81,8 @@ typedef struct lace_map {
     /* Only for convolutions off the host, and alike on both sides of a submanifold window. If not
      * NULL, matrices on that side have the rows that this merges, which are one for each site. */
     const lace_merge *fine_rows, *coarse_rows;
+    /* Nothing will use it but convolutions without groups, so it need keep only what they read. */
+    bool only_products;
 } lace_map;
 
 /* The number of sites in a bounded field, or INT64_MAX if there are more. */

@@ -157,7 +157,8 @@ lace_status lace_geometry_spread(lace_geometry *geometry, const lace_sites *coar
 
 static bool same_map(const lace_map *a, const lace_map *b) {
     return a->fine == b->fine && a->coarse == b->coarse && a->fine_rows == b->fine_rows &&
-           a->coarse_rows == b->coarse_rows && lace_window_equal(&a->window, &b->window);
+           a->coarse_rows == b->coarse_rows && a->only_products == b->only_products &&
+           lace_window_equal(&a->window, &b->window);
 }
 
 lace_status lace_geometry_map_like(lace_geometry *geometry, const lace_map *wanted,

@@ -121,6 +121,7 @@ static lace_status find_map(lace_queue *queue, const lace_window *window, bool b
     /* Gradients go both ways already, so an inverse layer need not build the map again. */
     if (op->training || backward || op->kind == LACE_OP_POOL_TRANSPOSE)
         map->uses |= LACE_USE_BACKWARD | (is_conv(op) ? LACE_USE_CONV | LACE_USE_TRANSPOSE : 0);
+    map->only_products = is_conv(op) && op->groups == 1 && !made->device->backend->on_host;
     if (op->rows_as_given && made->device->backend->on_host) {
         made->x_rows = op->from->rows;
         made->y_rows = op->to->rows;

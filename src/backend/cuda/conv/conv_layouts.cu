@@ -20,6 +20,13 @@ bool repays_sorting(const lace_map *map, const tap_table &table) {
     return table.rows >= FEWEST_SORTED_ROWS && values >= SORT_COST;
 }
 
+void give_back(lace_device *device, tap_table &table) {
+    lace_pool_give(&device->memory, table.entries);
+    lace_pool_give(&device->memory, table.masks);
+    table.entries = nullptr;
+    table.masks = nullptr;
+}
+
 } // namespace
 
 lace_status conv_layouts_build(lace_device *device, lace_map *map) {
@@ -40,6 +47,14 @@ lace_status conv_layouts_build(lace_device *device, lace_map *map) {
     if (to_fine && repays_sorting(map, storage.readers))
         LACE_TRY(
             row_order_build(device, storage.readers, map->window, map->widest, &layouts.readers));
+    if (!map->only_products) return LACE_OK;
+
+    /* A sorted table and the lists take the place of the one that they were made from. */
+    if (layouts.readers.rows) give_back(device, storage.readers);
+    if (layouts.reads.rows && (layouts.pairs.pairs || !backward)) {
+        give_back(device, storage.reads);
+        if (symmetric) storage.readers.entries = nullptr;
+    }
     return LACE_OK;
 }
 
