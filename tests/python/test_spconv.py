@@ -189,7 +189,7 @@ def test_mistakes_are_named(device):
     x, down = line(device, [0, 1], [1, 2]), ours.SparseConv1d(1, 1, 2, indice_key="k").to(device)
     for words, mistake in {
         "row 1 .*from 0 to 4": lambda: down(line(device, [0, 5], [1, 2])),
-        r"\[2, channels\].*\[3, 1\]": lambda: down(x.replace_feature(torch.ones(3, 1))),
+        r"\[2, channels\].*\[3, 1\]": lambda: down(x.replace_feature(x.features.new_ones(3, 1))),
         "already taken": lambda: down(down(x)),
         r"indice_key 'j'; there are \['k'\]": lambda: ours.SparseInverseConv1d(1, 1, 2, "j")(
             down(x)

@@ -3,11 +3,12 @@
 import copy
 
 import pytest
-from torch_support import assert_near, random_sites, seeded, torch  # noqa: F401
+from torch_support import assert_near, assert_same_with_gradients, gpu, random_sites, seeded, torch
 
 import lacenet.spconv as spconv
 from lacenet.spconv import modules
 
+__all__ = ["gpu", "seeded"]
 nn = torch.nn
 SIZE = [7, 6, 8]
 
@@ -71,6 +72,9 @@ def test_rows_in_any_order_give_what_sorted_ones_give(device, share, size, kerne
     order = keys.argsort().to(device)
     found, expected = layers(x).features[order], layers(x.select_by_index(order)).features
     assert_near(found, expected)
+    with torch.no_grad():  # New indices get maps that serve only inference.
+        fresh = spconv.SparseConvTensor(x.features, x.indices.clone(), size, 2)
+        assert_near(layers(fresh).features[order], expected)
     direction, leaves = torch.randn_like(found), [x.features, *layers.parameters()]
     for a, b in zip(*(torch.autograd.grad(y, leaves, direction) for y in (found, expected))):
         assert_near(a, b, 1e-4)
@@ -117,8 +121,30 @@ def test_inference_folds_the_norm_as_it_is_now(device, dtype, tolerance, repeats
         found = fused(x).features
     assert found.dtype is dtype
     assert_near(found, expected.features, tolerance)
-    # A layer of size 1 is PyTorch's own product, and our norm by itself takes only float32 vectors.
-    assert calls == ([] if dtype is torch.float32 else ["batch_norm", "relu_"])
+    assert calls == []
+
+
+def test_a_layer_of_size_1_keeps_repeated_rows_apart(device):
+    layers = spconv.SparseSequential(spconv.SubMConv3d(4, 3, 1), norm(3)).to(device).eval()
+    with torch.no_grad():
+        for x in (sparse(device), sparse(device, repeats=5)):
+            assert_near(layers(x).features, one_by_one(layers, x).features)
+
+
+def test_maps_that_keep_only_their_sorted_tables(gpu):
+    layers = spconv.SparseSequential(
+        spconv.SubMConv3d(128, 128, 3),
+        spconv.SparseConv3d(128, 128, 3, 2, 1, indice_key="down"),
+        spconv.SparseInverseConv3d(128, 128, 3, "down"),
+    ).to(gpu)
+    x = sparse(gpu, 0.1, 128, size=[40, 50, 60])
+    with torch.no_grad():
+        inferred = layers(x).features
+    found, expected = (
+        layers(x.replace_feature(f)).features for f in (x.features, x.features.double())
+    )
+    assert_near(inferred, expected, 1e-4)
+    assert_same_with_gradients(found, expected, [x.features, *layers.parameters()], 1e-4)
 
 
 def test_a_fused_norm_has_second_derivatives(device):

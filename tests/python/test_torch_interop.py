@@ -207,7 +207,7 @@ def test_fx_records_layers_whole(device, kind):
     assert called[:3] == ["first.0.0", "first.0.1", "first.0.2"] and called[-1] == "second"
     for seed in (0, 1):
         given = draw(device, seed)
-        assert torch.equal(traced(*given), model(*given))
+        assert_near(traced(*given), model(*given))  # Only the model fuses.
 
 
 @pytest.mark.parametrize("layer", [lace.Conv(1, 2, 2, 1), nn.BatchNorm1d(2)])

@@ -89,7 +89,13 @@ class SparseConvolution(Layer):
             raise ArgumentError("a layer of size 1 and stride 1 takes no padding")
         order = (*range(1, self.ndim + 2), 0)
         shape = (outputs, *window.kernel, inputs // groups)
-        return Plan(window, Filter.of(inputs, outputs, groups, order, shape), shape, per_site)
+        filter = Filter.of(inputs, outputs, groups, order, shape)
+        if per_site:  # As `mixing_matrix` reads it, for a layer that takes an epilogue.
+            window, filter = (
+                window._replace(submanifold=True),
+                filter._replace(strides=(1, outputs, 1)),
+            )
+        return Plan(window, filter, shape, per_site)
 
     @property
     def weight_shape(self) -> list[int]:
@@ -125,21 +131,26 @@ class SparseConvolution(Layer):
             y = y.replace_feature(self._activate(y.features))
         return y
 
-    def _takes_epilogue(self) -> bool:
+    def _takes_epilogue(self, x: SparseConvTensor) -> bool:
         """Whether `_convolve` is all that a call does, and can do more in the same kernel."""
         return (
             type(self).forward is _FORWARD
             and type(self).__call__ is Leaf.__call__
             and self.act_type is _NO_ACTIVATION
             and is_unwatched(self)
-            and not self._current_plan().per_site
+            and (
+                not self._current_plan().per_site
+                or (self.groups == 1 and grid_of(x.indices, x.spatial_shape, x.batch_size).distinct)
+            )
         )
 
     def _convolve(self, x: SparseConvTensor, epilogue: Epilogue) -> SparseConvTensor:
         plan = self._current_plan()
         weight, bias = self._operands(plan, x.features)
-        if plan.per_site:
+        if plan.per_site and epilogue is NO_EPILOGUE:
             y = x.replace_feature(_mix(x.features, self.groups, weight, bias))
+        elif plan.per_site:
+            y = self._slide(x, plan, (weight, bias, epilogue), None)
         elif self.inverse:
             y = self._undo(x, plan, (weight, bias, epilogue))
         elif self.transposed and (any(self._extra_room()) or max(plan.window.dilation) > 1):
@@ -160,7 +171,7 @@ class SparseConvolution(Layer):
         return per_axis("output_padding", self.output_padding, self.ndim, least=0)
 
     def _slide(self, x: SparseConvTensor, plan: Plan, operands: Any, key: Any) -> SparseConvTensor:
-        window, transposed = plan.window, self.transposed
+        window, transposed = plan.window, self.transposed and not plan.per_site
         if window.submanifold and math.prod(window.kernel) % 2 == 0:
             raise ArgumentError(f"a submanifold kernel must be odd, not {self.kernel_size}")
         grid = grid_of(x.indices, x.spatial_shape, x.batch_size)

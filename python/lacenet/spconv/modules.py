@@ -27,7 +27,7 @@ class SparseModule(nn.Module):
         super().__init__()
         self.name = name
 
-    def _takes_epilogue(self) -> bool:
+    def _takes_epilogue(self, x: SparseConvTensor) -> bool:
         return False
 
 
@@ -135,7 +135,7 @@ def _fuse(modules: list[Any], first: int, x: SparseConvTensor) -> tuple[SparseCo
         and not torch.is_grad_enabled()
         and isinstance(module, SparseModule)
         and may_fuse(x.features)
-        and module._takes_epilogue()
+        and module._takes_epilogue(x)
     ):
         return x, 0
     conv: Any = module
