@@ -16,6 +16,7 @@ typedef struct generator {
 
 static const generator generators[] = {
     {"events", ".csv", 2000, write_events},
+    {"shapes", ".safetensors", 1000, write_shapes},
     {NULL},
 };
 

@@ -10,7 +10,7 @@
 /* Writes a file of new samples, moving erand48's `state` on. It complains of its own failure. */
 typedef bool generator_function(const char *path, int32_t samples, unsigned short state[3]);
 
-generator_function write_events;
+generator_function write_shapes, write_events;
 
 static inline double between(unsigned short state[3], double low, double high) {
     return low + (high - low) * erand48(state);

@@ -11,6 +11,7 @@
 #include "runtime/session.h"
 #include "train/labels.h"
 
+#include <stdio.h>
 #include <string.h>
 
 typedef struct network_bench {
@@ -124,16 +125,40 @@ static lace_status time_inference(network_bench *bench, const lace_stopwatch *wa
     return lace_stopwatch_put(watch, "points_to_classes_ms", infer);
 }
 
+/* The batch's own sites stand in for the true ones. */
+static lace_status invent_sites(network_bench *bench, const lace_loss_info *loss,
+                                lace_view *views) {
+    lace_batch *batch = &bench->batch;
+    if (!lace_loss_has_array(loss) || lace_batch_find(batch, loss->labels, "")) return LACE_OK;
+    const int64_t rows = batch->coords ? batch->coord_rows : 0;
+    const size_t length = strlen(loss->labels) + sizeof ".coords";
+    float *values = NULL;
+    char *name = NULL;
+    LACE_TAKE(&bench->home.host, values, rows * loss->label_channels);
+    LACE_TAKE(&bench->home.host, name, (int64_t)length);
+    for (int64_t i = 0; i < rows * loss->label_channels; i++) values[i] = 1;
+    (void)snprintf(name, length, "%s.coords", loss->labels);
+    views[batch->view_count++] =
+        (lace_view){loss->labels, values, LACE_ARRAY_FLOAT32, rows, loss->label_channels};
+    views[batch->view_count++] =
+        (lace_view){name, (void *)batch->coords, LACE_ARRAY_INT32, rows, 1 + batch->dims};
+    return LACE_OK;
+}
+
 /* The work of a step does not depend on the labels, so the data need have none. */
 static lace_status invent_labels(network_bench *bench) {
     const lace_model *model = bench->data.model;
     const int32_t losses = lace_model_describe(model)->loss_count;
     lace_batch *batch = &bench->batch;
     lace_view *views = NULL;
-    LACE_TRY(own_views(bench, losses, &views));
+    LACE_TRY(own_views(bench, 2 * losses, &views));
     for (int32_t i = 0; i < losses; i++) {
         const lace_loss_info *loss = lace_model_loss(model, i);
         const lace_output_info *output = lace_model_output(model, loss->output);
+        if (loss->on_sites) {
+            LACE_TRY(invent_sites(bench, loss, views));
+            continue;
+        }
         const int64_t rows =
             output->rows == LACE_ROWS_SAMPLES ? batch->samples : batch->feature_rows;
         int32_t *labels = NULL;

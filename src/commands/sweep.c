@@ -42,7 +42,9 @@ static lace_status choose_heads(lace_sweep *sweep) {
         const lace_output_info *output = lace_model_output(model, index);
         sweep->heads[i] = (lace_head){index, loss, kinds[output->rows], output->channels,
                                       lace_model_layer(model, output->layer).field.dims};
-        sweep->requests[i] = (lace_request){output->layer, output->rows == LACE_ROWS_SITES};
+        sweep->requests[i] = (lace_request){.sites_of = loss ? loss->sites_of : 0,
+                                            .layer = output->layer,
+                                            .by_site = output->rows == LACE_ROWS_SITES};
     }
     return LACE_OK;
 }
@@ -221,6 +223,31 @@ static void attach_labels(const lace_loss_info *loss, const lace_batch *batch,
     answers->weights = weights ? weights->data : NULL;
 }
 
+/* Labels each site by whether the layer that the loss names has it. Both lists are in order. */
+static lace_status label_sites(lace_feed *feed, const lace_head *head, lace_answers *answers) {
+    const int64_t width = 1 + head->dims;
+    int32_t *labels = NULL, *truth = NULL;
+    int64_t count = 0;
+    LACE_TAKE(&feed->device.host, labels, answers->rows);
+    LACE_TRY(lace_feed_sites(feed, head->loss->sites_of - 1, &truth, &count));
+    while (count > 0 && truth[(count - 1) * width] >= answers->samples) count--;
+    answers->missed = count;
+    for (int64_t row = 0, next = 0; row < answers->rows;) {
+        const int32_t *own = answers->coords + row * width, *other = truth + next * width;
+        int64_t column = 0;
+        while (next < count && column < width && own[column] == other[column]) column++;
+        const bool found = column == width;
+        const bool behind = next < count && !found && other[column] < own[column];
+        if (!behind) labels[row++] = found;
+        next += found || behind;
+        answers->missed -= found;
+    }
+    answers->labels = labels;
+    answers->label_rows = answers->rows;
+    lace_free(truth);
+    return LACE_OK;
+}
+
 /* Copies of the field come after the samples, and count only for their points. */
 static lace_status collect(lace_sweep *sweep, const lace_slot *slot, int32_t index) {
     const lace_head *head = &sweep->heads[index];
@@ -243,6 +270,7 @@ static lace_status collect(lace_sweep *sweep, const lace_slot *slot, int32_t ind
                answers->coords[(answers->rows - 1) * (1 + head->dims)] >= batch->samples)
             answers->rows--;
     }
+    if (head->loss && head->loss->on_sites) return label_sites(slot->feed, head, answers);
     if (head->loss) attach_labels(head->loss, batch, answers);
     return LACE_OK;
 }

@@ -225,7 +225,8 @@ lace_status lace_dataset_has_labels(const lace_dataset *dataset, bool *has) {
     for (int32_t i = 0; status == LACE_OK && i < lace_model_describe(model)->loss_count; i++) {
         const lace_loss_info *loss = lace_model_loss(model, i);
         const lace_row_kind rows = lace_model_output(model, loss->output)->rows;
-        *has |= lace_named_columns(&raw, loss->labels, rows, &(bool){0}) > 0;
+        *has |= !lace_loss_has_array(loss) ||
+                lace_named_columns(&raw, loss->labels, rows, &(bool){0}) > 0;
     }
     lace_pool_free(&scratch);
     return status;
@@ -233,6 +234,7 @@ lace_status lace_dataset_has_labels(const lace_dataset *dataset, bool *has) {
 
 bool lace_dataset_has_targets(const lace_dataset *dataset, int32_t loss) {
     const char *name = lace_model_loss(dataset->model, loss)->labels;
+    if (lace_model_loss(dataset->model, loss)->on_sites) return false;
     return name ? lace_named_list_find(&dataset->arrays, name)->use != LACE_NAMED_CLASSES
                 : dataset->source->labelling == LACE_TARGETS_PER_SAMPLE;
 }

@@ -36,7 +36,7 @@ lace_status lace_named_wanted(const lace_model *model, json_t **wanted) {
     LACE_TRY(lace_voxel_columns_wanted(json_object_get(lace_model_json(model), "input"), *wanted));
     for (int32_t i = 0; i < info->loss_count; i++) {
         const lace_loss_info *loss = lace_model_loss(model, i);
-        if (!loss->labels) continue;
+        if (!lace_loss_has_array(loss)) continue;
         const json_t *classes = lace_model_output(model, loss->output)->classes;
         LACE_TRY(want(*wanted, loss->labels, classes));
         if (!classes && loss->kind != LACE_LOSS_SQUARED)
@@ -129,6 +129,8 @@ static lace_status describe_labels(lace_named_list *list, const lace_model *mode
                                    const lace_loss_info *loss, const lace_raw *example,
                                    lace_named_spec *spec) {
     const lace_output_info *output = lace_model_output(model, loss->output);
+    *spec = (lace_named_spec){loss->labels, LACE_ROWS_SITES, loss->label_channels};
+    if (loss->on_sites) return LACE_OK;
     bool whole = false;
     const bool single = lace_named_columns(example, loss->labels, output->rows, &whole) == 1;
     const bool softmax = !strcmp(output->activation, "softmax");
@@ -149,7 +151,7 @@ lace_status lace_named_list_labels(lace_named_list *list, const lace_model *mode
     const int32_t before = list->count;
     for (int32_t i = 0; status == LACE_OK && i < lace_model_describe(model)->loss_count; i++) {
         const lace_loss_info *loss = lace_model_loss(model, i);
-        if (!loss->labels) continue;
+        if (!lace_loss_has_array(loss)) continue;
         lace_raw example;
         lace_named_spec spec;
         lace_pool_reset(&scratch);
@@ -219,7 +221,7 @@ static lace_status survey_labels(survey *found, const lace_output_info *output, 
 lace_status lace_named_survey(const lace_model *model, const lace_loss_info *loss,
                               const lace_source *source, lace_names *classes, int32_t *columns) {
     *columns = 0;
-    if (source->count == 0) return LACE_OK;
+    if (source->count == 0 || loss->on_sites) return LACE_OK;
     survey found = {0};
     const lace_status status = survey_labels(&found, lace_model_output(model, loss->output),
                                              loss->labels, source, classes, columns);

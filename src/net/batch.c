@@ -100,7 +100,8 @@ bool lace_model_takes_view(const lace_model *model, const char *name) {
     for (const lace_loss_info *loss = model->losses; loss < model->losses + model->info.loss_count;
          loss++)
         taken |= loss->labels &&
-                 (!strcmp(name, loss->labels) || lace_name_extends(name, loss->labels, ".weights"));
+                 (!strcmp(name, loss->labels) ||
+                  lace_name_extends(name, loss->labels, loss->on_sites ? ".coords" : ".weights"));
     return taken;
 }
 

@@ -10,8 +10,9 @@ enum { LACE_FIRST_OUTPUT = -1 };
 /* A value that a pass is to give. */
 typedef struct lace_request {
     int32_t layer;
-    bool by_site; /* a row for each of its active sites, in the order of lace_feed_sites */
-    bool logits;  /* before its activation, which a loss will apply */
+    bool by_site;     /* a row for each of its active sites, in the order of lace_feed_sites */
+    bool logits;      /* before its activation, which a loss will apply */
+    int32_t sites_of; /* the index of a layer whose sites are wanted too, as its labels; or 0 */
 } lace_request;
 
 /* What a batch is prepared for. */
@@ -51,6 +52,7 @@ typedef struct lace_result {
     const lace_layer *layer;
     lace_row_kind kind;
     bool logits;
+    int32_t sites_of;
     /* It is moved to other sites, or gathered to the batch's rows from the sites they lie in. */
     const lace_map *move;
     const lace_merge *cover;

@@ -75,6 +75,16 @@ static inline int32_t lace_layer_value_inputs(const lace_layer *layer) {
     return layer->input_count - !!(layer->traits & LACE_CHOOSES_SITES);
 }
 
+/* Marks, by layer index, the layers whose values or sites those already marked depend on. */
+static inline void lace_mark_needed(const lace_layer *last, bool training, bool *needed) {
+    for (const lace_layer *layer = last; layer->index > 0; layer--) {
+        if (!needed[layer->index]) continue;
+        for (int32_t i = 0; i < layer->input_count; i++) needed[layer->inputs[i]->index] = true;
+        if (layer->sites_from && (training || !(layer->traits & LACE_CHOOSES_SITES)))
+            needed[layer->sites_from->index] = true;
+    }
+}
+
 /* Marks, by layer index, the layers that the gradients of those already marked flow back to. */
 static inline void lace_mark_gradient_flow(const lace_model *model, bool *marked) {
     for (const lace_layer *layer = lace_model_last(model); layer > model->layers; layer--)

@@ -50,7 +50,16 @@ typedef struct lace_loss_info {
     lace_loss_kind kind;
     double weight;
     const json_t *class_weights; /* or NULL */
+    /* A site's label is whether the layer of this index has it. `labels` is then the input that
+     * that layer comes from, of so many channels; or with none, "coords". */
+    bool on_sites;
+    int32_t sites_of, label_channels;
 } lace_loss_info;
+
+/* Whether its labels are in a named array of the data. */
+static inline bool lace_loss_has_array(const lace_loss_info *loss) {
+    return loss->labels && (!loss->on_sites || loss->label_channels);
+}
 
 /* A network with one output tells two classes apart. */
 static inline int32_t lace_class_count(int32_t outputs) { return outputs == 1 ? 2 : outputs; }

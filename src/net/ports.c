@@ -179,7 +179,7 @@ static lace_status read_channel_scale(lace_model *model) {
 }
 
 typedef struct loss_entry {
-    const char *name, *output, *labels;
+    const char *name, *output, *labels, *sites_of;
     int loss;
     double weight;
     json_t *class_weights;
@@ -198,6 +198,7 @@ static const lace_field_spec criterion_fields[] = {
 static const lace_field_spec loss_fields[] = {
     {"output", LACE_FIELD_TEXT, offsetof(loss_entry, output), .required = true},
     {"name", LACE_FIELD_TEXT, offsetof(loss_entry, name)},
+    {"sites_of", LACE_FIELD_TEXT, offsetof(loss_entry, sites_of)},
     {"labels", LACE_FIELD_TEXT, offsetof(loss_entry, labels)},
     {"weight", LACE_FIELD_REAL, offsetof(loss_entry, weight), 1, 1e-30, 1e30},
     {0},
@@ -228,13 +229,41 @@ static lace_status check_class_weights(const json_t *weights, int32_t channels) 
                      classes);
 }
 
+static lace_status label_by_sites(const lace_model *model, const loss_entry *read,
+                                  lace_loss_info *loss) {
+    const lace_layer *scores = lace_output_layer(model, loss->output);
+    if (model->outputs[loss->output].rows != LACE_ROWS_SITES || !read->sites_of || read->labels ||
+        read->class_weights)
+        return LACE_FAIL(LACE_ERROR_DATA,
+                         "a loss has \"sites_of\" exactly if its output's rows are sites, and then "
+                         "no \"labels\" or \"class_weights\"");
+    if (scores->form.channels != 1 || scores->activation != LACE_SIGMOID || model->info.ground)
+        return LACE_FAIL(
+            LACE_ERROR_DATA,
+            "\"sites_of\" needs an output of one sigmoid channel, on a zero background");
+    loss->on_sites = true;
+    loss->sites_of = lace_names_find(&model->layer_names, read->sites_of, strlen(read->sites_of));
+    const lace_layer *source = &model->layers[LACE_MAX(loss->sites_of, 0)];
+    if (loss->sites_of < 0 || !lace_forms_share_grid(&scores->form, &source->form))
+        return LACE_FAIL(LACE_ERROR_DATA,
+                         "\"sites_of\" names \"%.60s\", which must be a layer with sites in the "
+                         "field, and at the stride, of \"%s\"",
+                         read->sites_of, scores->name);
+    while (source->input_count) source = source->inputs[0];
+    const bool own = !is_named_input(source) || lace_input_rows(source) != LACE_ROWS_SITES;
+    loss->labels = own ? "coords" : source->name;
+    loss->label_channels = own ? 0 : source->form.channels;
+    return LACE_OK;
+}
+
 static lace_status add_loss(lace_model *model, const loss_entry *read) {
     const int32_t index = lace_ports_find_output(model, read->output);
     if (index < 0) return LACE_FAIL(LACE_ERROR_DATA, "there is no output \"%.60s\"", read->output);
     const lace_output_info *output = &model->outputs[index];
-    if (!can_have_labels(output))
-        return LACE_FAIL(LACE_ERROR_DATA, "labels are for points or samples, and \"%s\" has %s",
-                         output->name, lace_row_kind_names[output->rows]);
+    if (!can_have_labels(output) && output->rows != LACE_ROWS_SITES)
+        return LACE_FAIL(LACE_ERROR_DATA,
+                         "labels are for points, samples or sites, and \"%s\" has %s", output->name,
+                         lace_row_kind_names[output->rows]);
     const char *labels = read->labels                   ? read->labels
                          : model->info.output_count > 1 ? output->name
                                                         : "labels";
@@ -243,7 +272,10 @@ static lace_status add_loss(lace_model *model, const loss_entry *read) {
                            .output = index,
                            .weight = read->weight,
                            .class_weights = read->class_weights};
-    LACE_TRY(check_free_name(labels, "name other \"labels\" for this loss"));
+    if (output->rows == LACE_ROWS_SITES || read->sites_of)
+        LACE_TRY(label_by_sites(model, read, &loss));
+    else
+        LACE_TRY(check_free_name(labels, "name other \"labels\" for this loss"));
     for (int32_t i = 0; i < model->info.loss_count; i++)
         if (!strcmp(model->losses[i].name, loss.name))
             return LACE_FAIL(LACE_ERROR_DATA,
@@ -287,6 +319,26 @@ static lace_status list_losses(lace_model *model) {
     return LACE_OK;
 }
 
+/* An input that only labels sites is no input to prediction. */
+static lace_status drop_label_inputs(lace_model *model) {
+    bool *needed = NULL;
+    LACE_NEW(needed, model->info.layer_count + 1);
+    for (int32_t i = 0; i < model->info.output_count; i++)
+        needed[lace_output_layer(model, i)->index] = true;
+    lace_mark_needed(lace_model_last(model), false, needed);
+    int32_t kept = 1;
+    for (int32_t i = 1; i < model->info.input_count; i++) {
+        const lace_input_info input = model->inputs[i];
+        bool labels = false;
+        for (int32_t k = 0; k < model->info.loss_count; k++)
+            labels |= model->losses[k].on_sites && model->losses[k].labels == input.name;
+        if (!labels || needed[input.layer + 1]) model->inputs[kept++] = input;
+    }
+    model->info.input_count = kept;
+    lace_free(needed);
+    return LACE_OK;
+}
+
 lace_status lace_ports_resolve(lace_model *model) {
     const bool named = json_object_get(model->json, "outputs");
     LACE_TRY(check_readers(model));
@@ -297,5 +349,6 @@ lace_status lace_ports_resolve(lace_model *model) {
     model->info.per_sample = model->outputs[0].rows == LACE_ROWS_SAMPLES;
     LACE_TRY(list_inputs(model));
     LACE_TRY(read_channel_scale(model));
-    return list_losses(model);
+    LACE_TRY(list_losses(model));
+    return drop_label_inputs(model);
 }

@@ -25,8 +25,9 @@ static lace_status list_results(lace_feed *feed) {
                                    : request.by_site                       ? LACE_ROWS_SITES
                                    : lace_form_is_per_sample(&layer->form) ? LACE_ROWS_SAMPLES
                                                                            : LACE_ROWS_POINTS;
-        feed->results[i] = (lace_result){layer, kind, request.logits};
-        feed->last = LACE_MAX(feed->last, layer);
+        feed->results[i] = (lace_result){layer, kind, request.logits, request.sites_of};
+        feed->last =
+            model->layers + LACE_MAX(feed->last->index, LACE_MAX(layer->index, request.sites_of));
     }
     return LACE_OK;
 }
@@ -34,12 +35,9 @@ static lace_status list_results(lace_feed *feed) {
 static void mark_needed(lace_feed *feed) {
     bool *needed = feed->needed;
     memset(needed, 0, ((size_t)feed->last->index + 1) * sizeof *needed);
-    for (int32_t i = 0; i < feed->result_count; i++) needed[feed->results[i].layer->index] = true;
-    for (const lace_layer *layer = feed->last; layer->index > 0; layer--) {
-        if (!needed[layer->index]) continue;
-        for (int32_t i = 0; i < layer->input_count; i++) needed[layer->inputs[i]->index] = true;
-        if (layer->sites_from) needed[layer->sites_from->index] = true;
-    }
+    for (int32_t i = 0; i < feed->result_count; i++)
+        needed[feed->results[i].layer->index] = needed[feed->results[i].sites_of] = true;
+    lace_mark_needed(feed->last, feed->pass.training && !feed->pass.evaluating, needed);
 }
 
 static lace_status build(lace_feed *feed) {

@@ -25,6 +25,7 @@ typedef struct lace_answers {
     int64_t label_rows;
     const int32_t *labels;
     const float *targets, *weights;
+    int64_t missed; /* true sites that the output does not have */
 } lace_answers;
 
 #endif

@@ -172,6 +172,10 @@ static void score_targets(lace_scores *scores, const float *outputs, const float
 lace_status lace_scores_add(lace_scores *scores, const lace_answers *answers) {
     scores->samples += answers->samples;
     scores->dropped += answers->dropped;
+    if (answers->missed) { /* they count against recall and IoU, but have no loss */
+        scores->counts[1].truths += answers->missed;
+        if (scores->confusion) scores->confusion[scores->classes] += answers->missed;
+    }
     for (int64_t row = 0; row < answers->rows; row++) {
         const float *outputs = answers->values + row * scores->outputs;
         const double weight = answers->weights ? answers->weights[row] : 1;

@@ -134,6 +134,8 @@ static lace_status attach_all(const lace_learner *learner, lace_feed *feed,
     for (int32_t i = 0; i < model->info.loss_count; i++) {
         const lace_loss_info *loss = &model->losses[i];
         const lace_result *result = &feed->results[i];
+        feed->labels[i] = (lace_labels){0};
+        if (loss->on_sites) continue; /* the run has yet to choose them */
         answers given = own_answers(batch);
         if (loss->labels) LACE_TRY(find_named(feed, batch, loss->labels, result, &given));
         const lace_status status =

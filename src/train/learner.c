@@ -1,6 +1,7 @@
 #include "train/learner.h"
 
 #include "backend/lovasz.h"
+#include "geometry/sets.h"
 #include "net/backward.h"
 
 /* fp16 gradients start scaled by this; the scale then follows the overflows. */
@@ -32,8 +33,9 @@ static lace_status put_tallies(lace_learner *learner, const lace_tally *first) {
 /* Weights that no gradient reaches would stay as they were drawn, and nobody would know. */
 static lace_status check_reached(const lace_model *model, bool *reached) {
     if (!model->info.loss_count)
-        return LACE_FAIL(LACE_ERROR_DATA, "no output has rows for points or samples, so there is "
-                                          "no loss to train on");
+        return LACE_FAIL(LACE_ERROR_DATA,
+                         "there is no loss to train on: an output of sites needs an entry "
+                         "with \"sites_of\" under \"losses\"");
     for (int32_t i = 0; i < model->info.loss_count; i++)
         reached[lace_output_layer(model, model->losses[i].output)->index] = true;
     lace_mark_gradient_flow(model, reached);
@@ -56,7 +58,9 @@ static lace_status list_requests(lace_learner *learner) {
     LACE_NEW(learner->requests, model->info.loss_count);
     for (int32_t i = 0; i < model->info.loss_count; i++)
         learner->requests[i] = (lace_request){model->outputs[model->losses[i].output].layer,
-                                              .logits = model->losses[i].kind != LACE_LOSS_SQUARED};
+                                              .logits = model->losses[i].kind != LACE_LOSS_SQUARED,
+                                              .by_site = model->losses[i].on_sites,
+                                              .sites_of = model->losses[i].sites_of};
     return LACE_OK;
 }
 
@@ -204,9 +208,17 @@ static lace_status seed(lace_learner *learner, const lace_feed *feed, lace_run *
     lace_tensor *output = learner->engine->results[index];
     lace_loss loss = feed->labels[index].loss;
     double divisor = feed->labels[index].divisor;
+    const lace_loss_info *info = &learner->engine->model->losses[index];
+    if (info->on_sites) {
+        int32_t *marks = NULL;
+        LACE_TAKE(&device->memory, marks, output->sites->count);
+        LACE_TRY(
+            lace_sites_mark(device, output->sites, feed->placements[info->sites_of].sites, marks));
+        loss = (lace_loss){info->kind, .items = output->sites->count, .labels = marks};
+        divisor = (double)loss.items;
+    }
     LACE_TRY(lace_learner_sum(learner, &divisor, 1));
-    const double weight = learner->engine->model->losses[index].weight;
-    loss.factor = divisor > 0 ? (float)(weight / divisor / learner->settings.accumulate) : 0;
+    loss.factor = divisor > 0 ? (float)(info->weight / divisor / learner->settings.accumulate) : 0;
     loss.x = output->values;
     loss.merge = feed->results[index].merge;
     loss.sites = output->sites->count;
@@ -219,9 +231,9 @@ static lace_status seed(lace_learner *learner, const lace_feed *feed, lace_run *
     if (learner->settings.lovasz > 0 && loss.kind == LACE_LOSS_SOFTMAX) {
         /* Each process has the loss of its own part, and their gradients are summed. */
         const int32_t parts = learner->exchange ? lace_exchange_team(learner->exchange)->size : 1;
-        LACE_TRY(lace_lovasz_add(
-            device, &loss,
-            (float)(learner->settings.lovasz * weight / parts / learner->settings.accumulate)));
+        LACE_TRY(lace_lovasz_add(device, &loss,
+                                 (float)(learner->settings.lovasz * info->weight / parts /
+                                         learner->settings.accumulate)));
     }
     LACE_TRY(lace_tensor_seed(run, output, loss.dx));
     lace_tensor_release(run, output);
