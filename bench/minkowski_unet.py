@@ -85,7 +85,7 @@ def tasks(name: str, clouds: list[Any], options: Any) -> dict[str, Callable[[], 
         optimiser.zero_grad()
         with torch.autocast(device.type, dtype, enabled=dtype != torch.float32):
             loss = nn.functional.cross_entropy(run(training, features, len(clouds)), labels)
-        loss.backward()  # type: ignore[no-untyped-call]
+        loss.backward()
         optimiser.step()
 
     return {"inference_ms": torch.no_grad()(lambda: run(frozen, given, 1)), "step_ms": step}

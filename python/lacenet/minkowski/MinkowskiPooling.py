@@ -17,7 +17,7 @@ from lacenet.torch._kernel import WHOLE
 from lacenet.torch._operations import pool
 from lacenet.torch._rows import to_rows, to_sites
 from lacenet.torch._step import AVG_POOL, MAX_POOL, POOL_TRANSPOSE, SUM_POOL, Step
-from lacenet.torch._traceable import uncompiled
+from lacenet.torch._traceable import uncompiled, watching
 
 __all__ = [
     "MinkowskiAvgPooling",
@@ -113,6 +113,8 @@ class MinkowskiGlobalPooling(MinkowskiModuleBase):
         if not len(present) == grid.samples == manager._sample_count:
             missing = manager._sample_count - grid.samples
             pooled = torch.nn.functional.pad(pooled, (0, 0, 0, missing)).index_select(0, present)
+        if watching.trace:
+            watching.trace.places[manager._find(manager._origin).grid] = watching.trace.samples
         return SparseTensor._on(manager, manager._origin, pooled)
 
 

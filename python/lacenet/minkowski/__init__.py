@@ -9,6 +9,7 @@ from lacenet.minkowski import (
     MinkowskiNonlinearity,
     MinkowskiOps,
     MinkowskiPooling,
+    _tracing,  # noqa: F401
     modules,
     utils,
 )

@@ -16,7 +16,7 @@ from lacenet.minkowski._windowed import MinkowskiModuleBase, require_sites
 from lacenet.minkowski.MinkowskiPooling import rows_by_sample
 from lacenet.torch._functions import selected
 from lacenet.torch._kernel import WHOLE
-from lacenet.torch._operations import pool
+from lacenet.torch._operations import Made, pool
 from lacenet.torch._rows import to_rows
 from lacenet.torch._step import POOL_TRANSPOSE, Step
 from lacenet.torch._traceable import uncompiled
@@ -33,9 +33,10 @@ class MinkowskiPruning(MinkowskiModuleBase):
                 f"the mask must have a boolean for each of {len(input)} rows, not {mask.dtype} in "
                 f"the shape {list(mask.shape)}"
             )
-        sites = input._sites
-        features, grid = selected(input._F, sites.grid, mask.to(input.device), 0, None, True)
-        key = input._manager._add(Sites(grid, sites.stride, sites.unit), "pruned")
+        sites, made = input._sites, Made()
+        mask = mask if mask.device == input.device else mask.to(input.device)
+        features = selected(input._F, sites.grid, mask, (0, None), made, True)
+        key = input._manager._add(Sites(made.grid, sites.stride, sites.unit), "pruned")
         return SparseTensor._on(input._manager, key, features)
 
 
@@ -54,9 +55,7 @@ class MinkowskiUnion(MinkowskiModuleBase):
 class MinkowskiBroadcast(MinkowskiModuleBase):
     """Gives each row of `input` the row of `input_glob` that its sample has."""
 
-    @staticmethod
-    def _join(own: torch.Tensor, given: torch.Tensor) -> torch.Tensor:
-        return given
+    _join: Any = staticmethod(lambda _own, given: given)
 
     @uncompiled
     def forward(self, input: Tensor, input_glob: SparseTensor) -> Tensor:
@@ -82,9 +81,7 @@ class MinkowskiBroadcastMultiplication(MinkowskiBroadcast):
 
 
 class MinkowskiBroadcastConcatenation(MinkowskiBroadcast):
-    @staticmethod
-    def _join(own: torch.Tensor, given: torch.Tensor) -> torch.Tensor:
-        return torch.cat([own, given], dim=1)
+    _join = staticmethod(lambda own, given: torch.cat([own, given], dim=1))
 
 
 class MinkowskiInterpolation(MinkowskiModuleBase):

@@ -14,20 +14,10 @@ from lacenet._errors import ArgumentError
 from lacenet.minkowski._region import KernelGenerator
 from lacenet.minkowski._tensor import SparseTensor
 from lacenet.minkowski._windowed import Windowed
-from lacenet.torch._kernel import Kernel
 from lacenet.torch._operations import convolve_rows
 from lacenet.torch._step import CONV, CONV_TRANSPOSE, Filter, Step
 from lacenet.torch._traceable import uncompiled
 from lacenet.torch._windowed import check_groups
-
-
-@functools.lru_cache(maxsize=1024)
-def _layout(window: Kernel, inputs: int, outputs: int, groups: int) -> tuple[Filter, Any]:
-    """The filter, and the shape in which it reads a kernel."""
-    taps = (window.taps,) if window.listed else window.kernel[::-1]
-    shape, axes = (*taps, inputs // groups, outputs), len(taps)
-    order = (*reversed(range(axes)), axes, axes + 1)
-    return Filter.of(inputs, outputs, groups, order, shape), shape
 
 
 class MinkowskiConvolutionBase(Windowed):
@@ -37,6 +27,7 @@ class MinkowskiConvolutionBase(Windowed):
     def _make_weights(self, inputs: int, outputs: int, shape: tuple[int, ...], bias: bool) -> None:
         check_groups(inputs, outputs, self._groups)
         self.in_channels, self.out_channels, self._shape = inputs, outputs, shape
+        self._filter = Filter(inputs, outputs, self._groups, ()).as_by_tap()
         self.kernel = nn.Parameter(torch.empty(shape))
         self.bias: nn.Parameter | None
         self.register_parameter("bias", nn.Parameter(torch.empty(1, outputs)) if bias else None)
@@ -59,7 +50,13 @@ class MinkowskiConvolutionBase(Windowed):
     @uncompiled
     def forward(self, input: SparseTensor, coordinates: Any = None) -> SparseTensor:
         self._check(input)
-        kernel, bias, features = self.kernel, self.bias, input._F
+        kernel: Any
+        bias: Any
+        try:  # A module takes a microsecond to find a parameter by its name.
+            kernel, bias = self._parameters["kernel"], self._parameters["bias"]
+        except KeyError:
+            kernel, bias = self.kernel, self.bias
+        features = input._F
         inputs, outputs = self.in_channels, self.out_channels
         if features.shape[1] != inputs:
             raise ArgumentError(f"the layer takes {inputs} channels, not {features.shape[1]}")
@@ -71,11 +68,11 @@ class MinkowskiConvolutionBase(Windowed):
             product = torch.mm if bias is None else functools.partial(torch.addmm, bias)
             return input._with(product(features, kernel))
         key, window, source, target = self._route(input, coordinates)
-        filter, shape = _layout(window, inputs, outputs, self._groups)
-        step = Step(CONV_TRANSPOSE if self.is_transpose else CONV, window, source, target, filter)
-        y = convolve_rows(
-            features, step, kernel.reshape(shape), None if bias is None else bias.reshape(outputs)
+        step = Step(
+            CONV_TRANSPOSE if self.is_transpose else CONV, window, source, target, self._filter
         )
+        kernel = kernel if len(self._shape) == 3 else kernel.unsqueeze(1)
+        y = convolve_rows(features, step, kernel, None if bias is None else bias.reshape(outputs))
         return SparseTensor._on(input._manager, key, y)
 
     def extra_repr(self) -> str:

@@ -12,7 +12,16 @@ from torch import Tensor
 from lacenet._errors import ArgumentError, DataError
 from lacenet.minkowski._region import Axes, KernelGenerator, Region, convert_to_int_list
 from lacenet.minkowski._settings import MinkowskiAlgorithm, RegionType
-from lacenet.minkowski._sites import Sites, between, by_sample, in_units, over, times, united
+from lacenet.minkowski._sites import (
+    Sites,
+    between,
+    by_sample,
+    in_units,
+    mirrored,
+    over,
+    related,
+    times,
+)
 from lacenet.torch._corners import active_corners, among_sites
 from lacenet.torch._grid import Grid
 from lacenet.torch._reference import neighbours
@@ -147,6 +156,7 @@ class CoordinateManager:
                 f"coordinates must have the shape [rows, {1 + self.D}], the sample's index first, "
                 f"not {list(coords.shape)}"
             )
+        coords = mirrored(coords)
         if not self._sites:
             return Grid.create(coords, None, None)
         grids = (sites.grid for sites in self._sites.values())
@@ -210,7 +220,7 @@ class CoordinateManager:
         coords = in_units(coordinates, tuple(stride))
         coords = coords * coords.new_tensor([1, *over(sites.stride, sites.unit)])
         rows = rows_of_sites(grid)
-        return torch.cat([rows, rows.new_full((1,), grid.count)])[grid.find(coords)]
+        return torch.cat([rows, rows.new_full((1,), grid.count)])[grid.find(mirrored(coords))]
 
     def insert_and_map(
         self, coordinates: Tensor, tensor_stride: Any = 1, string_id: str = ""
@@ -300,7 +310,8 @@ class CoordinateManager:
         self, in_keys: Sequence[CoordinateMapKey], out_key: CoordinateMapKey
     ) -> list[Tensor]:
         """Sets `out_key`, and gives each input's rows with their rows in the union."""
-        sites, grids = united([self._find(key) for key in in_keys])
+        grids, *scale = related([self._find(key) for key in in_keys])
+        sites = Sites(Grid.union(grids), *scale)
         out_key.set_key(self._add(sites, "merge").get_key())
         found = [rows_of_sites(sites.grid)[sites.grid.find(grid.row_coords())] for grid in grids]
         return [torch.stack([torch.arange(len(rows), device=rows.device), rows]) for rows in found]
@@ -320,7 +331,7 @@ class CoordinateManager:
                 f"interpolation needs coordinates that are multiples of the tensor stride, "
                 f"{list(sites.stride)}"
             )
-        return sites.grid, among_sites(points, self.D, sites.stride)
+        return sites.grid, mirrored(among_sites(points, self.D, sites.stride))
 
     def __repr__(self) -> str:
         sizes = ", ".join(f"{key}: {sites.grid.count}" for key, sites in self._sites.items())

@@ -44,8 +44,12 @@ class Region(NamedTuple):
 
 @functools.lru_cache(maxsize=1024)
 def window_of(region: Region, stride: Axes, step: Axes, same_sites: bool = False) -> Kernel:
-    """`stride` and `step` are a coarse site and the tensor's stride, in fine sites."""
-    size, dilation, offsets = region
+    """`stride` and `step` are a coarse site and the tensor's stride, in fine sites.
+
+    The window's axes are in reverse, as the grids' are.
+    """
+    size, dilation, stride, step = (axes[::-1] for axes in (*region[:2], stride, step))
+    offsets = [offset[::-1] for offset in region.offsets]
     if offsets:
         size = tuple(2 * max(map(abs, along)) + 1 for along in zip(*offsets))
     before = [width // 2 if width % 2 else 0 for width in size]

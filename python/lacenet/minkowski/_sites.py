@@ -1,7 +1,12 @@
-"""MinkowskiEngine's coordinates keep their original units, and lacenet's count sites."""
+"""MinkowskiEngine's coordinates keep their original units, and lacenet's count sites.
+
+Its kernels run along the first axis fastest, and lacenet's along the last. So a grid has its axes
+in reverse, and a kernel is read where it lies.
+"""
 
 from __future__ import annotations
 
+import functools
 import math
 import operator
 from collections.abc import Sequence
@@ -36,6 +41,16 @@ def in_units(coords: Tensor, unit: Axes) -> Tensor:
     return coords.div(coords.new_tensor([1, *unit]), rounding_mode="floor")
 
 
+def mirrored(rows: Tensor) -> Tensor:
+    """Coordinates or points in a grid's order of axes, or back."""
+    return torch.cat([rows[:, :1], rows[:, 1:].flip(1)], dim=1)
+
+
+@functools.lru_cache(maxsize=1024)
+def _cell(size: Axes, stride: Axes) -> Kernel:
+    return Kernel.of(len(size), size[::-1], stride[::-1])
+
+
 def by_sample(coords: Tensor, samples: int) -> list[Tensor]:
     """Each sample's rows, rising."""
     indices = coords[:, 0].long()
@@ -51,13 +66,14 @@ class Sites:
         self.grid, self.stride, self.unit = grid, stride, unit or stride
         self._copies: dict[tuple[Axes, object], Grid] = {}
         self._coords: Tensor | None = None
+        self._windows: dict[Region, Kernel] = {}
         self._by_sample: list[Tensor] | None = None
 
     def __reduce__(self) -> tuple[object, ...]:
         return Sites, (self.grid, self.stride, self.unit)
 
     def _scaled(self, factor: Axes) -> Tensor:
-        coords = self.grid.row_coords()
+        coords = mirrored(self.grid.row_coords())
         return coords if max(factor) == 1 else coords * coords.new_tensor([1, *factor])
 
     def coords(self) -> Tensor:
@@ -73,13 +89,19 @@ class Sites:
                 self._by_sample = by_sample(self.coords(), self.grid.samples)
         return self._by_sample
 
+    def window(self, region: Region) -> Kernel:
+        """By which these sites read themselves."""
+        if region not in self._windows:
+            self._windows[region] = between(self, self, region, False)[0]
+        return self._windows[region]
+
     def _like(self, unit: Axes, relative: Grid) -> Grid:
         """The same rows, in a finer unit and as a relative of another grid."""
         if unit == self.unit and relative.lineage is self.grid.lineage:
             return self.grid
         key = unit, relative.lineage
         if key not in self._copies:
-            self._copies[key] = relative.beside(self._scaled(over(self.unit, unit)))
+            self._copies[key] = relative.beside(mirrored(self._scaled(over(self.unit, unit))))
         return self._copies[key]
 
     def strided(self, stride: Axes) -> Sites:
@@ -87,20 +109,20 @@ class Sites:
         if min(self.stride) == 0:
             return self
         cell = over(stride, self.unit)
-        return Sites(self.grid.derive(Kernel.of(len(cell), cell, cell)), stride)
+        return Sites(self.grid.derive(_cell(cell, cell)), stride)
 
     def expanded(self, region: Region, stride: Axes) -> Sites:
         """Those of the sites plus the offsets that are multiples of a new tensor stride."""
         window = window_of(region, over(stride, self.unit), over(self.stride, self.unit))
         extent = times([width - 1 for width in window.kernel], window.dilation)
-        mirrored = window._replace(
+        opposite = window._replace(
             padding=tuple(map(operator.sub, extent, window.padding)),
             listed=tuple(
                 tuple(width - 1 - k for width, k in zip(window.kernel, position))
                 for position in window.listed
             ),
         )
-        return Sites(self.grid.derive(mirrored), stride)
+        return Sites(self.grid.derive(opposite), stride)
 
     def spread(self, region: Region, stride: Axes) -> Sites:
         """The sites plus the offsets, at a finer tensor stride."""
@@ -120,14 +142,13 @@ def between(fine: Sites, coarse: Sites, region: Region, cell: bool) -> tuple[Ker
         first, second = fine._like(unit, relative), coarse._like(coarse.unit, relative)
     ratio = over(coarse.unit, unit)
     if cell:
-        return Kernel.of(len(unit), over(coarse.stride, unit), ratio), first, second
+        return _cell(over(coarse.stride, unit), ratio), first, second
     return window_of(region, ratio, over(fine.stride, unit), first is second), first, second
 
 
-def united(parts: Sequence[Sites]) -> tuple[Sites, list[Grid]]:
-    """The sites of them all, which are the first part that has all, and each part's grid."""
+def related(parts: Sequence[Sites]) -> tuple[list[Grid], Axes, Axes]:
+    """Their grids as relatives, and the stride and the unit that they have in common."""
+    stride = tuple(map(min, *(part.stride for part in parts)))
     unit = common(*(part.unit for part in parts))
     relative = max((part.grid for part in parts), key=lambda grid: grid.samples)
-    grids = [part._like(unit, relative) for part in parts]
-    stride = tuple(map(min, *(part.stride for part in parts)))
-    return Sites(Grid.union(grids), stride, common(unit, [s or 1 for s in stride])), grids
+    return [part._like(unit, relative) for part in parts], stride, unit

@@ -13,12 +13,11 @@ from lacenet._errors import ArgumentError, DataError
 from lacenet.minkowski._base import Operator, Tensor
 from lacenet.minkowski._manager import CoordinateManager, CoordinateMapKey, maps_of
 from lacenet.minkowski._settings import SparseTensorQuantizationMode as Mode
-from lacenet.minkowski._sites import Sites, united
+from lacenet.minkowski._sites import Sites, mirrored, related
 from lacenet.torch._autograd import check_rows
 from lacenet.torch._corners import among_sites, blend
 from lacenet.torch._functions import corner_coords
-from lacenet.torch._grid import Grid
-from lacenet.torch._operations import onto, scatter
+from lacenet.torch._operations import Made, onto, onto_union, scatter
 from lacenet.torch._rows import Rows, to_rows, to_sites
 
 
@@ -37,20 +36,14 @@ def _merged(features: torch.Tensor, rows: Rows | None, mode: Mode) -> torch.Tens
     raise ArgumentError(f"some rows have the same coordinates, which {mode} cannot merge")
 
 
-def _moved(features: torch.Tensor, source: Grid, target: Grid) -> torch.Tensor:
-    """From the one's rows to the other's, with zeros where it lacks a site."""
-    if source is target:
-        return features
-    return to_rows(onto(to_sites(features, source.rows), source, target), target.rows)
-
-
 def on_union(tensors: Sequence[SparseTensor]) -> tuple[CoordinateMapKey, list[torch.Tensor]]:
     """A key for the sites of them all, and the features of each there."""
     for other in tensors[1:]:
         tensors[0]._check_manager(other)
-    sites, grids = united([x._sites for x in tensors])
-    moved = [_moved(x._F, grid, sites.grid) for x, grid in zip(tensors, grids)]
-    return tensors[0]._manager._add(sites, "merge"), moved
+    (grids, *scale), made = related([x._sites for x in tensors]), Made()
+    moved = onto_union([x._by_site() for x in tensors], grids, made, False)
+    key = tensors[0]._manager._add(Sites(made.grid, *scale), "merge")
+    return key, [to_rows(features, made.grid.rows) for features in moved]
 
 
 class SparseTensor(Tensor):
@@ -179,8 +172,8 @@ class SparseTensor(Tensor):
         """For each of the rows that `X` was made from, the features of the site that it lies in."""
         if isinstance(X, SparseTensor):
             X._features_of(self)
-            points = to_rows(self._sites.coords(), X._merging).float()
-            features = to_rows(self._F, X._merging)
+            points = self._sites.coords()[X.inverse_mapping].float()
+            features = functional.embedding(X.inverse_mapping, self._F)
             return TensorField(features, points, coordinate_manager=self._manager)
         if not isinstance(X, TensorField):
             raise TypeError(f"slice takes a TensorField or SparseTensor, not a {type(X).__name__}")
@@ -193,7 +186,7 @@ class SparseTensor(Tensor):
 
     def cat_slice(self, X: Tensor) -> TensorField:
         sliced = self.slice(X)
-        own = to_rows(X._F, X._merging) if isinstance(X, SparseTensor) else X._F
+        own = X.slice(X)._F if isinstance(X, SparseTensor) else X._F
         return sliced._with(torch.cat([sliced._F, own], dim=1))
 
 
@@ -246,14 +239,15 @@ class TensorField(Tensor):
         made = SparseTensor._on(manager, key, _merged(self._F, rows, mode))
         if wanted is None:
             return made
-        source, target = united([made._sites, manager._find(wanted)])[1]
-        return SparseTensor._on(manager, wanted, _moved(made._F, source, target))
+        source, target = related([made._sites, manager._find(wanted)])[0]
+        features = to_rows(onto(made._by_site(), source, target), target.rows)
+        return SparseTensor._on(manager, wanted, features)
 
     def splat(self) -> SparseTensor:
         manager, places = self._manager, among_sites(self.coordinates, self.D)
         grid = manager._grid(corner_coords(places)).in_order()
         key = manager._add(Sites(grid, (1,) * self.D))
-        return SparseTensor._on(manager, key, blend(self._F, grid, places, True))
+        return SparseTensor._on(manager, key, blend(self._F, grid, mirrored(places), True))
 
     def inverse_mapping(self, sparse_tensor_map_key: CoordinateMapKey) -> torch.Tensor:
         """The row of the site that each point lies in."""

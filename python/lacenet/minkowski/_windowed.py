@@ -45,6 +45,12 @@ class Windowed(MinkowskiModuleBase):
     def _target(self, x: SparseTensor, coordinates: Any) -> CoordinateMapKey:
         shape, manager = self.kernel_generator, x._manager
         by = shape.kernel_stride
+        if (
+            coordinates is None
+            and max(by) == 1
+            and not (self.is_transpose or shape.expand_coordinates)
+        ):
+            return x._key
         if isinstance(coordinates, SparseTensor):
             x._check_manager(coordinates)
             return coordinates._key
@@ -57,7 +63,7 @@ class Windowed(MinkowskiModuleBase):
             return manager._spread(x._key, by, shape._region, shape.expand_coordinates)
         if shape.expand_coordinates:
             return manager._expanded(x._key, by, shape._region)
-        return x._key if max(by) == 1 else manager._strided(x._key, by)
+        return manager._strided(x._key, by)
 
     def _route(
         self, x: SparseTensor, coordinates: Any, cell: bool = False
@@ -65,7 +71,9 @@ class Windowed(MinkowskiModuleBase):
         """The output's key, and the window from the input's grid to the output's."""
         key, region = self._target(x, coordinates), self.kernel_generator._region
         source = x._sites
-        target = source if key is x._key else x._manager._find(key)
+        if key is x._key and not (cell or self.is_transpose):
+            return key, source.window(region), source.grid, source.grid
+        target = x._manager._find(key)
         if not self.is_transpose:
             return key, *between(source, target, region, cell)
         window, fine, coarse = between(target, source, region, cell)

@@ -113,5 +113,5 @@ def blend(features: Tensor, grid: Grid, places: Tensor, splat: bool) -> Tensor:
             f"the features are on {features.device}, the points on {places.device} and the sites "
             f"on {grid.device}"
         )
-    blended: Tensor = _Blend.apply(features, grid, places, splat)  # type: ignore[no-untyped-call]
+    blended: Tensor = _Blend.apply(features, grid, places, splat)
     return blended

@@ -10,7 +10,7 @@ from lacenet.torch._autograd import check_rows
 from lacenet.torch._corners import among_sites, blend, corners
 from lacenet.torch._grid import Grid
 from lacenet.torch._kernel import INT32_MAX, WHOLE
-from lacenet.torch._operations import pool
+from lacenet.torch._operations import Made, pool
 from lacenet.torch._step import POOL_TRANSPOSE, Step
 from lacenet.torch._tensor import SparseTensor
 from lacenet.torch._traceable import traceable, uncompiled
@@ -38,15 +38,24 @@ def _among_highest(scores: Tensor, grid: Grid, most: int) -> Tensor:
 @traceable
 @uncompiled
 def selected(
-    features: Tensor, grid: Grid, scores: Tensor, threshold: float, most: int | None, by_row: bool
-) -> tuple[Tensor, Grid]:
-    """With `by_row`, and no `most`, the features and scores are in the order of the grid's rows."""
-    keep = scores.detach().flatten() > threshold
+    features: Tensor,
+    grid: Grid,
+    scores: Tensor,
+    rule: tuple[float, int | None],
+    made: Made,
+    by_row: bool,
+) -> Tensor:
+    """`rule` is the threshold and the most to keep. With `by_row`, and no most, rows keep the
+    order that the grid was made from, and the new grid is its relative."""
+    (threshold, most), scores = rule, scores.detach().flatten()
+    keep = scores > threshold
     if most is not None:
-        keep &= _among_highest(scores.detach().flatten().double(), grid, most)
+        keep &= _among_highest(scores.double(), grid, most)
     rows = keep.nonzero()[:, 0]
-    coords = grid.row_coords() if by_row else grid.coords()
-    return features.index_select(0, rows), grid.beside(coords.index_select(0, rows))
+    coords = (grid.row_coords() if by_row else grid.coords()).index_select(0, rows)
+    # A relative lasts as long as the grid, which a program may select from in every step.
+    made.grid = Grid.create(coords, grid.samples, grid.size, grid if by_row else None)
+    return features.index_select(0, rows)
 
 
 def select(
@@ -68,8 +77,9 @@ def select(
         raise ArgumentError(f"most must be at least 1, not {most}")
     if threshold is None:
         threshold = 0 if most is None or scores.dtype is torch.bool else -torch.inf
-    features, kept = selected(x._features, grid, scores, threshold, most, False)
-    return x._on(kept, features, False)
+    made = Made()
+    features = selected(x._features, grid, scores, (threshold, most), made, False)
+    return x._on(made.grid, features, False)
 
 
 def broadcast(rows: Tensor, to: SparseTensor) -> SparseTensor:

@@ -31,6 +31,27 @@ def onto(features: Tensor, source: Grid, target: Grid, ground: bool = False) -> 
     return torch.cat([taken.where(sites[:, None] < source.count, features[-1:]), features[-1:]])
 
 
+class Made:
+    """Receives the sites that a `traceable` function makes, where its rule can see them."""
+
+    grid: Grid
+
+    def __init__(self) -> None:
+        self.is_traced = watching.trace is not None
+
+
+@traceable
+@uncompiled
+def onto_union(terms: list[Tensor], grids: list[Grid], made: Made, ground: bool) -> list[Tensor]:
+    """Each term, on the sites of them all."""
+    union = made.grid = Grid.union(grids)
+    if not made.is_traced:
+        return [onto(x, grid, union, ground) for x, grid in zip(terms, grids)]
+    if union in grids:  # In another call it may lack some.
+        made.grid = union.beside(union.coords())
+    return [onto(x, grid, made.grid, ground).clone() for x, grid in zip(terms, grids)]
+
+
 def _between_relatives(features: Tensor, step: Step) -> tuple[Tensor, Step]:
     """The library has maps only between grids that derive from one another."""
     kind, kernel, source, target, _ = step

@@ -14,7 +14,7 @@ from lacenet._errors import ArgumentError
 from lacenet.torch._autograd import check_rows
 from lacenet.torch._grid import Grid
 from lacenet.torch._norms import batch_norm, group_norm, instance_norm
-from lacenet.torch._operations import dense, onto
+from lacenet.torch._operations import Made, dense, onto_union
 from lacenet.torch._rows import to_rows, to_sites
 from lacenet.torch._sparse import Sparse
 from lacenet.torch._traceable import traceable
@@ -165,13 +165,17 @@ class SparseTensor(Sparse):
 
     def _on_all_sites(self, other: Any) -> tuple[SparseTensor, Any]:
         """The two terms of a sum, each on the sites of both."""
-        if not isinstance(other, SparseTensor) or self._grid.has_sites_of(other._grid):
+        if not isinstance(other, SparseTensor) or other._grid is self._grid:
             return self, other
-        grid = Grid.union([self._grid, other._grid])
-        first, second = (
-            self._on(grid, onto(x._features, x._grid, grid, x._ground), x._ground)
-            for x in (self, other)
+        made = Made()
+        if other._ground != self._ground or (
+            not made.is_traced and self._grid.has_sites_of(other._grid)
+        ):
+            return self, other
+        terms = onto_union(
+            [self._features, other._features], [self._grid, other._grid], made, self._ground
         )
+        first, second = (self._on(made.grid, features, self._ground) for features in terms)
         return first, second
 
     def _unwrap(self, value: Any) -> Any:

@@ -27,8 +27,10 @@ class _Residual(nn.Module):
         dimension: int = -1,
     ) -> None:
         super().__init__()
-        for number, (channels, *window) in enumerate(self._plan(planes, stride, dilation), 1):
-            conv = MinkowskiConvolution(inplanes, channels, *window, dimension=dimension)
+        for number, (channels, size, step, gap) in enumerate(
+            self._plan(planes, stride, dilation), 1
+        ):
+            conv = MinkowskiConvolution(inplanes, channels, size, step, gap, dimension=dimension)
             self.add_module(f"conv{number}", conv)
             self.add_module(f"norm{number}", MinkowskiBatchNorm(channels, momentum=bn_momentum))
             inplanes = channels
@@ -60,4 +62,4 @@ class Bottleneck(_Residual):
     expansion, _DEPTH = 4, 3
 
     def _plan(self, planes: int, stride: Any, dilation: Any) -> Sequence[Sequence[Any]]:
-        return (planes, 1), (planes, 3, stride, dilation), (planes * self.expansion, 1)
+        return (planes, 1, 1, 1), (planes, 3, stride, dilation), (planes * self.expansion, 1, 1, 1)

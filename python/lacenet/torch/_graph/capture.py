@@ -129,6 +129,8 @@ class Capture:
         self.outputs = Outputs(self.trace, self.arguments)
         self._before, self._random = Before(self.reach), _random_state()
         self._undoing.callback(self.outputs.undo_effects)
+        for x in (self.arguments.leaves[leaf] for leaf in self.arguments.sparse):
+            self._undoing.callback(kind_of(x).restoring(x))
         self._undoing.enter_context(leaving_no_mark(self.reach.tensors, self.device))
         # Nothing goes backward through the example, so nothing need be kept.
         dropping = torch.autograd.graph.saved_tensors_hooks(lambda _: None, _refuse_gradient)

@@ -13,6 +13,7 @@ import lacenet
 from lacenet._errors import UnsupportedError
 from lacenet.torch._graph.agreement import Comparison, as_array, capture_on
 from lacenet.torch._graph.capture import Capture
+from lacenet.torch._graph.kinds import kind_of
 from lacenet.torch._graph.network import Network
 from lacenet.torch._graph.side import Use
 
@@ -60,6 +61,19 @@ def _tensors(network: Network) -> dict[str, Any]:
         for key, use in node.weights.items()
         if use is not None
     }
+
+
+def _mirror(layers: list[dict[str, Any]], tensors: dict[str, Any]) -> None:
+    """Reverses the axes of every window."""
+    for layer in (each for each in layers if "kernel" in each):
+        kernel, name = layer["kernel"], f"{layer['name']}.weight"
+        if "taps" in layer:
+            layer["taps"] = [position[::-1] for position in layer["taps"]]
+        elif name in tensors:
+            order = torch.arange(len(tensors[name])).view(kernel).numpy().T.flatten()
+            tensors[name] = tensors[name][order]
+        for key in {"kernel", "stride", "padding", "dilation"} & layer.keys():
+            layer[key] = layer[key][::-1]
 
 
 def _starts_outside(layer: dict[str, Any]) -> bool:
@@ -122,4 +136,6 @@ def export(module: nn.Module, example: Any, **keys: Any) -> lacenet.Model:
             )
         ):
             network.keys["size"] = None
+    if kind_of(capture.arguments.leaves[capture.arguments.sparse[0]]).mirrored:
+        _mirror(network.keys["layers"], tensors)
     return build(**keys)

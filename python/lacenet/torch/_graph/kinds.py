@@ -28,6 +28,7 @@ class Kind:
     """The features are the attribute `_TENSORS[0]`."""
 
     by_row: ClassVar[bool]  # they have the rows that the sites were made from, not sorted sites
+    mirrored: ClassVar[bool] = False  # its grids have the caller's axes in reverse
     own: ClassVar[frozenset[str]]  # the attributes that `build` sets; others are carried along
     # The attributes by which Python could learn the size, or the number of samples.
     size_names: ClassVar[frozenset[str]]
@@ -44,6 +45,10 @@ class Kind:
     def other_sites(self, x: Any) -> Iterable[Callable[[Any], Sites]]:
         """Ways to the other sites that it remembers, which a layer may go back to."""
         return ()
+
+    def restoring(self, x: Any) -> Callable[[], None]:
+        """Before a trace: what will undo the changes that layers make behind the tensor."""
+        return lambda: None
 
     def ground(self, x: Any) -> bool:
         return False
