@@ -104,10 +104,12 @@ void *lace_pool_take(lace_pool *pool, int64_t count, size_t item_bytes) {
     block *found = best_fit(pool, bytes);
     if (!found) {
         release_idle_slabs(pool);
+        /* A pool that is shelved has an allocator which is cheap to ask. */
+        const size_t share = pool->held / (pool->shelved ? 64 : 8);
         const size_t spare =
-            lace_budget_is_limited(pool->budget) ? 0 : LACE_MAX(pool->held / 8, pool->least_slab);
-        const size_t ample = LACE_MAX(LACE_MAX(spare, pool->shelved), SMALLEST_SLAB);
-        pool->shelved = 0;
+            lace_budget_is_limited(pool->budget) ? 0 : LACE_MAX(share, pool->least_slab);
+        const size_t ample =
+            LACE_MAX(pool->held ? spare : LACE_MAX(spare, pool->shelved), SMALLEST_SLAB);
         if (!add_slab(pool, LACE_MAX(bytes, ample))) return NULL;
         found = &pool->blocks[pool->block_count - 1];
     }
@@ -173,7 +175,7 @@ void lace_pool_reset(lace_pool *pool) {
 void lace_pool_shelve(lace_pool *pool) {
     release_slabs(pool);
     pool->used = 0;
-    pool->shelved = pool->peak + (lace_budget_is_limited(pool->budget) ? 0 : pool->peak / 16);
+    pool->shelved = pool->peak;
 }
 
 void lace_pool_free(lace_pool *pool) {

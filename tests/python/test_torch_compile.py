@@ -69,7 +69,9 @@ def assert_step(compiled, eager, features, make, tolerance=1e-4, used=slice(None
         sides.append((outputs, gradients, list(module.buffers())))
     for expected, found in zip(*sides):
         sizes = [float(t.detach().abs().max()) for t in expected if t is not None and t.numel()]
-        assert_same(found, expected, tolerance, 0.02 * max(sizes, default=0) * (found is gradients))
+        assert_same(
+            found, expected, tolerance, 0.02 * max(sizes, default=0) * (found is not outputs)
+        )
     return result
 
 

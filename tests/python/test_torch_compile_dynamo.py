@@ -2,6 +2,7 @@
 
 import copy
 
+import pytest
 from spconv_networks import unet
 from test_torch_compile import Detector, assert_step, pair, scan
 from torch_support import Function, random_sites, seeded, torch
@@ -14,6 +15,9 @@ nn = torch.nn
 
 
 def whole(module, graphs):
+    if torch.__version__ < "2.11":
+        pytest.skip("the operator needs PyTorch 2.11")
+
     def backend(graph, example):
         graphs.append([str(node.target) for node in graph.graph.nodes])
         return torch._dynamo.lookup_backend("aot_eager")(graph, example)
@@ -42,6 +46,14 @@ def test_it_is_one_operator_for_any_sites_and_size(device):
     compiled.eval(), eager.eval()
     with torch.no_grad():
         check(scan(device))
+
+
+def test_without_fullgraph_it_runs_between_two_graphs(device):
+    compiled, eager = pair(Detector(), device)
+    torch.compiler.reset()
+    x = scan(device)
+    outer = torch.compile(compiled, backend="eager")
+    assert_step(outer, eager, x.features, lambda f: {"points": f, "indices": x.indices})
 
 
 def test_dicts_and_sparse_tensors_come_out(device):

@@ -43,8 +43,8 @@ def _built_record(record: IndiceData, samples: int, outputs: Outputs) -> Build:
         grid_of(record.out_indices, record.out_spatial_shape, samples),
     )
     parts = [part(grid) for grid in grids for part in (outputs.coords, outputs.size)]
-    rest = record._window, record.transposed
-    return lambda results: IndiceData(*[part(results) for part in parts], *rest)
+    rest: list[Any] = [record._window, record.transposed]
+    return lambda results: IndiceData(*[*(part(results) for part in parts), *rest])
 
 
 class _Spconv(Kind):

@@ -15,7 +15,7 @@ from lacenet.torch._graph import custom_op
 from lacenet.torch._graph.capture import Capture, StartsLater, call_with_entry
 from lacenet.torch._graph.program import MISSED, Program
 from lacenet.torch._graph.structure import Arguments
-from lacenet.torch._traceable import watching
+from lacenet.torch._traceable import uncompiled, watching
 
 _Module = TypeVar("_Module", bound=nn.Module)
 _MOST_KEPT, _TOO_MANY = 8, 32
@@ -37,10 +37,10 @@ class Programs:
 
     def _run(self, root: Any) -> Any:
         for program in self._programs:
-            results = program.match(root)
-            result = MISSED if results is None else program.run(results)
+            is_latest = program is self._programs[0]
+            result = program.attempt(root, is_latest)
             if result is not MISSED:
-                if program is not self._programs[0]:
+                if not is_latest:
                     self._keep(program)
                 return result
         return MISSED
@@ -60,8 +60,7 @@ class Programs:
                 stacklevel=6,
             )
         with program.setting.again(program.device.type):
-            results = program.match(root)
-            result = MISSED if results is None else program.run(results)
+            result = program.attempt(root, False)
         if result is MISSED:
             raise UnsupportedError("the module does not do the same when it is called again")
         return result
@@ -120,8 +119,12 @@ def _compiled_class(base: Any) -> Any:
         __slots__ = ("_programs", "_programs_name")
 
         def forward(self, *arguments: Any, **options: Any) -> Any:
-            if torch.compiler.is_compiling():
+            if torch.compiler.is_compiling() and custom_op.wants_one_graph():
                 return custom_op.call(self, self._programs_name, arguments, options)
+            return self._run_programs(arguments, options)
+
+        @uncompiled
+        def _run_programs(self, arguments: Any, options: Any) -> Any:
             # A slice or a replica has none. Within another trace, the layers are part of that.
             programs = getattr(self, "_programs", None)
             if programs is None or watching.trace or watching.entry:
@@ -147,7 +150,7 @@ def compile(module: _Module) -> _Module:
         return module
     if "forward" in vars(module):
         raise ArgumentError("a module whose `forward` was replaced can be compiled only as a part")
-    compiled = object.__new__(_compiled_class(type(module)))
+    compiled = object.__new__(_compiled_class(cast(Any, type(module))))
     object.__setattr__(compiled, "__dict__", vars(module))
     compiled._programs, compiled._programs_name = Programs(module), str(next(_numbers))
     custom_op.PROGRAMS[compiled._programs_name] = compiled._programs

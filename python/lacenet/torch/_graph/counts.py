@@ -49,7 +49,7 @@ class Count:
         return float(int(self))
 
     def __bool__(self) -> bool:
-        return bool(self != 0)
+        return bool(self._compared(operator.ne, 0))
 
     def __hash__(self) -> int:
         return hash(int(self))

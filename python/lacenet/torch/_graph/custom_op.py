@@ -177,7 +177,11 @@ def _run(site: _Site, tensors: list[Tensor], numbers: Tensor) -> tuple[_Outline,
     return _Outline(tuple(layout), kinds, len(parts.numbers)), parts, learnt
 
 
-@torch.library.custom_op("lacenet::graph", mutates_args=())
+@torch.library.custom_op(
+    "lacenet::graph",
+    mutates_args=(),
+    schema="(SymInt site, Tensor[] tensors, Tensor numbers, Tensor[] learnt) -> Tensor[]",
+)
 def _graph(site: int, tensors: list[Tensor], numbers: Tensor, learnt: list[Tensor]) -> list[Tensor]:
     """The last result holds the numbers. Through its memory, it keeps the pass for backward."""
     outline, parts, learnt = _run(_sites[site], tensors, numbers)
@@ -199,7 +203,11 @@ def _(site: int, tensors: list[Tensor], numbers: Tensor, learnt: list[Tensor]) -
     return [*made, numbers.new_empty(outline.numbers + 1)]
 
 
-@torch.library.custom_op("lacenet::graph_backward", mutates_args=())
+@torch.library.custom_op(
+    "lacenet::graph_backward",
+    mutates_args=(),
+    schema="(Tensor token, Tensor[] gradients, Tensor[] like) -> Tensor[]",
+)
 def _backward(token: Tensor, gradients: list[Tensor], like: list[Tensor]) -> list[Tensor]:
     outputs, learnt = token.untyped_storage().kept  # type: ignore[attr-defined]
     outputs = [each for each in outputs if each.requires_grad]
@@ -245,6 +253,16 @@ def _prepare(
 
 
 _prepare._dynamo_marked_constant = True  # type: ignore[attr-defined]
+
+
+def wants_one_graph() -> bool:
+    """Otherwise Dynamo breaks its graph wherever the data choose a size, operator or not."""
+    from torch._dynamo.symbolic_convert import InstructionTranslator
+
+    return bool(InstructionTranslator.current_tx().one_graph)
+
+
+wants_one_graph._dynamo_marked_constant = True  # type: ignore[attr-defined]
 
 
 def _evaluate_unguarded(context: Any) -> None:

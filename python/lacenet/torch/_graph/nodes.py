@@ -11,6 +11,7 @@ from torch import Tensor
 from lacenet.torch._grid import Grid
 
 _Rule = TypeVar("_Rule", bound=Callable[..., Any])
+Form = Callable[..., Tensor]
 
 
 class Untranslatable(Exception):
@@ -45,7 +46,7 @@ class Layer:
     needs_size: bool = False  # it holds only for the example's size
     # For a value that is not [rows, channels] in PyTorch: makes it from those rows, the number of
     # samples and the field's size. Layers that keep the sites inherit it.
-    form: Callable[[Tensor, int, tuple[int, ...]], Tensor] | None = None
+    form: Form | None = None
 
 
 @dataclass(eq=False)
@@ -60,7 +61,7 @@ class Node:
     # On given sites, its rows are the caller's, which may repeat. Otherwise they are the sites.
     by_row: bool = False
     moves: bool = False  # it only goes between those two
-    form: Callable[[Tensor, int, tuple[int, ...]], Tensor] | None = None
+    form: Form | None = None
     weights: dict[str, Any] = field(default_factory=dict)  # the layer's tensors as `Use`s
     value: Any = None  # for an input: the `Value` that holds it, or None for sites alone
     fault: str = ""

@@ -92,6 +92,9 @@ class Program:
             trace.operations, [*wanted, *filter(None, (f.value for f in self._feeds))]
         )
 
+        changes = self._plans[0].training or self._is_random or self._replay.writes
+        self._is_harmless = self._device_type == "cuda" and not changes
+
         example = Results(capture.arguments.leaves)
         self._samples = example.sites(self._place).samples if trace.needs_samples else None
         self._fields = self._fields_in(example) if network.needs_size else None
@@ -112,7 +115,9 @@ class Program:
         folds = not (training or self._has_gradients)
         with torch.inference_mode(False):
             self._weights = Weights(network, shapes, self.device, folds)
-        inputs, self._learnt_inputs, bits = [], [], dict.fromkeys(network.chain, 0)
+        inputs: list[str] = []
+        self._learnt_inputs: list[int] = []
+        bits = dict.fromkeys(network.chain, 0)
         example = Results(capture.arguments.leaves)
         nodes: dict[Any, Node] = {node.value: node for node in network.chain if node.value}
         for feed in self._feeds:
@@ -128,7 +133,9 @@ class Program:
             for source in node.inputs:
                 bits[node] |= bits[source]
         self._depends = [bits[port.node] * port.example.requires_grad for port in ports]
-        self._learnt = [(position, source) for position, _, source in self._weights.learnt]
+        self._learnt: list[Any] = [
+            (position, source) for position, _, source in self._weights.learnt
+        ]
         self._learnt_weights = [position for position, _ in self._learnt]
         self._weights.learnt.clear()
 
@@ -172,17 +179,36 @@ class Program:
             return condition.holds(len(results.coords[place]) + place.ground)
         return condition.holds(results.samples)
 
-    def match(self, root: Any) -> Results | None:
-        """The start of a call, if this is its trace."""
+    def _module_is_as_it_was(self) -> bool:
+        return self._guard.holds() and self._weights.are_alike()
+
+    def attempt(self, root: Any, is_likely: bool) -> Any:
+        """The call's result, or MISSED if this is not its trace. Then nothing has changed."""
+        # Going through all the submodules takes long enough to do it while the GPU works.
+        checks_later = is_likely and self._is_harmless
         if Setting.now(self._device_type) != self.setting:
-            return None
+            return MISSED
+        if not (checks_later or self._module_is_as_it_was()):
+            return MISSED
+        try:
+            results = self._match(root)
+            engine = results and self._compute(results)
+        except Exception:
+            if checks_later and not self._module_is_as_it_was():
+                return MISSED
+            raise
+        if not (results and engine) or (checks_later and not self._module_is_as_it_was()):
+            return MISSED
+        return self._finish(results, engine)
+
+    def _match(self, root: Any) -> Results | None:
         arguments = Arguments(root, self._may_read)
-        if not (self._guard.holds() and arguments.signature == self._signature):
+        if arguments.signature != self._signature:
             return None
         results = Results(arguments.leaves)
         results.samples = results.sites(self._place).samples
         holds = (
-            self._weights.holds()
+            self._weights.locate()
             and self._samples in (None, results.samples)
             and (self._fields is None or self._fields == self._fields_in(results))
             and all(self._is_met(each, results) for each in self._before)
@@ -218,11 +244,11 @@ class Program:
         call.learnt_inputs, call.learnt_weights = self._learnt_inputs, self._learnt_weights
         call.depends, call.statistics = self._depends, self._weights.moving
         learnt = [call.inputs[position] for position in self._learnt_inputs]
-        learnt += [computed.get(position, source) for position, source in self._learnt]  # type: ignore[misc]
+        learnt += [computed.get(position, source) for position, source in self._learnt]
         return [*with_gradients(call, *learnt), *call.coords]
 
-    def run(self, results: Results) -> Any:
-        """Gives MISSED, having changed nothing, if the numbers of sites lead elsewhere."""
+    def _compute(self, results: Results) -> Engine | None:
+        """Gives None if the numbers of sites would have led the module elsewhere."""
         self._replay.run(results.values)
         call = Call()
         call.samples, fields = results.samples, self._fields_in(results)
@@ -244,19 +270,20 @@ class Program:
         if not all(self._is_met(each, results) for each in self._after):
             for each, values in before:
                 each.data.copy_(values)
-            return MISSED
+            return None
+        return call.engine
+
+    def _finish(self, results: Results, engine: Engine) -> Any:
         self._weights.copy_statistics_back()
         self._replay.count()
-        return self._finish(results, call.engine, fields[0])
-
-    def _finish(self, results: Results, engine: Engine, size: Any) -> Any:
+        size = results.sites(self._place).size
         if len(results.sizes) < len(self._layer_on):
             for place, layer in self._layer_on.items():
                 results.sizes[place] = size and engine.size(layer, len(size))
-        for position, place in self._moved_ports:
-            assert place
-            rows = results.sites(place).grid().rows
-            results.tensors[position] = to_rows(results.tensors[position], rows, place.ground)
+        for position, given in self._moved_ports:
+            assert given
+            rows = results.sites(given).grid().rows
+            results.tensors[position] = to_rows(results.tensors[position], rows, given.ground)
         result = self._result(results)
         for effect in self._effects:
             effect(results)

@@ -142,7 +142,7 @@ class Reach:
     def _visit_function(self, function: types.FunctionType) -> list[Any]:
         if not is_users(function.__globals__.get("__name__")):
             return [getattr(function, "__wrapped__", None)]
-        named = set()
+        named: set[str] = set()
         for code in _codes(function.__code__):
             named.update(code.co_names)
             self.words.update(word for word in code.co_consts if isinstance(word, str))
@@ -184,8 +184,8 @@ class Before:
                 if before.get(key, self) is not now.get(key, self) and not _is_cache(owner, key):
                     yield owner, repr(key) if isinstance(holder, dict) else "a list"
         for owner, name, value in self._members:
-            now = getattr(owner, name, None)
-            if now is not value and not isinstance(now, types.MethodType):
+            member = getattr(owner, name, None)
+            if member is not value and not isinstance(member, types.MethodType):
                 yield None, "a variable"
 
 

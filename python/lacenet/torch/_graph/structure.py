@@ -260,7 +260,7 @@ class Outputs:
         made, rest = kind.build(x, features, self), self._build_entries(_rest_of(x), path)
 
         def build(results: Results) -> Any:
-            sparse = made(results)
+            sparse: Sparse = made(results)
             vars(sparse).update(rest(results))
             return sparse
 

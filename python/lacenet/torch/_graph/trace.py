@@ -201,7 +201,7 @@ class Trace(TorchFunctionMode):
         inputs = []
         for node, value, tensor in zip(nodes, values, layer.inputs):
             if node is None:
-                place = like and like.place
+                place = like.place if like else None
                 fits = place and (place.given or not place.grid) and not place.ground
                 if not (
                     like and fits and tensor.ndim == 2 and tensor.shape[:1] == self.result.shape[:1]

@@ -52,7 +52,7 @@ def _viewed(use: Use, any_order: bool) -> Tensor | None:
 
 
 def _form(tensor: Tensor) -> tuple[Any, ...]:
-    return tensor.shape, tensor.stride(), tensor.device, _address(tensor) % _ALIGNMENT
+    return tensor.dtype, tensor.shape, tensor.stride(), tensor.device, _address(tensor) % _ALIGNMENT
 
 
 def _folded(network: Network) -> set[Node]:
@@ -135,10 +135,12 @@ class Weights:
         types = {torch.float32 if own is None else own.dtype for own in found}
         return types == {torch.float32} or (len(types) == 1 and (is_folded or node.kind in FILTERS))
 
-    def holds(self) -> bool:
+    def are_alike(self) -> bool:
+        """Whether each tensor has the type that it had, and learns if it did."""
+        return [*map(_kind, self._watched)] == self._kinds
+
+    def locate(self) -> bool:
         """Whether the tensors are still laid out as they were. They may have moved."""
-        if [*map(_kind, self._watched)] != self._kinds:
-            return False
         addresses = [*map(_address, self._watched)]
         if addresses != self._addresses:
             if [*map(_form, self._watched)] != self._forms:
