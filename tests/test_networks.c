@@ -87,6 +87,21 @@ static const char *const networks[] = {
     "{'name': 'near', 'type': 'interpolate', 'inputs': ['fine']},"
     "{'type': 'add', 'inputs': ['far', 'near']}," SOFTMAX "]}",
 
+    /* Norms by row and by sample, arithmetic, cells and coordinates. */
+    "{'dims': 2, 'channels': 2, 'size': 9, 'background': 'zero', 'layers': ["
+    "{'name': 'a', 'type': 'linear', 'channels': 6, 'activation': 'gelu'},"
+    "{'type': 'coordinates'}, {'name': 'where', 'type': 'affine', 'weight': 0.1, 'bias': -0.3},"
+    "{'name': 'gate', 'type': 'slice', 'inputs': ['a'], 'first': 4, 'channels': 1,"
+    " 'activation': 'exp'},"
+    "{'name': 'b', 'type': 'layer_norm', 'inputs': ['a'], 'eps': 0.1},"
+    "{'name': 'c', 'type': 'add', 'inputs': ['a', 'b'], 'activation': 'silu'},"
+    "{'name': 'mean', 'type': 'cell_pool', 'width': 4},"
+    "{'name': 'd', 'type': 'subtract', 'inputs': ['c', 'mean'], 'activation': 'elu'},"
+    "{'name': 'e', 'type': 'divide', 'inputs': ['d', 'gate']},"
+    "{'name': 'f', 'type': 'group_norm', 'groups': 2, 'eps': 0.1},"
+    "{'name': 'g', 'type': 'multiply', 'inputs': ['f', 'c']},"
+    "{'type': 'concat', 'inputs': ['g', 'where']}," SOFTMAX "]}",
+
     /* A class tree on a triangular lattice, scored by squared error. */
     "{'dims': 2, 'channels': 1, 'size': 8, 'lattice': 'simplex', 'layers': ["
     "{'type': 'conv', 'channels': 6, 'kernel': 3, 'activation': 'tanh'},"

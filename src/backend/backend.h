@@ -21,6 +21,12 @@ typedef struct lace_box_tally lace_box_tally;
 typedef struct lace_selection lace_selection;
 typedef struct lace_corners lace_corners;
 typedef struct lace_blend lace_blend;
+typedef struct lace_arithmetic lace_arithmetic;
+typedef struct lace_row_norm lace_row_norm;
+typedef struct lace_layout lace_layout;
+typedef struct lace_curve lace_curve;
+typedef struct lace_attention lace_attention;
+typedef struct lace_rotation lace_rotation;
 
 /* A queue of work and its memory, for one thread at a time. It must not move once open. */
 typedef struct lace_device {
@@ -106,6 +112,13 @@ struct lace_backend {
      * are below `segments`. */
     lace_status (*index_group)(lace_device *device, const int32_t *site_of_row, int64_t rows,
                                int64_t segments, int32_t *first, int32_t *members);
+    /* Writes a layout's `extents` from its coordinates: see curves.h, as for the next two. */
+    lace_status (*sites_extents)(lace_device *device, const lace_layout *layout);
+    /* Writes the coordinates of each row's cell, of `width` sites a side. */
+    lace_status (*sites_cells)(lace_device *device, const lace_layout *layout, int32_t width,
+                               int32_t *cells);
+    /* Lists the rows, sample by sample, in the order that a curve visits them. */
+    lace_status (*sites_order)(lace_device *device, const lace_curve *curve, int32_t *order);
     /* Sets `own` for a map whose other members are filled in. Its site sets are settled, and need
      * not have been made from each other. Between two full sets nothing is stored per site. */
     lace_status (*map_build)(lace_device *device, lace_map *map);
@@ -155,6 +168,15 @@ struct lace_backend {
     lace_status (*copy_columns)(lace_device *device, const lace_column_copy *copy);
     /* Its own gradient, too. */
     lace_status (*dropout)(lace_device *device, const lace_dropout *dropout);
+
+    /* See rowwise.h. */
+    lace_status (*arithmetic)(lace_device *device, const lace_arithmetic *job);
+    lace_status (*row_norm_forward)(lace_device *device, const lace_row_norm *norm);
+    lace_status (*row_norm_backward)(lace_device *device, const lace_row_norm *norm,
+                                     const lace_gradients *gradients);
+    /* See attention.h. */
+    lace_status (*attend)(lace_device *device, const lace_attention *attention);
+    lace_status (*rotate)(lace_device *device, const lace_rotation *rotation);
 
     /* Decodes a detector's best boxes, and suppresses overlaps: see box_work.h. Waits. */
     lace_status (*find_boxes)(lace_device *device, const lace_box_work *work,

@@ -14,6 +14,7 @@ typedef struct lace_geometry {
     struct lace_cached_sites *site_sets;
     struct lace_cached_map *maps;
     struct lace_cached_index *indices;
+    struct lace_cached_layout *layouts;
 } lace_geometry;
 
 /* Every site of a bounded field. */

@@ -1,10 +1,13 @@
-/* `batch_norm`, and `scale`, which is one whose figures never change. */
+/* `batch_norm`; `affine`, which is one without statistics; and `scale`, which never learns. */
 #include "layers/steps.h"
+
+#include <float.h>
 
 enum { SCALE, SHIFT, RUNNING_MEAN, RUNNING_VAR };
 
 typedef struct settings {
     double eps, momentum;
+    double weight, bias; /* to start from */
 } settings;
 
 typedef struct operands {
@@ -44,7 +47,7 @@ static lace_status forward(const lace_layer *layer, lace_run *run, lace_tensor *
     lace_tensor *x = inputs[0];
     LACE_TRY(lace_tensor_create(run, x->sites, x->channels, output));
     /* With no sites to learn from, a norm goes by its running statistics. */
-    const bool fixed = layer->frozen || run->evaluating ||
+    const bool fixed = layer->frozen || run->evaluating || layer->constants ||
                        lace_run_layout(run, layer->parameters[RUNNING_MEAN].index).fixed;
     operands saved = {layer,
                       {.x = x->values,
@@ -105,14 +108,19 @@ const lace_layer_type lace_batch_norm_layer = {
     .forward = forward,
 };
 
+/* Zeros stand for the statistics. */
+static lace_status add_zeros(lace_layer *layer) {
+    layer->constant_bytes = layer->form.channels * (int64_t)sizeof(float);
+    layer->constants = lace_alloc(layer->constant_bytes, 1);
+    return layer->constants ? LACE_OK : LACE_ERROR_MEMORY;
+}
+
 static lace_status resolve_scale(lace_layer *layer, const lace_resolving *resolving) {
     (void)resolving;
     lace_layer_add_vector(layer, "weight", LACE_PARAMETER_FIXED, 1);
     lace_layer_add_vector(layer, "bias", LACE_PARAMETER_FIXED, 0);
     layer->frozen = true;
-    layer->constant_bytes = layer->form.channels * (int64_t)sizeof(float);
-    layer->constants = lace_alloc(layer->constant_bytes, 1);
-    return layer->constants ? LACE_OK : LACE_ERROR_MEMORY;
+    return add_zeros(layer);
 }
 
 /* A mean and a variance of zero, with an eps of one, leave the values as they are. */
@@ -127,6 +135,31 @@ const lace_layer_type lace_scale_layer = {
     .settings_bytes = sizeof(settings),
     .traits = LACE_FUSES_ACTIVATION | LACE_FUSES_RESIDUAL | LACE_IGNORES_ACTIVITY,
     .resolve = resolve_scale,
+    .norm = fixed_figures,
+    .forward = forward,
+};
+
+static const lace_field_spec affine_fields[] = {
+    {"weight", LACE_FIELD_REAL, offsetof(settings, weight), 1, -FLT_MAX, FLT_MAX},
+    {"bias", LACE_FIELD_REAL, offsetof(settings, bias), 0, -FLT_MAX, FLT_MAX},
+    {0},
+};
+
+static lace_status resolve_affine(lace_layer *layer, const lace_resolving *resolving) {
+    (void)resolving;
+    const settings *given = layer->settings;
+    lace_layer_add_vector(layer, "weight", LACE_PARAMETER_CHANNEL, (float)given->weight);
+    lace_layer_add_vector(layer, "bias", LACE_PARAMETER_CHANNEL, (float)given->bias);
+    return add_zeros(layer);
+}
+
+const lace_layer_type lace_affine_layer = {
+    .name = "affine",
+    .fields = {affine_fields},
+    .settings_bytes = sizeof(settings),
+    .traits = LACE_FUSES_ACTIVATION | LACE_FUSES_RESIDUAL | LACE_IGNORES_ACTIVITY,
+    .format = 2,
+    .resolve = resolve_affine,
     .norm = fixed_figures,
     .forward = forward,
 };

@@ -52,22 +52,27 @@ static lace_status gather(const lace_layer *layer, lace_run *run, lace_tensor *c
     return lace_step_gather(run, placement->index, placement->sites, inputs[0], output);
 }
 
+lace_status lace_step_reduce(lace_run *run, const lace_merge *index, const lace_sites *sites,
+                             lace_reduction reduction, lace_tensor *x, lace_tensor **y) {
+    LACE_TRY(lace_tensor_create(run, sites, x->channels, y));
+    lace_segment_reduce saved = {.from = lace_matrix_view(run->device, x->values),
+                                 .merge = index,
+                                 .segments = sites->count,
+                                 .reduction = reduction,
+                                 .y = (*y)->values};
+    if (saved.reduction == LACE_REDUCE_MAX && x->wants_gradient)
+        LACE_TAKE(&run->device->memory, saved.choice, saved.y.rows * saved.y.channels);
+    LACE_TRY(run->device->backend->segment_reduce(run->device, &saved));
+    const lace_step step = {reduce_backward, x, *y, .overwrites = true};
+    return lace_tape_record(run, step, &saved, sizeof saved);
+}
+
 static lace_status reduce(const lace_layer *layer, lace_run *run, lace_tensor *const *inputs,
                           const lace_epilogue *epilogue, lace_tensor **output) {
     (void)epilogue;
     const lace_placement *placement = &run->placements[layer->index];
-    lace_tensor *x = inputs[0];
-    LACE_TRY(lace_tensor_create(run, placement->sites, x->channels, output));
-    lace_segment_reduce saved = {.from = lace_matrix_view(run->device, x->values),
-                                 .merge = placement->index,
-                                 .segments = placement->sites->count,
-                                 .reduction = ((const settings *)layer->settings)->mode,
-                                 .y = (*output)->values};
-    if (saved.reduction == LACE_REDUCE_MAX && x->wants_gradient)
-        LACE_TAKE(&run->device->memory, saved.choice, saved.y.rows * saved.y.channels);
-    LACE_TRY(run->device->backend->segment_reduce(run->device, &saved));
-    const lace_step step = {reduce_backward, x, *output, .overwrites = true};
-    return lace_tape_record(run, step, &saved, sizeof saved);
+    return lace_step_reduce(run, placement->index, placement->sites,
+                            ((const settings *)layer->settings)->mode, inputs[0], output);
 }
 
 static lace_status check_cover(const lace_layer *fine, const lace_form *fine_form,

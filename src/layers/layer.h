@@ -113,8 +113,11 @@ struct lace_placement {
     const lace_sites *sites;
     lace_subset channels;
     const lace_map *map;
-    const lace_merge *index; /* for a layer that carries rows from one kind to another */
-    const lace_blend *blend; /* for one that interpolates */
+    const lace_merge *index;         /* for a layer that carries rows from one kind to another */
+    const lace_blend *blend;         /* for one that interpolates */
+    const lace_sites *cells;         /* where the index leads, for one that comes back from there */
+    const lace_layout *layout;       /* for one that takes each sample by itself */
+    const lace_attention *attention; /* for one that attends: its order and patches */
     /* For each input, NULL or a map that first moves it to other sites. */
     const lace_map **moves;
     uint64_t key; /* for the layer's random draws */

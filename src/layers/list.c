@@ -20,6 +20,16 @@
     X(reshape)                                                                                     \
     X(batch_norm)                                                                                  \
     X(scale)                                                                                       \
+    X(affine)                                                                                      \
+    X(layer_norm)                                                                                  \
+    X(group_norm)                                                                                  \
+    X(subtract)                                                                                    \
+    X(multiply)                                                                                    \
+    X(divide)                                                                                      \
+    X(slice)                                                                                       \
+    X(coordinates)                                                                                 \
+    X(cell_pool)                                                                                   \
+    X(attention)                                                                                   \
     X(add)                                                                                         \
     X(concat)                                                                                      \
     X(activation)                                                                                  \

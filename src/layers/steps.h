@@ -16,6 +16,9 @@ lace_status lace_step_move(lace_run *run, const lace_map *map, lace_tensor *x, l
 /* Gives each row of `sites` the row of x that the index names. */
 lace_status lace_step_gather(lace_run *run, const lace_merge *index, const lace_sites *sites,
                              lace_tensor *x, lace_tensor **y);
+/* Gives each row of `sites` the reduction of the rows of x that a grouped index lists for it. */
+lace_status lace_step_reduce(lace_run *run, const lace_merge *index, const lace_sites *sites,
+                             lace_reduction reduction, lace_tensor *x, lace_tensor **y);
 /* Puts zeros in the place of the channels that batchwise dropout left out. */
 lace_status lace_step_widen(lace_run *run, lace_tensor *x, lace_tensor **y);
 

@@ -61,9 +61,11 @@ static const lace_field_spec initialization_fields[] = {
 };
 
 /* In the order of lace_activation, and then TMVA's other name for tanh. */
-static const char *const activations[] = {
-    "identity", "relu",  "leaky_relu", "very_leaky_relu", "sigmoid",   "tanh", "softsign",
-    "abs",      "gauss", "prelu",      "softmax",         "fast_tanh", NULL};
+static const char *const activations[] = {"identity",  "relu", "leaky_relu", "very_leaky_relu",
+                                          "sigmoid",   "tanh", "softsign",   "abs",
+                                          "gauss",     "gelu", "silu",       "elu",
+                                          "relu6",     "exp",  "prelu",      "softmax",
+                                          "fast_tanh", NULL};
 enum { FAST_TANH = LACE_SOFTMAX + 1 };
 
 const char *lace_activation_name(lace_activation activation) { return activations[activation]; }
@@ -203,6 +205,7 @@ static lace_status resolve_layer(lace_layer *layer, const lace_resolving *resolv
     if (layer->type->resolve) LACE_TRY(layer->type->resolve(layer, resolving));
     if (layer->sites_from) layer->segment = LACE_MAX(layer->segment, layer->sites_from->segment);
     if (layer->traits & LACE_CHOOSES_SITES) layer->segment = layer->index;
+    if (layer->activation >= LACE_GELU && layer->activation <= LACE_EXP) layer->format = 2;
     if (layer->activation == LACE_PRELU)
         lace_layer_add_vector(layer, "slope", LACE_PARAMETER_CHANNEL, 0.25F);
     return LACE_OK;

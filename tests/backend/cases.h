@@ -13,6 +13,7 @@ trial_case case_segment_reduce, case_gather_rows, case_find_excess, case_sites_s
     case_corners, case_spread_gradient;
 trial_case case_flatten, case_copy_columns;
 trial_case case_activate, case_add, case_dropout, case_norm;
+trial_case case_arithmetic, case_row_norm, case_curves, case_attend, case_rotate;
 trial_case case_group_points, case_find_boxes;
 trial_case case_tree, case_loss, case_lovasz, case_accumulate, case_update;
 

@@ -117,7 +117,7 @@ static void run_conv(trial *t, const conv_plan *plan) {
              plan->transposed ? " transposed" : "");
     draw_rows_of(t, plan, training, &drawn, &conv);
     draw_filter(t, plan, conv.map ? conv.map->taps : 1, training, &filter);
-    conv.activation = draw_activation(t, training ? LACE_SOFTSIGN : LACE_GAUSS);
+    conv.activation = draw_activation(t, training ? LACE_SOFTSIGN : LACE_RELU6);
     conv.x = draw_input(t, conv.x.rows, plan->in);
     conv.y = output_matrix(t, conv.y.rows, plan->out);
     if (one_in(t, training ? 8 : 2)) {

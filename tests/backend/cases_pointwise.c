@@ -46,7 +46,8 @@ void case_activate(trial *t) {
     pointwise.channels = draw_subset(t, shape.channels, prelu && !t->differencing && one_in(t, 2));
     if (prelu) pointwise.slope = draw_floats(t, "slope", pointwise.channels.total, -0.5, 1.5);
     float *x = draw_values(t, "x", count, -3.0, 3.0);
-    if (!t->differencing && one_in(t, 2)) add_extremes(t, x, count, !training);
+    const bool bounded = pointwise.activation != LACE_EXP;
+    if (!t->differencing && one_in(t, 2) && bounded) add_extremes(t, x, count, !training);
     pointwise.x = input_matrix(t, x, shape.rows, shape.channels);
     pointwise.y = output_matrix(t, shape.rows, shape.channels);
     KERNEL(t, activate_forward, &pointwise);
@@ -56,7 +57,7 @@ void case_activate(trial *t) {
 
 void case_add(trial *t) {
     const lace_matrix shape = draw_shape(t);
-    const lace_activation activation = draw_activation(t, LACE_GAUSS);
+    const lace_activation activation = draw_activation(t, LACE_EXP);
     const bool in_place = one_in(t, 2);
     const float *values = draw_values(t, "a", shape.rows * shape.channels, -2.0, 2.0);
     const lace_matrix a =
@@ -131,7 +132,7 @@ void case_norm(trial *t) {
     const int64_t rows = shape.rows + one_in(t, 2);
     lace_norm norm = {.active = shape.rows, .momentum = 0.25F};
     norm.training = t->differencing || !one_in(t, 4);
-    norm.activation = draw_activation(t, norm.training ? LACE_SOFTSIGN : LACE_GAUSS);
+    norm.activation = draw_activation(t, norm.training ? LACE_SOFTSIGN : LACE_RELU6);
     /* A few values can lie so close together that only a larger eps keeps the result well posed. */
     norm.weights = draw_norm_weights(t, channels, shape.rows < FEW_ROWS ? 0.2F : 1e-5F);
     /* A mean far from zero defeats a variance taken from float32 sums of squares. */

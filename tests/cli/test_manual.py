@@ -80,7 +80,7 @@ def test_the_examples_run(plain_build, page, tmp_path):
 
 def test_the_layer_of_the_how_to_compiles(tmp_path):
     how_to = (ROOT / "docs/architecture.md").read_text().split("## Adding a layer")[1]
-    source = tmp_path / "slice.c"
+    source = tmp_path / "roll.c"
     source.write_text(re.search(r"^```c\n(.*?)^```$", how_to, re.M | re.S)[1])
     flags = ["-std=c11", "-fsyntax-only", "-Wall", "-Werror", f"-I{ROOT}/src", f"-I{ROOT}/include"]
     done = subprocess.run(["cc", *flags, source], capture_output=True, text=True)

@@ -158,8 +158,10 @@ def test_what_cannot_be_exported_is_named():
     x = lace.SparseTensor(*draw("cpu", (8, 8), 2, 0))
     example = x.features
     for words, module in {
-        'gelu, used in "1"': nn.Sequential(nn.ReLU(), nn.GELU(), nn.ReLU()),
-        "add of a constant": Function(lambda _, x: x + 1),
+        'mish, used in "1"': nn.Sequential(nn.ReLU(), nn.Mish(), nn.ReLU()),
+        "approximate gelu": nn.GELU("tanh"),
+        "a power other than 2": Function(lambda _, x: x.replace(x.features**3)),
+        "other than by a range": Function(lambda _, x: x.replace(x.features[:, ::2])),
         "add with these arguments": Function(lambda _, x: torch.add(x, x, alpha=2)),
         "softmax along dimension 0": nn.Softmax(dim=0),
         "without running statistics": nn.BatchNorm1d(2, track_running_stats=False),

@@ -33,6 +33,9 @@ lace_backend make_table() {
     table.sites_corners = sites_corners;
     table.sites_locate = sites_locate;
     table.index_group = index_group;
+    table.sites_extents = sites_extents;
+    table.sites_cells = sites_cells;
+    table.sites_order = sites_order;
     table.map_build = map_build;
     table.map_table = map_table;
     table.map_pairs = map_pairs;
@@ -56,6 +59,11 @@ lace_backend make_table() {
     table.add = add;
     table.copy_columns = copy_columns;
     table.dropout = dropout;
+    table.arithmetic = arithmetic;
+    table.row_norm_forward = row_norm_forward;
+    table.row_norm_backward = row_norm_backward;
+    table.attend = attend;
+    table.rotate = rotate;
     table.find_boxes = find_boxes;
     table.tree_down = tree_down;
     table.tree_up = tree_up;

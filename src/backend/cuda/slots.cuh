@@ -37,6 +37,10 @@ lace_status sites_corners(lace_device *device, const lace_corners *corners);
 lace_status sites_locate(lace_device *device, const lace_cover *cover, int32_t *found);
 lace_status index_group(lace_device *device, const int32_t *site_of_row, int64_t rows,
                         int64_t segments, int32_t *first, int32_t *members);
+lace_status sites_extents(lace_device *device, const lace_layout *layout);
+lace_status sites_cells(lace_device *device, const lace_layout *layout, int32_t width,
+                        int32_t *cells);
+lace_status sites_order(lace_device *device, const lace_curve *curve, int32_t *order);
 lace_status map_build(lace_device *device, lace_map *map);
 lace_status map_table(lace_device *device, const lace_map *map, int32_t *host);
 lace_status map_pairs(lace_device *device, const lace_map *map, int64_t *pairs);
@@ -72,6 +76,12 @@ lace_status add(lace_device *device, lace_matrix a, lace_matrix b, lace_activati
                 lace_matrix y);
 lace_status copy_columns(lace_device *device, const lace_column_copy *copy);
 lace_status dropout(lace_device *device, const lace_dropout *dropout);
+lace_status arithmetic(lace_device *device, const lace_arithmetic *job);
+lace_status row_norm_forward(lace_device *device, const lace_row_norm *norm);
+lace_status row_norm_backward(lace_device *device, const lace_row_norm *norm,
+                              const lace_gradients *gradients);
+lace_status attend(lace_device *device, const lace_attention *job);
+lace_status rotate(lace_device *device, const lace_rotation *job);
 
 lace_status find_boxes(lace_device *device, const lace_box_work *work, lace_box_tally *tally);
 

@@ -60,7 +60,7 @@ static void backward_row(const lace_pointwise *pointwise, lace_matrix gradient, 
             dx[c] = (x > 0.0F ? 1.0 : prelu_slope(pointwise, c)) * dy[c];
             slope_sums[c] += x > 0.0F ? 0.0 : (double)x * dy[c];
         } else {
-            dx[c] = (double)lace_activation_slope(pointwise->activation, x, y) * dy[c];
+            dx[c] = (double)lace_any_activation_slope(pointwise->activation, x, y) * dy[c];
         }
     }
 }

@@ -56,6 +56,10 @@ lace_status lace_ref_sites_gather(lace_device *device, const lace_sites *fine,
 lace_status lace_ref_sites_spread(lace_device *device, const lace_sites *coarse,
                                   const lace_window *window, lace_sites *fine);
 lace_status lace_ref_sites_coords(lace_device *device, const lace_sites *sites, int32_t *coords);
+lace_status lace_ref_sites_extents(lace_device *device, const lace_layout *layout);
+lace_status lace_ref_sites_cells(lace_device *device, const lace_layout *layout, int32_t width,
+                                 int32_t *cells);
+lace_status lace_ref_sites_order(lace_device *device, const lace_curve *curve, int32_t *order);
 lace_status lace_ref_map_build(lace_device *device, lace_map *map);
 lace_status lace_ref_map_table(lace_device *device, const lace_map *map, int32_t *host);
 lace_status lace_ref_map_pairs(lace_device *device, const lace_map *map, int64_t *pairs);
@@ -98,6 +102,12 @@ lace_status lace_ref_norm_repeat(lace_device *device, const lace_norm *norm);
 lace_status lace_ref_norm_backward(lace_device *device, const lace_norm *norm,
                                    const lace_gradients *gradients);
 
+lace_status lace_ref_arithmetic(lace_device *device, const lace_arithmetic *job);
+lace_status lace_ref_row_norm_forward(lace_device *device, const lace_row_norm *norm);
+lace_status lace_ref_row_norm_backward(lace_device *device, const lace_row_norm *norm,
+                                       const lace_gradients *gradients);
+lace_status lace_ref_attend(lace_device *device, const lace_attention *job);
+lace_status lace_ref_rotate(lace_device *device, const lace_rotation *job);
 lace_status lace_ref_tree_down(lace_device *device, const lace_tree_levels *tree, int32_t width,
                                const float *offsets, float *weights);
 lace_status lace_ref_tree_up(lace_device *device, const lace_tree_levels *tree, int32_t width,

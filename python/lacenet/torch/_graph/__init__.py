@@ -3,6 +3,7 @@
     trace       watches the module run, and makes a node of each operation on features
     rules       say which layer an operation is; kinds, how a sparse tensor is taken and rebuilt
     dense, sites        the same for dense maps, and for sites that are given, united or chosen
+    rowwise     the same for arithmetic, norms and slices
     side        operations on parameters and other ordinary tensors, which are replayed
     state       the Python values that the module can read, as guards
     structure   arguments and results in containers
@@ -14,4 +15,4 @@ To add an operation, register a rule with `translates`, in a file that is import
 stand-in. To add a class of sparse tensor, put a `Kind` in `KINDS`.
 """
 
-from lacenet.torch._graph import dense, rules, sites  # noqa: F401
+from lacenet.torch._graph import dense, rowwise, rules, sites  # noqa: F401

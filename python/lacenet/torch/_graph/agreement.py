@@ -25,8 +25,8 @@ from lacenet.torch._tensor import SparseTensor
 from lacenet.torch._traceable import watching
 
 # Of the largest output: what rounding may do to a deep network.
-_FLOAT32_TOLERANCE = 5e-4
-_HALF_TOLERANCE = 0.02
+FLOAT32_TOLERANCE = 5e-4
+HALF_TOLERANCE = 0.02
 
 
 def as_array(tensor: Tensor) -> NDArray[np.float32]:
@@ -142,7 +142,7 @@ class Comparison:
         self._random = [n for n in capture.trace.nodes if n.kind == "fractional_max_pool"]
         types = {capture.trace.types.get(node) for node in network.chain}
         rough = types & {torch.float16, torch.bfloat16} or capture.setting.tf32
-        self._tolerance = _HALF_TOLERANCE if rough else _FLOAT32_TOLERANCE
+        self._tolerance = HALF_TOLERANCE if rough else FLOAT32_TOLERANCE
         self._changes = (lambda features: features.nan_to_num(0, 0, 0), _random_like)
 
     def agrees(self, model: lacenet.Model) -> bool:

@@ -19,7 +19,7 @@ from lacenet.torch._graph.side import Use
 
 
 @contextlib.contextmanager
-def _evaluating(root: nn.Module) -> Iterator[None]:
+def evaluating(root: nn.Module) -> Iterator[None]:
     modes = {module: module.training for module in root.modules()}
     try:
         root.eval()
@@ -106,7 +106,7 @@ def export(module: nn.Module, example: Any, **keys: Any) -> lacenet.Model:
     if the result depends on it.
     """
     arguments = example if isinstance(example, tuple) else (example,)
-    with _evaluating(module):
+    with evaluating(module):
         # A NaN would spread, and hide any difference.
         capture = capture_on(module, arguments, lambda features: features.nan_to_num(0, 0, 0))
         capture.refuse_faults("export", [*_unsaved(capture)])

@@ -218,15 +218,6 @@ def _cat(_: Trace, tensors: list[Tensor], dim: int = 0, *, axis: int | None = No
     return Layer({"type": "concat"}, list(tensors)) if len(tensors) > 1 else tensors[0]
 
 
-@translates("add", "radd", "iadd")
-def _add(_: Trace, x: Tensor, other: Any) -> Any:
-    if isinstance(other, int) and other == 0:  # Python's `sum` begins with it.
-        return x
-    if isinstance(other, Tensor) and x.shape[1:] != other.shape[1:]:
-        raise Untranslatable("add of a constant, or of other channels")
-    return Layer({"type": "add"}, [x, other])
-
-
 @translates("dropout_at_sites")
 def _dropout_at_sites(
     _: Trace, x: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False

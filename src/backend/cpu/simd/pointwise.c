@@ -88,8 +88,10 @@ static void pass_back_values(void *context, int64_t begin, int64_t end, int work
     const float *y = pointwise.y.data ? (const float *)pointwise.y.data + begin : dy;
     float *dx = (float *)gradients.dx.data + begin;
     LACE_EACH_VECTOR(end - begin, {
-        const lace_vec slope = vec_activation_slope(
-            pointwise.activation, vec_load_up_to(x + at, left), vec_load_up_to(y + at, left));
+        const lace_vec in = vec_load_up_to(x + at, left), out = vec_load_up_to(y + at, left);
+        const lace_vec slope = pointwise.activation > LACE_GAUSS
+                                   ? LACE_SIMD(lace_smooth_slope)(pointwise.activation, in, out)
+                                   : vec_activation_slope(pointwise.activation, in, out);
         vec_put(dx + at, slope * vec_load_up_to(dy + at, left), left, gradients.accumulate);
     });
 }

@@ -17,6 +17,7 @@ void LACE_SIMD(lace_cpu_install)(lace_cpu_table *table) {
     table->rows = &LACE_SIMD(lace_conv_rows);
     table->vectors = &vectors;
     table->depthwise = &LACE_SIMD(lace_depthwise_engine);
+    LACE_SIMD(lace_install_attention)(table);
     LACE_SIMD(lace_install_corners)(table);
     LACE_SIMD(lace_install_dense_pool)(table);
     LACE_SIMD(lace_install_flatten)(table);
@@ -26,6 +27,7 @@ void LACE_SIMD(lace_cpu_install)(lace_cpu_table *table) {
     LACE_SIMD(lace_install_points)(table);
     LACE_SIMD(lace_install_pointwise)(table);
     LACE_SIMD(lace_install_rows)(table);
+    LACE_SIMD(lace_install_rowwise)(table);
     LACE_SIMD(lace_install_tree)(table);
     LACE_SIMD(lace_install_update)(table);
     LACE_SIMD(lace_install_window_pool)(table);

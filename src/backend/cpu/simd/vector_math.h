@@ -50,6 +50,10 @@ LACE_KERNEL lace_vec vec_tanh(lace_vec x) {
     return (lace_vec)((lace_ivec)(less_one / (less_one + 2.0F)) | ((lace_ivec)x & INT32_MIN));
 }
 
+/* Those after LACE_GAUSS, out of line so that they do not swell every loop. */
+lace_vec LACE_SIMD(lace_activate_smoothly)(lace_activation activation, lace_vec x);
+lace_vec LACE_SIMD(lace_smooth_slope)(lace_activation activation, lace_vec x, lace_vec y);
+
 LACE_KERNEL lace_vec vec_activate(lace_activation activation, lace_vec x) {
     switch (activation) {
     case LACE_IDENTITY: return x;
@@ -59,6 +63,11 @@ LACE_KERNEL lace_vec vec_activate(lace_activation activation, lace_vec x) {
     case LACE_SOFTSIGN: return x / (1.0F + vec_abs(x));
     case LACE_ABS: return vec_abs(x);
     case LACE_GAUSS: return vec_exp(-x * x);
+    case LACE_GELU:
+    case LACE_SILU:
+    case LACE_ELU:
+    case LACE_RELU6:
+    case LACE_EXP: return LACE_SIMD(lace_activate_smoothly)(activation, x);
     default: return vec_max(lace_activation_leak(activation) * x, x);
     }
 }

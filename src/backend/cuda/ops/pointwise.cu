@@ -24,6 +24,10 @@ lace_status add_packs(lace_device *device, int64_t count, const void *a, const v
     });
 }
 
+__device__ __noinline__ float slope_curved(lace_activation activation, float x, float y) {
+    return lace_any_activation_slope(activation, x, y);
+}
+
 template <typename Pack>
 lace_status slope_packs(lace_device *device, lace_activation activation, const void *x,
                         const void *y, lace_gradients gradients) {
@@ -31,7 +35,12 @@ lace_status slope_packs(lace_device *device, lace_activation activation, const v
     return for_each(device, count, [=] __device__(int64_t i) {
         Pack gradient = Pack::load(gradients.dy.data, i);
         const Pack output = y ? Pack::load(y, i) : Pack{};
-        apply_slope(activation, x ? Pack::load(x, i) : Pack{}, output, gradient);
+        const Pack input = x ? Pack::load(x, i) : Pack{};
+        if (activation > LACE_GAUSS)
+            for (int k = 0; k < Pack::width; k++)
+                gradient[k] *= slope_curved(activation, input[k], output[k]);
+        else
+            apply_slope(activation, input, output, gradient);
         gradient.deliver(gradients.dx.data, i, gradients.accumulate);
     });
 }

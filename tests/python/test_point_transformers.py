@@ -1,0 +1,182 @@
+"""The layers of point transformers against PyTorch, and the export of Pointcept's backbones."""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from test_torch_compile import assert_step, pair
+from torch_support import Function, assert_near, random_sites, seeded, torch
+
+import lacenet
+import lacenet.pointcept
+import lacenet.torch as lace
+
+sys.path.append(str(Path(__file__).resolve().parents[2] / "bench"))
+import point_models  # noqa: E402
+
+__all__ = ["seeded"]
+nn, F = torch.nn, torch.nn.functional
+
+
+def arithmetic(self, x):
+    a = self.linear(x.features)
+    low, high = a.chunk(2, dim=1)
+    gate = a[:, 2:3].exp()
+    mixed = (1 - low) * high / gate - F.elu(low) + gate + 2 / (high.square() + 1.5)
+    mixed = self.scale.weight[:3] * -mixed / 3 + self.scale.bias[3:] - a[..., -3:]
+    mixed /= self.scale.weight[3:] + 4
+    rest = a.split([1, 5], 1)[1]
+    return x.replace(torch.cat([mixed, F.gelu(rest), F.silu(a), nn.ReLU6()(8 * a)], 1))
+
+
+def norms(self, x):
+    x = self.linear(x)
+    x = self.by_sample(x + self.scale(x))
+    return self.instance(x.replace(F.group_norm(x.features, 2, eps=0.1) * x.features))
+
+
+def shaken(module):
+    for tensor in (*module.parameters(), *module.buffers()):
+        if tensor.ndim == 1:
+            tensor.data += 0.5 * torch.rand_like(tensor) - 0.25
+    return module
+
+
+@pytest.mark.parametrize(
+    ("function", "background"),
+    [(arithmetic, "zero"), (arithmetic, "ground"), (norms, "zero")],
+)
+def test_compile_and_export(device, function, background):
+    parts = {"by_sample": nn.GroupNorm(3, 6), "instance": nn.InstanceNorm1d(6, affine=True)}
+    module = shaken(Function(function, linear=nn.Linear(4, 6), scale=nn.LayerNorm(6), **parts))
+    compiled, eager = pair(module, device)
+    for seed in range(2):
+        coords = random_sites(3, (9, 8), 0.4, seed).to(device)
+        features = torch.randn(len(coords), 4, device=device)
+
+        def make(features, coords=coords):
+            return lace.SparseTensor(features, coords, size=(9, 8), background=background)
+
+        assert_step(compiled, eager, features, make)
+    assert lace.export(eager, make(features)).network["format"] == 2
+
+
+def network(channels, *layers):
+    return lacenet.Model({"dims": 3, "channels": channels, "background": "zero", "layers": layers})
+
+
+def predict(model, device, features, coords, **options):
+    batch = lacenet.Batch(features.numpy(), coords.numpy(), samples=options.pop("samples", None))
+    return torch.tensor(lacenet.Session(model, device=device, **options).predict(batch))
+
+
+@pytest.mark.parametrize("order", ["hilbert", "hilbert-trans"])
+def test_the_models_hilbert_curve_moves_a_step_at_a_time(order):
+    sites = torch.ones(8, 8, 8).nonzero()
+    line = sites[point_models.curve_codes(sites, 3, order).argsort()]
+    assert (line.diff(dim=0).abs().sum(1) == 1).all()
+
+
+def rotated(x, sites, base, step):
+    """[rows, heads, 12]: an axis has two pairs, each a complex number."""
+    pairs = x.unflatten(2, (3, 2, 2))
+    angles = sites[:, None, :, None] * step * base ** -torch.tensor([0, 0.5])
+    turned = torch.complex(pairs[..., 0, :], pairs[..., 1, :]) * (1j * angles).exp()
+    return torch.stack([turned.real, turned.imag], 3).flatten(2)
+
+
+@pytest.mark.parametrize("order", point_models.ORDERS)
+def test_attention_takes_each_sample_by_itself(device, order):
+    """The samples have several patches, none, less than one, and negative coordinates."""
+    shapes = {0: (16, 9, 7), 2: (3, 4, 3), 3: (5, 33, 4)}
+    scans = {sample: random_sites(1, shape, 0.3)[:, 1:] for sample, shape in shapes.items()}
+    scans = {sample: sites - sites.amin(0) for sample, sites in scans.items()}
+    coords = torch.cat([F.pad(s - 7 * (i == 3), (1, 0), value=i) for i, s in scans.items()])
+    features, expected = torch.randn(len(coords), 72), []
+    for sample, sites in scans.items():
+        own = coords[:, 0] == sample
+        qk, v = features[own].view(-1, 6, 12).split([4, 2], 1)
+        qkv = torch.cat([rotated(qk, coords[own, 1:], 100, 0.5), v], 1).flatten(1)
+        codes = point_models.curve_codes(sites, int(sites.max() + 1).bit_length(), order)
+        expected.append(point_models.attend(qkv, codes.argsort(), 2, 50))
+    keys = {"heads": 2, "patch": 50, "order": order, "rotary": 100, "rotary_step": 0.5}
+    model = network(72, {"type": "attention", **keys})
+    assert_near(predict(model, device, features, coords), torch.cat(expected))
+
+
+SMALL = {
+    "transformer": lambda: point_models.PointTransformerV3(
+        4, (8, 16, 24), (2, 1, 4), (8, 16), 40, 8
+    ),
+    "cells": lambda: point_models.OACNNs(4, 8, [[3, 5], [2]]),
+}
+
+
+def scan(shape, seed):
+    sites = random_sites(1, shape, 0.15, seed)[:, 1:]
+    return {"feat": torch.randn(len(sites), 4), "grid_coord": sites}
+
+
+@pytest.mark.parametrize("kind", SMALL)
+def test_exported_backbones_agree_on_other_scans(device, kind, tmp_path):
+    module = shaken(SMALL[kind]())
+    lacenet.pointcept.export(module, scan((9, 9, 9), 0)).save(tmp_path / "model")
+    assert module.training
+    model = lacenet.Model.load(tmp_path / "model")
+    # A side of 16 deepens the curve, and an odd one loses a plane to a stride of 2.
+    scans = [scan((16, 11, 14), 1), scan((13, 37, 7), 2)]
+    with torch.no_grad():
+        expected = torch.cat([module.eval()(each) for each in scans])
+    features = torch.cat([each["feat"] for each in scans])
+    coords = torch.cat([F.pad(s["grid_coord"], (1, 0), value=2 * i) for i, s in enumerate(scans)])
+    assert_near(predict(model, device, features, coords), expected, 2e-5)
+    if device == "cuda":
+        assert_near(predict(model, device, features, coords, precision="fp16"), expected, 2e-2)
+    assert predict(model, device, features[:0], coords[:0], samples=1).shape == (
+        0,
+        expected.shape[1],
+    )
+    assert predict(model, device, features[:1], coords[:1]).isfinite().all()
+
+
+def test_a_backbone_that_is_built_otherwise_is_refused():
+    module, example = SMALL["transformer"](), scan((9, 9, 9), 0)
+    twice = {key: torch.cat([value, value]) for key, value in example.items()}
+    with pytest.raises(lacenet.ArgumentError, match="its own voxel"):
+        lacenet.pointcept.export(module, twice)
+    with pytest.raises(lacenet.UnsupportedError, match="cannot export Linear"):
+        lacenet.pointcept.export(nn.Linear(4, 4), example)
+    module.enc[0][0].attn.scale *= 3
+    with pytest.raises(lacenet.UnsupportedError, match="differ"):
+        lacenet.pointcept.export(module, example)
+    module.enc[0][0].norm1 = nn.GroupNorm(1, 8)
+    with pytest.raises(lacenet.UnsupportedError, match=r'GroupNorm, used in "enc\.0\.0\.norm1"'):
+        lacenet.pointcept.export(module, example)
+
+
+@pytest.mark.parametrize(
+    ("layer", "words"),
+    [
+        ({"type": "attention", "heads": 7}, "not queries, keys and values for 7 heads"),
+        ({"type": "attention"}, "the most is 64"),
+        ({"type": "attention", "heads": 2, "rotary": 100}, "a multiple of 6"),
+        ({"type": "layer_norm", "groups": 7}, "7 equal"),
+        ({"type": "slice", "first": 1, "channels": 240}, "only 240 channels"),
+        ({"type": "multiply", "inputs": ["input", "where"]}, '"where" has 3'),
+    ],
+)
+def test_layers_that_do_not_fit(layer, words):
+    with pytest.raises(lacenet.Error, match=words):
+        network(240, {"name": "where", "type": "coordinates"}, {"inputs": ["input"], **layer})
+
+
+def test_what_attention_cannot_do(device):
+    model = network(2, {"type": "linear", "channels": 6}, {"type": "attention"})
+    features, coords = np.ones((2, 2)), np.array([[0, 0, 0, 0], [0, 1 << 30, 0, 0]])
+    with pytest.raises(lacenet.DataError, match="too far to put on a curve"):
+        lacenet.Session(model, device=device).predict(lacenet.Batch(features, coords))
+    with pytest.raises(lacenet.UnsupportedError, match="no gradient"):
+        lacenet.Trainer(model, device=device).step(
+            lacenet.Batch(features, coords % 5, labels=[0, 1])
+        )
