@@ -229,7 +229,8 @@ static lace_status measure(network_bench *bench, const lace_bench_options *optio
     lace_device *device = &bench->session->runner.engine->device;
     const lace_stopwatch watch = {bench->data.job, device, options->repeat, 1, bench};
     if (infers) LACE_TRY(time_inference(bench, &watch));
-    if (trains) LACE_TRY(time_training(bench, &watch));
+    if (trains && (only || lace_model_describe(bench->data.model)->loss_count))
+        LACE_TRY(time_training(bench, &watch));
     return lace_put_device(bench->data.job->result, device);
 }
 

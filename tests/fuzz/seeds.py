@@ -69,6 +69,17 @@ NETWORKS = [
         """"dims": 2, "size": "auto", "lattice": "simplex", "precision": "fp32",
         "input": {"encoder": "table", "variables": ["a"], "aliases": {"a": "b"}}""",
     ),
+    (
+        """{"type": "dense"}, {"type": "linear", "channels": 9},
+        {"type": "boxes", "origin": [0, 0], "step": [1, 2], "axes": "zxy", "candidates": 9,
+         "by_class": true, "overlap": [0.1, 0.5], "most": 3, "limits": [-9, -9, -9, 9, 9, 9],
+         "proposals": [{"score": 0, "center": 1, "z": 3, "size": 4, "cos_sin": 7, "iou": 8},
+         {"head": 1, "classes": 2, "score": 0, "center": 2, "z": 3, "size": 4, "yaw": 7,
+          "velocity": 1, "direction": 5, "anchor": [0, 2, 1, 1, 1.5]}]}""",
+        """"dims": 3, "size": [2, 4, 4], "background": "zero", "classes": ["a", "b"],
+        "input": {"encoder": "voxels", "range": [0, 0, 0, 4, 4, 2], "voxel": [1, 1, 1],
+        "most_points": 2, "features": ["z", "time"], "defaults": {"time": 0}}""",
+    ),
 ]
 BOOKINGS = [
     b"!H:V:InputLayout=1|2|2:BatchLayout=2|1|4:VarTransform=N(a,b):Layout=CONV|2|2|2|1|1|1|1|RELU,"

@@ -12,7 +12,7 @@ from street_scenes import detectors
 from torch_support import torch
 
 import lacenet.torch as sparse
-from lacenet import Batch, Points, Session, UnsupportedError, openpcdet, spconv
+from lacenet import Batch, Model, Points, Session, UnsupportedError, openpcdet, spconv
 
 nn, functional = torch.nn, torch.nn.functional
 ROOT = Path(__file__).resolve().parents[2]
@@ -92,8 +92,9 @@ def test_what_a_map_cannot_do_is_named(use, message):
         sparse.export(Dense(use), tensor(0))
 
 
-def cloud(points):
-    return Points(points[:, :3], intensity=points[:, 3], arrays={"timestamp": points[:, 4]})
+def cloud(points, offsets=None):
+    arrays = {"intensity": points[:, 3], "timestamp": points[:, 4]}
+    return Points(points[:, :3], arrays=arrays, offsets=offsets)
 
 
 def best_of_anchors(model, maps):
@@ -139,8 +140,13 @@ def test_each_kind_of_detector_gives_its_best_boxes(head, device):
     assert model.training
     best = best_of_anchors if head == "AnchorHeadSingle" else best_of_centers
     wanted = np.array(best(model, model.eval()(*voxels)), np.float32)
-    found = Session(exported, device=device).predict(cloud(points))
+    session = Session(exported, device=device)
+    found = session.predict(cloud(points))
     np.testing.assert_allclose(found[:, 1:], wanted, rtol=1e-3, atol=1e-3)
+    # After a sample with no points, and one with none in range.
+    later = cloud(np.concatenate([points + 99, points]), [0, 0, len(points), 2 * len(points)])
+    last = session.predict(later)[-len(found) :]
+    np.testing.assert_allclose(last, found + np.eye(12)[0] * 2, rtol=1e-4, atol=1e-4)
 
 
 def test_a_detector_that_is_built_otherwise_is_refused():
@@ -172,6 +178,9 @@ def test_the_manuals_program_finds_what_a_trained_detector_has_learnt(lacenet, t
             near = np.vstack([near, np.abs(boxes * [9, *[1] * 7] - box).max(1) < 0.8])
         found, wrong = found + near.any(0).sum(), wrong + (~near.any(1)).sum()
     assert found >= 32 and wrong <= 8, f"of 40 boxes it finds {found}, and {wrong} others"
+
+    for nothing in points[:0], points + 99, points * np.nan:
+        assert Session(Model.load(model), device="cpu").predict(cloud(nothing)).shape == (0, 12)
 
     picture, columns = tmp_path / "boxes.png", "x,y,z,intensity,timestamp"
     result = lacenet.json("show", scan, "--network", model, "--columns", columns, "--out", picture)

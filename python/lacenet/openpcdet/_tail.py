@@ -105,7 +105,8 @@ class Tail:
             convs = convs_of(branch)
             shape = repr([(conv.keys, conv.weight.shape[1]) for conv in convs])
             alike.setdefault(shape, {})[key] = convs
-        channels, ends, first = {}, [], 0
+        channels: dict[Any, int] = {}
+        ends, first = [], 0
         for number, group in enumerate(alike.values()):
             merged, starts = zip(*_side_by_side([*group.values()]))
             ends.append(self.add_convs(f"branches{number}", [*merged], x))

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple, cast
 
 from torch import Tensor
@@ -27,7 +28,8 @@ class _Field(NamedTuple):
     size: tuple[int, ...]
 
 
-class _Map(NamedTuple):
+@dataclass(frozen=True)
+class _Map:
     """The `form` of a map that lacks its first `folded` axes."""
 
     folded: int
@@ -107,7 +109,7 @@ def _channels_last(trace: Trace, x: Tensor, order: Sequence[int]) -> Layer:
     node, form, _ = _map_of(trace, x)
     if [axis % x.ndim for axis in order] != [0, *range(2, x.ndim), 1]:
         raise Untranslatable("{} of a dense map, other than to put its channels last")
-    return Layer({"type": "activation"}, [node], form=form._replace(is_final=True))
+    return Layer({"type": "activation"}, [node], form=_Map(form.folded, is_final=True))
 
 
 @translates("permute")
