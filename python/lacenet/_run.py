@@ -91,12 +91,16 @@ def evaluate(
     *,
     repeat: int = 1,
     top_k: int | None = None,
+    out: _c.PathLike | None = None,
     **options: Unpack[Options],
 ) -> _c.Json:
-    """Scores a model on labelled data, and gives what `lacenet eval --json` prints."""
+    """Scores a model on labelled data, and gives what `lacenet eval --json` prints.
+
+    `out` is an HTML report to write.
+    """
     with Job({**options, "repeat": repeat, "top_k": top_k}, "eval") as job:
         name = job.name(model)
-        return job.call(_eval, byref(job.struct(model=name, data=job.data(data, name))))
+        return job.call(_eval, byref(job.struct(model=name, data=job.data(data, name), out=out)))
 
 
 def predict(
