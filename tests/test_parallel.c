@@ -1,5 +1,6 @@
 /* How work is shared among threads, how many there are, and the limits that a process is under. */
 #include "base/cgroup.h"
+#include "base/copiers.h"
 #include "base/fork.h"
 #include "base/memory.h"
 #include "base/parallel.h"
@@ -140,10 +141,28 @@ static void a_claim_that_a_fork_cuts_off_is_refused_in_the_child(void **state) {
     assert_ok(lace_claim_await(&held, "session"));
 }
 
+static void copiers_copy_every_byte_and_no_more(void **state) {
+    (void)state;
+    enum { MOST = (5 << 20) + 3 };
+    static unsigned char from[MOST], to[MOST + 1];
+    for (size_t i = 0; i < MOST; i++) from[i] = (unsigned char)(1 + i % 251);
+    lace_copiers copiers = {0};
+    for (size_t bytes = 5; bytes <= MOST; bytes = bytes * 32 + (bytes > 1 << 17 ? 3 : 0)) {
+        for (int threads = 1; threads <= 16; threads *= 4) {
+            memset(to, 0, bytes + 1);
+            lace_copiers_copy(&copiers, threads, to, from, bytes);
+            assert_true(memcmp(to, from, bytes) == 0 && to[bytes] == 0);
+        }
+    }
+    assert_int_equal(copiers.count, LACE_MOST_COPIERS);
+    lace_copiers_end(&copiers);
+}
+
 int main(int count, char **arguments) {
     (void)arguments;
     if (count > 1) return work_in_little_memory();
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(copiers_copy_every_byte_and_no_more),
         cmocka_unit_test(every_item_is_visited_once),
         cmocka_unit_test(the_least_limit_above_a_group_counts),
         cmocka_unit_test(an_old_container_has_its_group_at_the_mount),

@@ -8,7 +8,7 @@ enum { CROWDED_TAPS = 1600000, CROWDED_WIDEST = 2048 };
 
 typedef struct conv_plan {
     int32_t in, out, groups;
-    bool mapped, transposed, usual, crowded;
+    bool mapped, transposed, usual, crowded, wide;
 } conv_plan;
 
 /* The same number of weights, read as PyTorch or spconv lays them out. */
@@ -92,6 +92,7 @@ static void draw_rows_of(trial *t, const conv_plan *plan, bool training, scene *
                                  (training ? LACE_USE_BACKWARD : 0),
                              LACE_MIN(most_taps, 8 * MOST_VALUES / widest), plan->usual,
                              plan->crowded};
+    request.wide = plan->wide;
     if (plan->crowded) request.most_taps = CROWDED_TAPS;
     draw_scene(t, &request, plan->crowded ? CROWDED_WIDEST : widest, drawn);
     const lace_map *map = conv->map = &drawn->map;
@@ -159,7 +160,8 @@ void case_conv_large(trial *t) {
  * derives every layout it has. */
 void case_conv_crowded(trial *t) {
     conv_plan plan = {draw_int(t, 1, 12), draw_int(t, 1, 12), 1, true, one_in(t, 4), true, true};
-    if (t->index % 4 == 3) plan.groups = plan.out = plan.in;
+    plan.wide = t->index % 4 == 3;
+    if (plan.wide) plan.groups = plan.out = plan.in;
     run_conv(t, &plan);
 }
 
@@ -172,6 +174,7 @@ void case_conv_transposed(trial *t) {
 void case_conv_grouped(trial *t) {
     const bool depthwise = one_in(t, 2);
     conv_plan plan = {.mapped = !one_in(t, 10)};
+    plan.wide = depthwise && !t->differencing && !one_in(t, 3);
     plan.transposed = plan.mapped && one_in(t, 5);
     plan.groups =
         1 + (depthwise ? draw_aligned_channels(t, 128) - draw_int(t, 1, 2) : draw_int(t, 1, 4));

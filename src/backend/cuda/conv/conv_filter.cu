@@ -14,6 +14,9 @@ constexpr int BLOCK_PIECES = BLOCK / BLOCK_COLUMNS;
 
 constexpr int BATCH_FILTERS = 14; /* as many as a kernel's 4 KB of parameters hold */
 
+/* With fewer, sorted rows waste so little that tensor cores are quicker even on bands of zeros. */
+constexpr int FEWEST_DEPTHWISE_TAPS = 64;
+
 struct pack_job {
     lace_filter filter;
     packed_filter packed;
@@ -35,8 +38,8 @@ packed_weights shape_weights(const lace_device *device, const lace_filter *filte
     weights.group_channels = channels / filter->groups;
     weights.group_columns = LACE_MAX(columns / filter->groups, 1);
     weights.piece_values = piece_values(device);
-    weights.depthwise = filter->groups > 1 && filter->groups == filter->in.count &&
-                        filter->groups == filter->out.count;
+    weights.depthwise = filter->taps >= FEWEST_DEPTHWISE_TAPS && filter->groups > 1 &&
+                        filter->groups == filter->in.count && filter->groups == filter->out.count;
     const bool split = queue_of(device).hopper && device->precision == LACE_PRECISION_FP32;
     weights.planes = split && !weights.depthwise ? 2 : 1;
     weights.pieces = 1;

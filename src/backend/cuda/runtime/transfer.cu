@@ -2,15 +2,15 @@
 #include "backend/cuda/slots.cuh"
 
 extern "C" {
-#include "base/threads.h"
+#include "base/copiers.h"
 }
 
 #include <cstring>
 
 namespace lace_cuda {
 
-constexpr int SEGMENTS = 2;
-constexpr size_t SEGMENT_BYTES = 8 << 20;
+constexpr int SEGMENTS = 4;
+constexpr size_t SEGMENT_BYTES = 4 << 20;
 
 /* A ring of pinned memory. An upload copies into it and returns, and waits only when the ring has
  * come round to a segment that the GPU has yet to read. */
@@ -19,6 +19,7 @@ struct staging {
     cudaEvent_t read[SEGMENTS];
     int segment;
     size_t filled;
+    lace_copiers copiers; /* one thread copies several times slower than the bus carries */
 };
 
 namespace {
@@ -58,46 +59,6 @@ lace_status prepare_staging(lace_device *device) {
     return LACE_OK;
 }
 
-struct share {
-    char *to;
-    const char *from;
-    size_t bytes;
-    pthread_t thread;
-    bool started;
-};
-
-void *copy_share(void *context) {
-    const auto *own = static_cast<const share *>(context);
-    return std::memcpy(own->to, own->from, own->bytes);
-}
-
-/* One thread copies several times slower than the bus carries. These are not OpenMP's threads,
- * which all have to run at once: one core that was busy would cost the call a time slice. */
-lace_status send(const lace_device *device, char *to, char *staged, const char *host,
-                 size_t bytes) {
-    constexpr size_t LEAST_SHARE = 1 << 20;
-    share shares[SEGMENT_BYTES / LEAST_SHARE];
-    const size_t count =
-        LACE_MAX(LACE_MIN(bytes / LEAST_SHARE, static_cast<size_t>(device->threads)), 1);
-    for (size_t i = 0; i < count; i++) {
-        const size_t begin = bytes * i / count;
-        shares[i] = {staged + begin, host + begin, bytes * (i + 1) / count - begin};
-        shares[i].started =
-            count > 1 && lace_thread_start(&shares[i].thread, copy_share, &shares[i]);
-    }
-    cudaError_t error = cudaSuccess;
-    for (size_t i = 0; i < count; i++) {
-        if (shares[i].started)
-            pthread_join(shares[i].thread, nullptr);
-        else
-            copy_share(&shares[i]);
-        if (error == cudaSuccess)
-            error = cudaMemcpyAsync(to + (shares[i].to - staged), shares[i].to, shares[i].bytes,
-                                    cudaMemcpyHostToDevice, queue_of(device).stream);
-    }
-    return check(error);
-}
-
 lace_status upload_piece(lace_device *device, char *to, const char *host, size_t bytes) {
     constexpr int64_t ALIGNMENT = 256;
     queue &own = queue_of(device);
@@ -110,13 +71,15 @@ lace_status upload_piece(lace_device *device, char *to, const char *host, size_t
     }
     char *staged = ring.memory + ring.segment * SEGMENT_BYTES + ring.filled;
     ring.filled += lace_round_up(static_cast<int64_t>(bytes), ALIGNMENT);
-    return send(device, to, staged, host, bytes);
+    lace_copiers_copy(&ring.copiers, device->threads, staged, host, bytes);
+    return check(cudaMemcpyAsync(to, staged, bytes, cudaMemcpyHostToDevice, own.stream));
 }
 
 } // namespace
 
 void staging_free(staging *uploads) {
     if (!uploads) return;
+    lace_copiers_end(&uploads->copiers);
     for (cudaEvent_t event : uploads->read)
         if (event) cudaEventDestroy(event);
     cudaFreeHost(uploads->memory);
