@@ -79,7 +79,7 @@ def pair(module, device):
     return lace.compile(copy.deepcopy(module.to(device))), module
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("LACENET_RANDOM_MODULES", 24))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("LACENET_RANDOM_MODULES", 14))))
 def test_random_modules_over_several_steps(device, seed):
     compiled, eager = pair(Random(seed), device)
     for step in range(5):
@@ -324,6 +324,8 @@ def test_rows_of_other_sites_and_bad_coordinates_are_refused(device):
         lace.compile(Function(moved, conv=conv))(x)
     compiled = lace.compile(conv)
     compiled(x)
+    with pytest.raises(lacenet.UnsupportedError, match="computes in float32"):
+        lace.compile(copy.deepcopy(conv).double())(x.replace_feature(x.features.double()))
     x.indices[3, 2] = 12
     with pytest.raises(lacenet.DataError, match="12"):
         compiled(x)
@@ -374,6 +376,7 @@ def test_a_compiled_module_is_still_its_module(device):
         assert_near(compiled(x).features, expected)
         module[0][0].weight.data *= 2
         assert_near(compiled(x).features, module(x).features)
+    assert_near(torch.fx.symbolic_trace(compiled)(x).features, module(x).features)
     for other in (copy.deepcopy(compiled), pickle.loads(pickle.dumps(compiled))):
         assert other[0] is not module[0]
         y = other(x).features

@@ -8,7 +8,7 @@ import warnings
 from typing import Any, TypeVar, cast
 
 import torch
-from torch import nn
+from torch import fx, nn
 
 from lacenet._errors import ArgumentError, UnsupportedError
 from lacenet.torch._graph import custom_op
@@ -118,6 +118,7 @@ def _compiled_class(base: Any) -> Any:
     class Compiled(base):  # type: ignore[misc]
         __slots__ = ("_programs", "_programs_name")
 
+        @functools.wraps(base.forward)
         def forward(self, *arguments: Any, **options: Any) -> Any:
             if torch.compiler.is_compiling() and custom_op.wants_one_graph():
                 return custom_op.call(self, self._programs_name, arguments, options)
@@ -127,7 +128,10 @@ def _compiled_class(base: Any) -> Any:
         def _run_programs(self, arguments: Any, options: Any) -> Any:
             # A slice or a replica has none. Within another trace, the layers are part of that.
             programs = getattr(self, "_programs", None)
-            if programs is None or watching.trace or watching.entry:
+            is_traced = (
+                watching.trace or watching.entry or any(isinstance(x, fx.Proxy) for x in arguments)
+            )
+            if programs is None or is_traced:
                 return super().forward(*arguments, **options)
             return programs(arguments, options)
 

@@ -227,7 +227,7 @@ class Trace(TorchFunctionMode):
             return tensor
         value = self.value_of(tensor)
         if value is None:
-            raise Untranslatable("{} with weights that depend on the input")
+            raise Untranslatable("{} with weights that depend on the input, or on a hook")
         with torch._C.DisableTorchFunction():
             self.used.add(_memory(tensor))
             return Use(value, tensor.detach(), tensor.requires_grad and torch.is_grad_enabled())

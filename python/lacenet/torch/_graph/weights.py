@@ -133,7 +133,10 @@ class Weights:
         if any(own is not None and _address(own) % _ALIGNMENT for own in found):
             return False
         types = {torch.float32 if own is None else own.dtype for own in found}
-        return types == {torch.float32} or (len(types) == 1 and (is_folded or node.kind in FILTERS))
+        is_packed = is_folded or node.kind in FILTERS
+        return types == {torch.float32} or (
+            is_packed and len(types) == 1 and types <= {*ARRAY_TYPES}
+        )
 
     def are_alike(self) -> bool:
         """Whether each tensor has the type that it had, and learns if it did."""
