@@ -14,13 +14,13 @@ __all__ = ["seeded"]
 nn = torch.nn
 
 
-def whole(module, graphs):
+def whole(module, graphs, then="eager"):
     if torch.__version__ < "2.11":
         pytest.skip("the operator needs PyTorch 2.11")
 
     def backend(graph, example):
         graphs.append([str(node.target) for node in graph.graph.nodes])
-        return torch._dynamo.lookup_backend("aot_eager")(graph, example)
+        return torch._dynamo.lookup_backend(then)(graph, example)
 
     torch.compiler.reset()
     return torch.compile(module, fullgraph=True, backend=backend)
@@ -34,7 +34,7 @@ def test_it_is_one_operator_for_any_sites_and_size(device):
     ).to(device)
     inner, graphs = copy.deepcopy(eager), []
     inner.body = lace.compile(inner.body)
-    compiled = whole(inner, graphs)
+    compiled = whole(inner, graphs, "aot_eager")
 
     def check(x):
         assert_step(compiled, eager, x.features, lambda f: (f, x.indices, x.spatial_shape))
