@@ -5,4 +5,6 @@ set(parts base/ backend/ geometry/ layers/ net/ runtime/ inference/ data/encoder
 list(JOIN parts | kept)
 list(FILTER sources INCLUDE REGEX "/src/(${kept})")
 list(FILTER sources EXCLUDE REGEX "/src/base/(reader|text_file|library).c")
-add_link_options(LINKER:--no-undefined LINKER:--as-needed)
+# What only training calls is left out.
+add_compile_options($<$<COMPILE_LANGUAGE:C>:-ffunction-sections>)
+add_link_options(LINKER:--gc-sections LINKER:--no-undefined LINKER:--as-needed)

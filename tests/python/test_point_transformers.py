@@ -6,10 +6,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 from test_torch_compile import assert_step, pair
+from test_torch_compile import scan as spconv_scan
 from torch_support import Function, assert_near, random_sites, seeded, torch
 
 import lacenet
 import lacenet.pointcept
+import lacenet.spconv as spconv
 import lacenet.torch as lace
 
 sys.path.append(str(Path(__file__).resolve().parents[2] / "bench"))
@@ -32,6 +34,7 @@ def arithmetic(self, x):
 
 def norms(self, x):
     x = self.linear(x)
+    x = x.replace(x.features + x.coords[:, 2:].float() / 8)
     x = self.by_sample(x + self.scale(x))
     return self.instance(x.replace(F.group_norm(x.features, 2, eps=0.1) * x.features))
 
@@ -60,6 +63,29 @@ def test_compile_and_export(device, function, background):
 
         assert_step(compiled, eager, features, make)
     assert lace.export(eager, make(features)).network["format"] == 2
+
+
+def test_spconvs_indices_as_features(device):
+    def placed(x):
+        return x.replace_feature(torch.cat([x.features, x.indices[:, 1:].float() / 8], 1))
+
+    def edited(_, x):
+        axes = x.coords[:, 1:]
+        axes += 1
+        return x.replace(axes.float())
+
+    module = Function(
+        lambda m, x: (placed(x), placed(m.down(placed(x)))), down=spconv.SparseConv3d(7, 2, 2, 2)
+    )
+    compiled, eager = pair(module, device)
+    for seed in range(2):
+        x = spconv_scan(device, seed)
+        assert_step(compiled, eager, x.features, x.replace_feature)
+    lace.export(eager, x)
+    with pytest.raises(lacenet.Error):
+        lace.export(Function(edited), x.to_lacenet())
+    with pytest.raises(lacenet.UnsupportedError, match="sum"):
+        lace.export(Function(lambda _, x: x.features.sum(1) * 2), x)
 
 
 def network(channels, *layers):

@@ -17,7 +17,7 @@ from lacenet.torch._norms import batch_norm, group_norm, instance_norm
 from lacenet.torch._operations import Made, dense, onto_union
 from lacenet.torch._rows import to_rows, to_sites
 from lacenet.torch._sparse import Sparse
-from lacenet.torch._traceable import traceable
+from lacenet.torch._traceable import traceable, watching
 
 # The functions that treat each row by itself, under the names that PyTorch gives them.
 _PER_SITE = {
@@ -107,7 +107,10 @@ class SparseTensor(Sparse):
     @property
     def coords(self) -> Tensor:
         """A new [sites, 1 + dims] tensor, in rising order."""
-        return self._grid.coords()
+        coords = self._grid.coords()
+        if watching.trace:
+            watching.trace.know_coords(coords, self._grid)
+        return coords
 
     @property
     def samples(self) -> int:

@@ -15,7 +15,7 @@ typedef struct settings {
 static const char *const orders[] = {"z", "z-trans", "hilbert", "hilbert-trans", NULL};
 
 static const lace_field_spec fields[] = {
-    {"heads", LACE_FIELD_INT, offsetof(settings, heads), 1, 1, LACE_MAX_CHANNELS / 3},
+    {"heads", LACE_FIELD_INT, offsetof(settings, heads), 1, 1, LACE_MAX_CHANNELS},
     {"patch", LACE_FIELD_INT, offsetof(settings, patch), 1024, 1, LONGEST_PATCH},
     {"order", LACE_FIELD_CHOICE, offsetof(settings, order), .choices = orders},
     {"scale", LACE_FIELD_REAL, offsetof(settings, scale), 0, 1e-9, 1e9},

@@ -9,8 +9,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from lacenet.torch._graph.nodes import Layer, Untranslatable, translates
-from lacenet.torch._graph.rules import activation, require_channels
+from lacenet.torch._graph.nodes import Layer, Node, Place, Untranslatable, translates
+from lacenet.torch._graph.rules import activation, move, require_channels
 from lacenet.torch._graph.trace import Trace
 from lacenet.torch._grid import Grid
 
@@ -47,6 +47,8 @@ def _affine(x: Any, weight: Tensor | float = 1.0, bias: Tensor | float = 0.0) ->
 
 
 def _has_rows(trace: Trace, x: Any) -> bool:
+    if trace.node_of(x) and x.ndim < 2:
+        raise Untranslatable("{} of a tensor without channels")
     value = trace.value_of(x)
     return bool(trace.node_of(x) or (value and value.varies and x.ndim == 2))
 
@@ -179,7 +181,7 @@ def _instance_norm(
     return _group_norm(trace, grid, ground, x, x.shape[1], weight, bias, eps)  # type: ignore[no-any-return]
 
 
-def _channels(x: Tensor, first: int, count: int) -> Layer:
+def _channels(x: Any, first: int, count: int) -> Layer:
     if count < 1:
         raise Untranslatable("a slice without channels")
     return Layer({"type": "slice", "first": first, "channels": count}, [x])
@@ -188,7 +190,8 @@ def _channels(x: Tensor, first: int, count: int) -> Layer:
 @translates("getitem")
 def _getitem(_: Trace, x: Tensor, index: Any) -> Layer:
     whole = slice(None)
-    rows, columns, *rest = index if isinstance(index, tuple) and len(index) > 1 else (None, None)
+    is_pair = isinstance(index, tuple) and len(index) > 1 and x.ndim > 1
+    rows, columns, *rest = index if is_pair else (None, None)
     plain = all(isinstance(each, slice) and each == whole for each in rest)
     plain &= x.ndim == 2 if rows is Ellipsis else isinstance(rows, slice) and rows == whole
     if not (plain and isinstance(columns, slice) and columns.step in (None, 1)):
@@ -215,3 +218,14 @@ def _split(_: Trace, x: Tensor, split_size_or_sections: Any, dim: int = 0) -> li
 @translates("chunk")
 def _chunk(trace: Trace, x: Tensor, chunks: int, dim: int = 0) -> Any:
     return _split(trace, x, -(-x.shape[1] // chunks), dim)
+
+
+@translates("coordinates")
+def _coordinates(trace: Trace, place: Place, by_row: bool, columns: range) -> Node:
+    if place.ground or 0 in columns or columns.step != 1:
+        raise Untranslatable("coordinates as features, with samples, gaps or a ground background")
+    x = trace.add(Layer({"type": "coordinates"}, [move(trace, place.first, "reduce", False)]))
+    assert place.grid
+    if len(columns) < place.grid.dims:
+        x = trace.add(_channels(x, columns.start - 1, len(columns)))
+    return move(trace, x, "gather", by_row)

@@ -87,7 +87,7 @@ def _onto(_: Trace, x: Tensor, source: Grid, target: Grid, _ground: bool = False
     return x
 
 
-def _move(trace: Trace, x: Tensor, kind: str, by_row: bool) -> Node:
+def move(trace: Trace, x: Any, kind: str, by_row: bool) -> Node:
     node = trace.add(x)
     if not (node.place and node.place.given) or node.by_row == by_row:
         return node
@@ -107,12 +107,12 @@ def _move(trace: Trace, x: Tensor, kind: str, by_row: bool) -> Node:
 
 @translates("to_sites")
 def _to_sites(trace: Trace, x: Tensor, *_: Any) -> Node:
-    return _move(trace, x, "reduce", False)
+    return move(trace, x, "reduce", False)
 
 
 @translates("to_rows")
 def _to_rows(trace: Trace, x: Tensor, _rows: Any, ground: bool = False) -> Node:
-    node = _move(trace, x, "gather", True)
+    node = move(trace, x, "gather", True)
     if ground and not node.by_row and node.place:
         raise Untranslatable("rows() of new sites with a ground background")
     return node

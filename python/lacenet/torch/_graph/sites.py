@@ -7,7 +7,10 @@ from typing import Any
 
 from torch import Tensor
 
-from lacenet.torch._graph import rules
+from lacenet.torch._graph import (
+    rowwise,  # noqa: F401 (its rules come before these)
+    rules,
+)
 from lacenet.torch._graph.nodes import RULES, Layer, Node, Untranslatable, translates
 from lacenet.torch._graph.trace import Trace
 from lacenet.torch._grid import Grid
@@ -97,8 +100,7 @@ def _refuse(*_arguments: Any, **_options: Any) -> None:
     raise Untranslatable("{}")
 
 
-for _name in ("squeeze", "getitem"):
-    RULES.setdefault(_name, _refuse)
+RULES.setdefault("squeeze", _refuse)
 
 
 @translates("squeeze")

@@ -82,6 +82,7 @@ class Trace(TorchFunctionMode):
         self._counted: list[tuple[Any, bool, str]] = []
         self._changed: set[int] = set()
         self._known: Any = WeakIdKeyDictionary()
+        self._columns: Any = WeakIdKeyDictionary()  # of coordinates that are not yet floats
         self._had_history: Any = WeakIdKeyDictionary()
         self._paths = {id(module): path for path, module in root.named_modules()}
         self._names = {"input"}
@@ -126,6 +127,39 @@ class Trace(TorchFunctionMode):
     def place_of_coords(self, coords: Tensor) -> Place | None:
         grids = (kind.grid_of_coords(coords) for kind in KINDS.values())
         return next((self.places[grid] for grid in grids if grid in self.places), None)
+
+    def know_coords(self, coords: Tensor, grid: Grid) -> None:
+        """For a tensor of the grid's sites, in their order."""
+        with torch._C.DisableTorchFunction():
+            if grid in self.places and not coords.is_inference():
+                whole = self.places[grid], False, range(coords.shape[1])
+                self._columns[coords] = coords._version, whole
+
+    def _columns_of(self, tensor: Tensor) -> tuple[Place, bool, range] | None:
+        version, columns = self._columns.get(tensor, (None, None))
+        if columns:
+            return columns if version == tensor._version else None
+        place = self.place_of_coords(tensor)
+        return place and (place, bool(place.given), range(tensor.shape[1]))
+
+    def _follow_coords(self, call: _Call) -> list[Node]:
+        """Columns of coordinates become features when they are cast to floats."""
+        if call.by_library or call.name not in ("getitem", "float", "half", "to"):
+            return []
+        found = None if call.tensors[0].is_inference() else self._columns_of(call.tensors[0])
+        if not found:
+            return []
+        place, by_row, columns = found
+        if call.result.is_floating_point():
+            try:
+                return [RULES["coordinates"](self, *found)]
+            except Untranslatable as fault:
+                return [self.fault(str(fault), [])]
+        index = call.arguments[1] if call.name == "getitem" else ()
+        is_range = isinstance(index, tuple) and [*map(type, index)] == [slice, slice]
+        if is_range and index[0] == slice(None):
+            self._columns[call.result] = call.result._version, (place, by_row, columns[index[1]])
+        return []
 
     def _running(self) -> tuple[str, nn.Module | None]:
         frame: FrameType | None = sys._getframe()
@@ -358,7 +392,7 @@ class Trace(TorchFunctionMode):
             and not (call.by_library and (call.written or not call.tensors))
             and self._autocast == torch.is_autocast_enabled(self._device)
         )
-        made = self._translate(call, traced) if traced else []
+        made = self._translate(call, traced) if traced else self._follow_coords(call)
         for tensor in call.written:
             self._note_write(call, tensor, is_replayed)
         if is_replayed:
