@@ -269,8 +269,8 @@ static lace_status collect(lace_sweep *sweep, const lace_slot *slot, int32_t ind
         while (answers->rows > 0 &&
                answers->coords[(answers->rows - 1) * (1 + head->dims)] >= batch->samples)
             answers->rows--;
+        if (head->loss) return label_sites(slot->feed, head, answers);
     }
-    if (head->loss && head->loss->on_sites) return label_sites(slot->feed, head, answers);
     if (head->loss) attach_labels(head->loss, batch, answers);
     return LACE_OK;
 }

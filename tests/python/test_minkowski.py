@@ -206,8 +206,10 @@ def segmenter():
         forward,
         stem=unit(ME.MinkowskiConvolution, 3, 4, kernel_generator=cross),
         down=BasicBlock(4, 5, stride=2, downsample=shortcut, dimension=3),
-        summary=nn.Sequential(ME.MinkowskiGlobalAvgPooling(), ME.MinkowskiLinear(5, 5)),
-        broadcast=ME.MinkowskiBroadcastAddition(),
+        summary=nn.Sequential(
+            ME.MinkowskiGlobalAvgPooling(), ME.MinkowskiLinear(5, 5), ME.MinkowskiELU()
+        ),
+        broadcast=ME.MinkowskiBroadcastMultiplication(),
         even=ME.MinkowskiConvolution(5, 5, (2, 3, 1), dimension=3),
         up=unit(ME.MinkowskiConvolutionTranspose, 5, 4, 3, 2),
         pool=ME.MinkowskiSumPooling(3, 2, dimension=3),

@@ -13,7 +13,7 @@ from lacenet.minkowski import (
     modules,
     utils,
 )
-from lacenet.minkowski._base import Tensor
+from lacenet.minkowski._base import Tensor  # noqa: F401
 from lacenet.minkowski._carriers import (
     MinkowskiBroadcast,
     MinkowskiBroadcastAddition,
@@ -112,7 +112,6 @@ __all__ = [
     "SparseTensor",
     "SparseTensorOperationMode",
     "SparseTensorQuantizationMode",
-    "Tensor",
     "TensorField",
     "clear_global_coordinate_manager",
     "convert_to_int_list",

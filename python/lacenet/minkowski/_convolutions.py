@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import functools
 import math
 from typing import Any
 
@@ -14,10 +13,16 @@ from lacenet._errors import ArgumentError
 from lacenet.minkowski._region import KernelGenerator
 from lacenet.minkowski._tensor import SparseTensor
 from lacenet.minkowski._windowed import Windowed
+from lacenet.torch._autograd import run
+from lacenet.torch._fusion import may_fuse
+from lacenet.torch._kernel import Kernel
 from lacenet.torch._operations import convolve_rows
 from lacenet.torch._step import CONV, CONV_TRANSPOSE, Filter, Step
 from lacenet.torch._traceable import uncompiled
 from lacenet.torch._windowed import check_groups
+
+_MANY_ROWS = 100
+_SINGLE = {dims: Kernel.of(dims, 1)._replace(submanifold=True) for dims in range(1, 5)}
 
 
 class MinkowskiConvolutionBase(Windowed):
@@ -65,8 +70,7 @@ class MinkowskiConvolutionBase(Windowed):
                 f"the layer needs a kernel of {list(self._shape)}, and a bias of {outputs} if any"
             )
         if self.use_mm:
-            product = torch.mm if bias is None else functools.partial(torch.addmm, bias)
-            return input._with(product(features, kernel))
+            return input._with(self._mix(input, kernel, bias))
         key, window, source, target = self._route(input, coordinates)
         step = Step(
             CONV_TRANSPOSE if self.is_transpose else CONV, window, source, target, self._filter
@@ -74,6 +78,17 @@ class MinkowskiConvolutionBase(Windowed):
         kernel = kernel if len(self._shape) == 3 else kernel.unsqueeze(1)
         y = convolve_rows(features, step, kernel, None if bias is None else bias.reshape(outputs))
         return SparseTensor._on(input._manager, key, y)
+
+    def _mix(self, x: SparseTensor, kernel: torch.Tensor, bias: torch.Tensor | None) -> Any:
+        """On the CPU, for many rows, the library is quicker than PyTorch's product."""
+        features = x._F
+        if not (features.is_cpu and may_fuse(features) and len(features) >= _MANY_ROWS):
+            return (
+                torch.mm(features, kernel) if bias is None else torch.addmm(bias, features, kernel)
+            )
+        grid = x._sites.grid  # Each row reads itself, so their order does not matter.
+        step = Step(CONV, _SINGLE[grid.dims], grid, grid, self._filter)
+        return run(step, features, kernel[None], None if bias is None else bias.flatten())
 
     def extra_repr(self) -> str:
         return f"in={self.in_channels}, out={self.out_channels}, {super().extra_repr()}"
