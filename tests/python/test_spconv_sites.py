@@ -246,18 +246,3 @@ def test_a_tensor_that_is_kept_gains_no_sites_from_its_sums(device):
     first, second = (left.to(device)(kept) + right.to(device)(kept) for _ in range(2))
     assert first.indices[:, 1].tolist() == list(range(8))
     assert first.to_lacenet()._grid is second.to_lacenet()._grid
-
-
-def test_sites_that_were_foreseen_in_vain_change_nothing(device):
-    layers = [spconv.SparseMaxPool1d(5, 2), spconv.SparseMaxPool1d(7, 3)]
-
-    def places(width, depth):
-        indices = torch.tensor([[0, 2], [0, width - 1]], dtype=torch.int32, device=device)
-        x = spconv.SparseConvTensor(torch.ones(2, 1, device=device), indices, [width], 1)
-        y = spconv.SparseSequential(*layers[:depth])(x)
-        return y.indices[:, 1].tolist(), len(y.to_lacenet()._grid._foreseen)
-
-    assert places(23, 2) == places(23, 2) == ([0, 1], 0)
-    assert [places(23, 1), places(23, 1)] == [([0, 1, 9], 1), ([0, 1, 9], 0)]
-    places(23, 2)
-    assert places(7, 1) == ([0, 1], 0)  # The second window would not fit.

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import ctypes
 import itertools
 import weakref
@@ -13,7 +12,7 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor
 
-from lacenet._errors import ArgumentError, DataError, Error
+from lacenet._errors import ArgumentError, DataError
 from lacenet._library import declare
 from lacenet.torch._kernel import INT32_MAX, CAxes, Kernel, c_kernel, per_axis
 from lacenet.torch._op import refuse_transforms
@@ -43,7 +42,6 @@ _in_order = declare("lace_grid_in_order", c_bool, c_void_p)
 _extent = declare("lace_grid_extent", c_int32, c_void_p, c_int32)
 _coords = declare("lace_grid_coords", c_int, c_void_p, c_void_p, c_void_p)
 _numbers = itertools.count()
-_next_window: dict[tuple[Kernel, ...] | None, Kernel] = {}
 
 
 def _count_samples(coords: Tensor, samples: int | None, size: Sequence[int] | None) -> int:
@@ -93,8 +91,6 @@ class Grid:
         self._cells: dict[Kernel, Grid] = {}
         self._unions: dict[tuple[int, ...], Grid] = {}
         self._number = next(_numbers)
-        self._foreseen: dict[Kernel, Grid] = {}
-        self._windows: tuple[Kernel, ...] | None = ()  # that led here, unless one was transposed
         self.device, self.samples, self.dims = lineage.device, lineage.samples, lineage.dims
         self.device_type = self.device.type  # PyTorch makes a new string each time.
         self.count: int = _count(handle)
@@ -174,32 +170,10 @@ class Grid:
 
     @uncompiled
     def _derive(self, kernel: Kernel, transposed: bool) -> Grid:
-        grid = None if transposed else self._foreseen.pop(kernel, None)
-        if grid is None:
-            grid = self._reach(kernel, transposed)
-            grid._foresee()
-        if not transposed and self._windows is not None:
-            _next_window[self._windows] = kernel
-        self._derived[kernel, transposed] = grid
-        return grid
-
-    def _reach(self, kernel: Kernel, transposed: bool) -> Grid:
         handle = c_void_p()
         self.queue().call(_derive, self.handle, c_kernel(kernel), transposed, byref(handle))
-        grid = Grid(handle, self.lineage)
-        grid._windows = None if transposed or self._windows is None else (*self._windows, kernel)
+        grid = self._derived[kernel, transposed] = Grid(handle, self.lineage)
         return grid
-
-    def _foresee(self) -> None:
-        """Finds the coarser sites that the last batch went on to.
-
-        Each count is a wait for the GPU. Now it is idle; later the host would lose its lead.
-        """
-        kernel = _next_window.pop(self._windows, None)
-        if kernel is not None:
-            with contextlib.suppress(Error, torch.cuda.OutOfMemoryError):  # It may never be asked.
-                grid = self._foreseen[kernel] = self._reach(kernel, False)
-                grid._foresee()
 
     def cells(self, kernel: Kernel) -> Grid:
         """The sites of a layer whose "sites" are "cells"."""
