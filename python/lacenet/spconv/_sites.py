@@ -14,6 +14,7 @@ from torch import Tensor
 from lacenet.torch._grid import Grid
 from lacenet.torch._traceable import uncompiled
 
+_AS_IT_IS = contextlib.nullcontext()
 _is_copy_on_write = torch._C._is_cow_tensor
 _memcmp = ctypes.CDLL(None).memcmp
 _memcmp.argtypes = (ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t)
@@ -84,8 +85,7 @@ class _Known:
 _known: dict[int, _Known] = {}
 
 
-@uncompiled
-def grid_of(indices: Tensor, shape: Sequence[int], samples: int) -> Grid:
+def find_grid(indices: Tensor, shape: Sequence[int], samples: int) -> Grid:
     """Refuses indices that are not whole, or lie outside the field or the batch."""
     known = _known.get(id(indices))
     if (
@@ -97,11 +97,15 @@ def grid_of(indices: Tensor, shape: Sequence[int], samples: int) -> Grid:
     return known.grid
 
 
+# For callers that `torch.compile` may be tracing. A layer's `forward` has stopped it already.
+grid_of = uncompiled(find_grid)
+
+
 @uncompiled
 def indices_of(grid: Grid) -> Tensor:
     """New indices for a grid's sites, which lead back to it while they stay as they are."""
     assert grid.rows is None
-    with torch.inference_mode(False):
+    with torch.inference_mode(False) if torch.is_inference_mode_enabled() else _AS_IT_IS:
         indices = grid.coords()
     _Known(indices, grid)
     return indices

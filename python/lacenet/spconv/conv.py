@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from lacenet._errors import ArgumentError
 from lacenet.spconv._layer import WINDOW, Layer
-from lacenet.spconv._sites import grid_of
+from lacenet.spconv._sites import find_grid
 from lacenet.spconv.core import ConvAlgo, SparseConvTensor
 from lacenet.spconv.tensorview import gemm
 from lacenet.torch._fusion import is_unwatched
@@ -140,7 +140,10 @@ class SparseConvolution(Layer):
             and is_unwatched(self)
             and (
                 not self._current_plan().per_site
-                or (self.groups == 1 and grid_of(x.indices, x.spatial_shape, x.batch_size).distinct)
+                or (
+                    self.groups == 1
+                    and find_grid(x.indices, x.spatial_shape, x.batch_size).distinct
+                )
             )
         )
 
@@ -174,14 +177,14 @@ class SparseConvolution(Layer):
         window, transposed = plan.window, self.transposed and not plan.per_site
         if window.submanifold and math.prod(window.kernel) % 2 == 0:
             raise ArgumentError(f"a submanifold kernel must be odd, not {self.kernel_size}")
-        grid = grid_of(x.indices, x.spatial_shape, x.batch_size)
+        grid = find_grid(x.indices, x.spatial_shape, x.batch_size)
         kind = CONV_TRANSPOSE if transposed else CONV
         step = Step(kind, window, grid, grid.derive(window, transposed), plan.filter)
         return x._after(step, convolve_rows(x.features, step, *operands), key)
 
     def _spread_and_crop(self, x: SparseConvTensor, plan: Plan, operands: Any) -> SparseConvTensor:
         """spconv sizes a transposed layer's field as if there were no dilation."""
-        grid_of(x.indices, x.spatial_shape, x.batch_size)  # The wider field would let more pass.
+        find_grid(x.indices, x.spatial_shape, x.batch_size)  # The wider field would let more pass.
         axes = zip(x.spatial_shape, *plan.window[:3], self._extra_room())
         shape = [(n - 1) * stride - 2 * pad + k + extra for n, k, stride, pad, extra in axes]
         roomy = x.shadow_copy()
@@ -210,9 +213,9 @@ class SparseConvolution(Layer):
                 f"and gave the shape {earlier.out_spatial_shape}; its inverse has "
                 f"{kernel} and is given {x.spatial_shape}"
             )
-        source = grid_of(x.indices, x.spatial_shape, x.batch_size)
+        source = find_grid(x.indices, x.spatial_shape, x.batch_size)
         indices = earlier.indices.to(source.device)
-        target = grid_of(indices, earlier.spatial_shape, x.batch_size)
+        target = find_grid(indices, earlier.spatial_shape, x.batch_size)
         if earlier.transposed and source.lineage is not target.lineage:
             # With output padding, its windows reach beyond the field that its input would give.
             target = Grid.create(indices, x.batch_size, None)
