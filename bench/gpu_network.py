@@ -72,7 +72,9 @@ def measure_peer(conv: Any, coords: Tensor) -> dict[str, float]:
     def step() -> None:
         optimiser.zero_grad()
         with torch.autocast("cuda", torch.float16):
-            loss = torch.nn.functional.cross_entropy(network.logits(coords, features), labels)
+            # New coordinates each time, or lacenet's stand-in would know their maps.
+            logits = network.logits(coords.clone(), features)
+            loss = torch.nn.functional.cross_entropy(logits, labels)
         torch.autograd.backward(loss)
         optimiser.step()
 
