@@ -233,11 +233,13 @@ static lace_status label_sites(lace_feed *feed, const lace_head *head, lace_answ
     while (count > 0 && truth[(count - 1) * width] >= answers->samples) count--;
     answers->missed = count;
     for (int64_t row = 0, next = 0; row < answers->rows;) {
+        /* NOLINTBEGIN(*.NullDereference): rows have coordinates */
         const int32_t *own = answers->coords + row * width, *other = truth + next * width;
         int64_t column = 0;
         while (next < count && column < width && own[column] == other[column]) column++;
         const bool found = column == width;
         const bool behind = next < count && !found && other[column] < own[column];
+        /* NOLINTEND(*.NullDereference) */
         if (!behind) labels[row++] = found;
         next += found || behind;
         answers->missed -= found;
