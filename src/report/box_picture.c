@@ -84,7 +84,7 @@ static lace_color color_of(int32_t label) {
 static void paint_box(const frame *view, const lace_detection *box, lace_canvas *canvas) {
     static const double path[][2] = {{0, 0}, {1, 0}, {1, 1}, {-1, 1}, {-1, -1}, {1, -1}, {1, 0}};
     const double c = cos((double)box->yaw), s = sin((double)box->yaw);
-    const int steps = (int)fmin(fmax(box->length, box->width) * view->scale + 1, 4 * SIDE);
+    const int steps = (int)fmin(fmaxf(box->length, box->width) * view->scale + 1, 4 * SIDE);
     for (int leg = 1; leg < LACE_COUNT_OF(path); leg++)
         for (int step = 0; step <= steps; step++) {
             const double *from = path[leg - 1], *to = path[leg],
