@@ -10,7 +10,6 @@ PyTorch lacks.
 from __future__ import annotations
 
 import argparse
-import copy
 import functools
 import json
 from pathlib import Path
@@ -50,40 +49,38 @@ def decode(maps: dict[str, torch.Tensor]) -> torch.Tensor:
     return torch.cat([xy, at["center_z"], at["dim"].exp(), yaw, at["vel"]]).T[scores > 0.1]
 
 
-def in_torch(model: Any, cfg: Any, points: np.ndarray, device: torch.device) -> dict[str, Any]:
+def in_torch(model: Any, cfg: Any, device: torch.device) -> tuple[Any, Any]:
+    """What is timed, and what makes its argument of the points. So does `in_c`."""
     model.to(device)
 
     @torch.no_grad()
-    def run(cloud: torch.Tensor) -> Any:
-        voxels = detectors.voxelise(cfg, [cloud.to(device)])
+    def run(table: torch.Tensor) -> Any:
+        voxels = detectors.voxelise(cfg, [table.to(device)])
         with torch.autocast("cuda", torch.float16, device.type == "cuda"):
             return torch.cat([decode(maps) for maps in model(*voxels)]).cpu()
 
-    clouds = {"host": torch.from_numpy(points)}
-    if device.type == "cuda":
-        clouds["gpu"] = clouds["host"].to(device)
-    return {f"from_{key}": functools.partial(run, each) for key, each in clouds.items()}
+    return run, lambda table: table
 
 
-def on_gpu(cloud: lacenet.Points, points: np.ndarray) -> lacenet.Points:
-    """Python has no way to say so; a C program sets its views' `on_gpu`."""
-    batch, table = cloud._struct(), torch.from_numpy(points).cuda()
-    for view in batch.views[: batch.view_count]:
-        view.data, view.on_gpu = view.data - points.ctypes.data + table.data_ptr(), True
-    vars(moved := copy.copy(cloud)).update(_struct=lambda: batch, table=table)
-    return moved
+def as_cloud(table: torch.Tensor) -> lacenet.Points:
+    points = table.cpu().numpy()
+    cloud = lacenet.Points(
+        points[:, :3], intensity=points[:, 3], arrays={"timestamp": points[:, 4]}
+    )
+    if table.is_cuda:  # Python has no way to say so; a C program sets its views' `on_gpu`.
+        batch = cloud._struct()
+        for view in batch.views[: batch.view_count]:
+            view.data, view.on_gpu = view.data - points.ctypes.data + table.data_ptr(), True
+        vars(cloud).update(_struct=lambda: batch, table=table)
+    return cloud
 
 
-def in_c(model: Any, cfg: Any, points: np.ndarray, device: torch.device) -> dict[str, Any]:
+def in_c(model: Any, cfg: Any, device: torch.device) -> tuple[Any, Any]:
     from lacenet import openpcdet
 
     precision = "fp16" if device.type == "cuda" else "fp32"
     session = lacenet.Session(openpcdet.export(model, cfg), device=device.type, precision=precision)
-    cloud = lacenet.Points(
-        points[:, :3], intensity=points[:, 3], arrays={"timestamp": points[:, 4]}
-    )
-    clouds = {"host": cloud, **({"gpu": on_gpu(cloud, points)} if device.type == "cuda" else {})}
-    return {f"from_{key}": functools.partial(session.predict, each) for key, each in clouds.items()}
+    return session.predict, as_cloud
 
 
 def print_kernels(run: Callable[[], Any]) -> None:
@@ -106,16 +103,20 @@ def main() -> None:
     torch.manual_seed(0)
     torch.backends.cudnn.benchmark = True
     cfg = detectors.configuration("CenterHead", detectors.NUSCENES, 54, 0.075)
-    model, points = detectors.Detector(cfg).eval(), sweeps(options.data)
-    runs = (in_torch if options.in_torch else in_c)(model, cfg, points, options.device)
-    voxels = len(detectors.voxelise(cfg, [torch.from_numpy(points)])[0])
-    result: dict[str, Any] = {"points": len(points), "voxels": voxels}
-    for name, run in runs.items():
-        times = milliseconds(run, options.device, 50 if options.device.type == "cuda" else 3)
-        result[name] = {"boxes": len(run()), "ms": times}
+    model, device = detectors.Detector(cfg).eval(), options.device
+    detect, prepare = (in_torch if options.in_torch else in_c)(model, cfg, device)
+    points = torch.from_numpy(sweeps(options.data))
+    tables = {"host": points}
+    if device.type == "cuda":
+        tables |= {"pinned": points.pin_memory(), "gpu": points.to(device)}
+    result: dict[str, Any] = {"voxels": len(detectors.voxelise(cfg, [points])[0])}
+    for name, table in tables.items():
+        run = functools.partial(detect, prepare(table))
+        times = milliseconds(run, device, 50 if device.type == "cuda" else 3)
+        result[f"from_{name}"] = {"boxes": len(run()), "ms": times}
     print(json.dumps(result))
     if options.profile:
-        print_kernels(runs["from_host"])
+        print_kernels(run)
 
 
 if __name__ == "__main__":
