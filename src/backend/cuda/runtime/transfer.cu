@@ -25,6 +25,13 @@ struct staging {
 namespace {
 
 constexpr size_t PARCEL_BYTES = 2048;
+constexpr size_t LEAST_DIRECT_BYTES = 1 << 20;
+
+bool is_pinned(const void *host) {
+    cudaPointerAttributes where = {};
+    return check(cudaPointerGetAttributes(&where, host)) == LACE_OK &&
+           where.type == cudaMemoryTypeHost;
+}
 
 /* A small upload travels as a kernel's parameter, which spares the trip to a copy engine. */
 struct parcel {
@@ -104,6 +111,13 @@ lace_status upload(lace_device *device, void *to, const void *host, size_t bytes
     if (bytes == 0) return LACE_OK;
     if (bytes <= PARCEL_BYTES) return upload_parcel(device, to, host, bytes);
     LACE_ON_GPU(device);
+    /* The bus is several times as fast as staging, so it pays to wait for it. */
+    if (bytes >= LEAST_DIRECT_BYTES && is_pinned(host) &&
+        is_pinned(static_cast<const char *>(host) + bytes - 1)) {
+        LACE_TRY_CUDA(
+            cudaMemcpyAsync(to, host, bytes, cudaMemcpyHostToDevice, queue_of(device).stream));
+        return wait(device);
+    }
     LACE_TRY(prepare_staging(device));
     for (size_t done = 0; done < bytes; done += SEGMENT_BYTES)
         LACE_TRY(upload_piece(device, static_cast<char *>(to) + done,
