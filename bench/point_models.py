@@ -100,7 +100,7 @@ class Block(nn.Module):
         wide, narrow = nn.Linear(channels, 4 * channels), nn.Linear(4 * channels, channels)
         self.mlp = nn.Sequential(nn.Sequential(OrderedDict(fc1=wide, act=nn.GELU(), fc2=narrow)))
 
-    def forward(self, x: Tensor, levels: list[Level]) -> Tensor:
+    def forward(self, x: Tensor, levels: list[Level]) -> Any:
         level = levels[-1]
         level.x = self.cpe(level.x)
         x = x + level.x.features
@@ -118,7 +118,7 @@ class SerializedPooling(nn.Module):
         self.proj, self.act = nn.Linear(inputs, outputs), nn.GELU()
         self.norm = nn.BatchNorm1d(outputs, eps=1e-3)
 
-    def forward(self, x: Tensor, levels: list[Any]) -> Tensor:
+    def forward(self, x: Tensor, levels: list[Any]) -> Any:
         fine = levels[-1]
         cells, fine.cell = (fine.codes[0] >> 3).unique(return_inverse=True)
         member = torch.empty_like(cells)
@@ -225,7 +225,7 @@ class OACNNs(nn.Module):
             self.enc.append(
                 nn.ModuleDict({"down": normed(halve, width, nn.ReLU), "blocks": blocks})
             )
-            self.enc[-1].point_grid_size = widths
+            vars(self.enc[-1])["point_grid_size"] = widths
             up = normed(double, width, nn.ReLU)
             self.dec.append(nn.ModuleDict({"up": up, "fuse": unit(2 * width, width)}))
         self.final = spconv.SubMConv3d(width, 5, 1)

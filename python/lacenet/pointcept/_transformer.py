@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 from lacenet.pointcept._writer import Writer
@@ -33,8 +34,8 @@ def _block(writer: Writer, block: Any, x: str, convolved: str, orders: list[str]
     position = writer.apply(norm, writer.conv(conv, convolved, then=linear))
     x = writer.add(block, "add", [x, position])
     for norm, branch in (
-        (block.norm1, lambda x: _attention(writer, block.attn, x, orders)),
-        (block.norm2, lambda x: _mlp(writer, block.mlp[0], x)),
+        (block.norm1, partial(_attention, writer, block.attn, orders=orders)),
+        (block.norm2, partial(_mlp, writer, block.mlp[0])),
     ):
         if block.pre_norm:
             x = writer.add(block, "add", [x, branch(writer.apply(norm, x))])

@@ -24,7 +24,7 @@ class Writer:
         self._paths = {module: path for path, module in root.named_modules()}
 
     def add(self, owner: nn.Module, kind: str, inputs: list[str], **keys: Any) -> str:
-        name = self._paths[owner]
+        name: str = self._paths[owner]
         if [*owner.children()] or not [*owner.parameters()]:
             name = f"{name}.{kind}{len(self.layers)}".lstrip(".")
         self.layers.append({"name": name, "type": kind, "inputs": inputs, **keys})
@@ -46,7 +46,7 @@ class Writer:
             weight = weight @ matrix
             bias = weight.new_zeros(len(matrix)) if bias is None else bias.double()
             bias = bias @ matrix + (0 if then.bias is None else then.bias)
-        keys = {"channels": weight.shape[-1], "bias": bias is not None}
+        keys: dict[str, Any] = {"channels": weight.shape[-1], "bias": bias is not None}
         keys |= {"kernel": [*module.kernel_size], "dilation": [*module.dilation]}
         if module.subm:
             keys["submanifold"] = True

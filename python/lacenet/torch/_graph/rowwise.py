@@ -178,7 +178,7 @@ def _instance_norm(
 ) -> Layer:
     if not isinstance(grid, Grid) or running_mean is not None:
         raise Untranslatable("{} of a dense map, or with running statistics")
-    return _group_norm(trace, grid, ground, x, x.shape[1], weight, bias, eps)  # type: ignore[no-any-return]
+    return _group_norm(trace, grid, ground, x, x.shape[1], weight, bias, eps)
 
 
 def _channels(x: Any, first: int, count: int) -> Layer:

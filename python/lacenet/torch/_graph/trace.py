@@ -140,7 +140,7 @@ class Trace(TorchFunctionMode):
         if columns:
             return columns if version == tensor._version else None
         place = self.place_of_coords(tensor)
-        return place and (place, bool(place.given), range(tensor.shape[1]))
+        return (place, bool(place.given), range(tensor.shape[1])) if place else None
 
     def _follow_coords(self, call: _Call) -> list[Node]:
         """Columns of coordinates become features when they are cast to floats."""
@@ -155,7 +155,7 @@ class Trace(TorchFunctionMode):
                 return [RULES["coordinates"](self, *found)]
             except Untranslatable as fault:
                 return [self.fault(str(fault), [])]
-        index = call.arguments[1] if call.name == "getitem" else ()
+        index: Any = call.arguments[1] if call.name == "getitem" else ()
         is_range = isinstance(index, tuple) and [*map(type, index)] == [slice, slice]
         if is_range and index[0] == slice(None):
             self._columns[call.result] = call.result._version, (place, by_row, columns[index[1]])
