@@ -166,6 +166,18 @@ def test_exported_backbones_agree_on_other_scans(device, kind, tmp_path):
     assert predict(model, device, features[:1], coords[:1]).isfinite().all()
 
 
+def test_a_segmentor_is_checked_on_its_first_scan():
+    def segment(self, given):
+        return {"seg_logits": self.seg_head(self.backbone(given))}
+
+    module = Function(segment, backbone=SMALL["transformer"](), seg_head=nn.Linear(8, 2))
+    one = scan((9, 9, 9), 0)
+    both = {key: torch.cat([value, value]) for key, value in one.items()}
+    both["offset"] = torch.tensor([1, 2]) * len(one["feat"])
+    model = lacenet.pointcept.export(module, both, classes=["road", "car"])
+    assert (model.classes, model.network["layers"][-1]["name"]) == (["road", "car"], "seg_head")
+
+
 def test_a_backbone_that_is_built_otherwise_is_refused():
     module, example = SMALL["transformer"](), scan((9, 9, 9), 0)
     twice = {key: torch.cat([value, value]) for key, value in example.items()}
