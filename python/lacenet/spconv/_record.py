@@ -21,6 +21,11 @@ def _rows_of_sites(grid: Grid) -> Tensor:
 class IndiceData:
     """A layer's window and sites. The tables of pairs are worked out whenever they are read."""
 
+    _MEMBERS = (
+        *("indices", "spatial_shape", "out_indices", "out_spatial_shape", "_window"),
+        *("ksize", "stride", "padding", "dilation", "is_subm", "transposed"),
+    )
+
     def __init__(
         self,
         indices: Tensor,

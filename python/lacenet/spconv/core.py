@@ -41,6 +41,10 @@ class SparseConvTensor(Sparse):
     """`features` [rows, channels] at `indices` [rows, 1 + dims], which have the sample first."""
 
     _TENSORS = ("features", "indices")
+    _MEMBERS = (
+        *("features", "indices", "spatial_shape", "batch_size", "indice_dict"),
+        *("grid", "voxel_num", "force_algo", "benchmark", "benchmark_record"),
+    )
     # Programs hand these on from tensor to tensor.
     force_algo: ConvAlgo | None = None
     int8_scale = thrust_allocator = _timer = None

@@ -51,6 +51,7 @@ class SparseTensor(Sparse):
     """
 
     _TENSORS = ("_features",)
+    _MEMBERS = ("_features", "_ground", "_grid", "_coords", "_samples", "_size")
 
     def __init__(
         self,

@@ -53,7 +53,9 @@ class _Parts:
                 tuple([self.take(each, changes) for each in value]),
             )
         for position, other in enumerate(self.seen):
-            if other is value:
+            # Dynamo can tell whether two tensors are the same, but not always two containers.
+            is_known = self.is_inside or (isinstance(other, Tensor) and isinstance(value, Tensor))
+            if is_known and other is value:
                 return ("seen", position)
         self.seen.append(value)
         if isinstance(value, Tensor):
@@ -63,7 +65,9 @@ class _Parts:
             return ("list", self._class_of(value), tuple([self.take(each) for each in value]))
         if isinstance(value, dict):
             return ("dict", self._class_of(value), self.take_entries(value))
-        members = dict(value.__dict__)
+        # Nor can it always list an object's attributes, so our classes name theirs.
+        names = value._MEMBERS if hasattr(value, "_MEMBERS") and not self.is_inside else vars(value)
+        members = {name: getattr(value, name) for name in names if name in value.__dict__}
         if isinstance(value, SparseTensor) and "_grid" in members:
             members.update(self._sites(members.pop("_grid")))
         pairs = [(name, self.take(each, name in _CHANGING)) for name, each in members.items()]
@@ -288,8 +292,8 @@ def call(module: nn.Module, programs: str, arguments: Any, options: Any) -> Any:
     comptime(_evaluate_unguarded)
     site, made, count = _prepare(programs, layout, setting, needs, *given)
     learnt = [each for each in module.parameters() if each.requires_grad]
-    *parts.tensors, token = torch.ops.lacenet.graph(site, tensors, numbers, learnt)
-    parts.numbers = token.tolist() if count else []
+    *outputs, token = torch.ops.lacenet.graph(site, tensors, numbers, learnt)
+    parts.tensors, parts.numbers = list(outputs), list(token.tolist() if count else ())
     result = parts.build(made[0])
     for position, entries in made[1:]:
         parts.build_entries(parts.seen[position], entries)
