@@ -165,6 +165,13 @@ def measure(spconv: Any, program: str, clouds: list[np.ndarray], options: Any) -
         report["inference_ms"] = timed(
             lambda: network(spconv.SparseConvTensor(given, first.clone(), shape, 1))
         )
+    if options.compile and device.type == "cpu":
+        x = spconv.SparseConvTensor(given, first, shape, 1)
+        model = importlib.import_module("lacenet.torch").export(network, x, size=shape)
+        lacenet = importlib.import_module("lacenet")
+        session = lacenet.Session(model, device="cpu", threads=torch.get_num_threads())
+        batch, last = lacenet.Batch(given.float(), first), model.network["layers"][-1]["name"]
+        report["exported_ms"] = timed(lambda: session.features(batch, last))
     return report
 
 
@@ -173,7 +180,9 @@ def main() -> None:
     parser.add_argument("scans", nargs="+", type=Path)
     parser.add_argument("--library", default="lacenet", choices=["lacenet", "spconv"])
     parser.add_argument("--checkout", type=Path)
-    parser.add_argument("--compile", action="store_true", help="with lacenet.torch.compile")
+    parser.add_argument(
+        "--compile", action="store_true", help="on the CPU, the export is timed too"
+    )
     parser.add_argument("--programs", nargs="+", choices=["backbone", "unet"])
     parser.add_argument("--device", default="cuda", type=torch.device)
     parser.add_argument("--dtype", default="float16", choices=["float32", "float16", "bfloat16"])

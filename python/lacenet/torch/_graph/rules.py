@@ -174,7 +174,7 @@ def _norm(
     }
     pairs = zip(given.items(), (1.0, 0.0, 0.0, 1.0))
     tensors = {name: usual if tensor is None else tensor for (name, tensor), usual in pairs}
-    return Layer(keys, [x], tensors, training=training)
+    return Layer(keys, [x], {**tensors}, training=training)
 
 
 @translates("batch_norm")
