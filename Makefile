@@ -38,10 +38,11 @@ test: test-tools
 	@scripts/run-tests.sh $(BUILD) tests
 
 # The tests of the library and the program, under AddressSanitizer and UndefinedBehaviorSanitizer.
+# The kernels get a third of their seeded cases, since each takes several times as long.
 sanitize: test-tools
 	@$(call configure,build-sanitize,$(sanitizers))
 	@$(call compile,build-sanitize)
-	@scripts/run-tests.sh build-sanitize tests/cli tests/fuzz
+	@LACENET_TEST_ROUNDS=0.35 scripts/run-tests.sh build-sanitize tests/cli tests/fuzz
 
 # One model serving many threads, under ThreadSanitizer.
 test-threads: test-tools

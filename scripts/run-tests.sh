@@ -11,6 +11,7 @@ status=0
 
 # Tests run side by side, so idle threads must not spin.
 export OMP_WAIT_POLICY=passive
+export LSAN_OPTIONS=suppressions=$PWD/tests/leaks.supp:print_suppressions=0
 ctest --test-dir "$build" --parallel "$(nproc)" --output-on-failure --no-tests=error \
     "${ctest_flags[@]}" || status=1
 LACENET_BUILD=$build .venv/bin/python -m pytest -q -rfEs --no-fold-skipped --durations=5 \

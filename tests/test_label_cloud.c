@@ -87,7 +87,16 @@ static void compare_tiled_with_whole(const char *lattice, const char *features,
     assert_true(memcmp(whole.data, tiled.data, (size_t)whole.size) == 0);
 
     int counts[CLASSES] = {0};
-    for (int i = 0; i < POINTS; i++) counts[(int)whole.data[i * sizeof(uint32_t)]]++;
+    int unanswered = 0;
+    for (int i = 0; i < POINTS; i++) {
+        int32_t id;
+        memcpy(&id, whole.data + i * sizeof id, sizeof id);
+        if (id >= 0 && id < CLASSES)
+            counts[id]++;
+        else
+            unanswered++;
+    }
+    assert_int_equal(unanswered, NOT_FINITE);
     for (int c = 0; c < CLASSES; c++) assert_true(counts[c] < POINTS * 3 / 4);
     lace_buffer_free(&whole);
     lace_buffer_free(&tiled);
