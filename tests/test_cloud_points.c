@@ -79,7 +79,7 @@ static void heights_are_over_the_lowest_point_around(void **state) {
                          log1p(height_by_search(shape.xyz, i / 2, i % 2 ? 5 : 1))) < 3e-7);
     for (int power = -600; power < 600; power++) {
         const float h = (float)exp(power / 7.0);
-        assert_true(fabs(lace_log_of_one_plus(h) / log1p(h) - 1) < 6.1e-8);
+        assert_true(fabs(lace_log_of_one_plus(h) / log1p((double)h) - 1) < 6.1e-8);
     }
 }
 
@@ -87,7 +87,9 @@ static bool heights_change(const char *settings, lace_shape shape) {
     const lace_encoded clean = encode_file(settings, &unbounded, (lace_shape){POINTS, shape.xyz});
     const lace_encoded found = encode_file(settings, &unbounded, shape);
     for (int64_t i = 0; i < 2 * found.rows; i++) assert_true(found.features[i] >= 0);
-    return memcmp((const char *)clean.features, found.features, 2 * POINTS * sizeof(float)) != 0;
+    bool changed = false;
+    for (int i = 0; i < 2 * POINTS; i++) changed |= clean.features[i] != found.features[i];
+    return changed;
 }
 
 static void low_strays_are_no_floor(void **state) {
@@ -210,7 +212,8 @@ static lace_shape shape_of(const record *records, int64_t count) {
     float *values = lace_pool_take(&pool, 7 * count, sizeof *values);
     for (int64_t i = 0; i < 3 * count; i++) {
         xyz[i] = records[i / 3].xyz[i % 3];
-        values[i] = (float)records[i / 3].color[i % 3] / 255;
+        const uint8_t level = records[i / 3].color[i % 3];
+        values[i] = (float)level / 255;
         values[3 * count + i] = records[i / 3].normal[i % 3];
         values[6 * count + i / 3] = records[i / 3].intensity;
     }
