@@ -65,6 +65,11 @@ struct lace_backend {
     lace_status (*wait)(lace_device *device);
     /* Makes later work on `device` wait for the work queued so far on `leader`. */
     lace_status (*follow)(lace_device *device, lace_device *leader);
+    /* Not on the host. Between these two, work may be held back and then queued together, which
+     * takes the host less time if like work comes again and again. Only this thread may follow the
+     * device, and none may use its stream. */
+    lace_status (*begin_burst)(lace_device *device);
+    lace_status (*end_burst)(lace_device *device);
     /* Not on the host: queues later work on a stream of the caller's. */
     lace_status (*borrow_stream)(lace_device *device, void *stream);
     /* Not on the host: fails if the caller's memory is plainly not where it is said to be. */

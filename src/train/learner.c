@@ -252,8 +252,21 @@ static lace_status train(lace_learner *learner, lace_feed *feed, double rate) {
     return update(learner, feed, part_count, rate);
 }
 
+/* On few sites, a GPU runs a step's kernels faster than the host can launch them one by one. */
+static lace_status train_in_burst(lace_learner *learner, lace_feed *feed, double rate) {
+    enum { MOST_SITES = 1 << 16 };
+    lace_device *device = &learner->engine->device;
+    if (!device->backend->begin_burst || learner->exchange || !feed->ready ||
+        feed->row_sites->count > MOST_SITES)
+        return train(learner, feed, rate);
+    LACE_TRY(device->backend->begin_burst(device));
+    const lace_status status = train(learner, feed, rate);
+    const lace_status ended = device->backend->end_burst(device);
+    return status != LACE_OK ? status : ended;
+}
+
 lace_status lace_learner_step(lace_learner *learner, lace_feed *feed, double rate) {
-    return lace_engine_finish(learner->engine, feed, train(learner, feed, rate));
+    return lace_engine_finish(learner->engine, feed, train_in_burst(learner, feed, rate));
 }
 
 static lace_status read_tallies(lace_learner *learner) {

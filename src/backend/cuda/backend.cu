@@ -16,6 +16,8 @@ lace_backend make_table() {
     table.zero = zero;
     table.wait = wait;
     table.follow = follow;
+    table.begin_burst = begin_burst;
+    table.end_burst = end_burst;
     table.check_memory = check_memory;
     table.borrow_stream = borrow_stream;
     table.stream = [](const lace_device *device) -> void * { return queue_of(device).stream; };

@@ -11,6 +11,8 @@ void close(lace_device *device);
 const char *describe(const lace_device *device);
 lace_status wait(lace_device *device);
 lace_status follow(lace_device *device, lace_device *leader);
+lace_status begin_burst(lace_device *device);
+lace_status end_burst(lace_device *device);
 lace_status check_memory(const lace_device *device, const void *memory, bool on_gpu);
 lace_status borrow_stream(lace_device *device, void *stream);
 

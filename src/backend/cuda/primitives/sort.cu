@@ -41,7 +41,7 @@ void sort_buffers_give(lace_device *device, const sort_buffers &buffers) {
 lace_status sort_pairs(lace_device *device, int32_t count, int bits, sort_buffers *buffers) {
     if (count < 2 || bits == 0) return LACE_OK;
     if (count <= MOST_RADIX_KEYS) return sort_few(device, count, bits, buffers);
-    LACE_ON_GPU(device);
+    LACE_ON_STREAM(device);
     cub::DoubleBuffer<uint64_t> keys(buffers->keys, buffers->spare_keys);
     cub::DoubleBuffer<int32_t> values(buffers->values, buffers->spare_values);
     char *scratch = nullptr;

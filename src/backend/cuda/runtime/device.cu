@@ -15,7 +15,7 @@ namespace {
 
 constexpr int OLDEST_CAPABILITY = 80;
 constexpr double MEBIBYTE = 1 << 20;
-constexpr size_t LEAST_REMADE_BYTES = 8 << 20; /* smaller ones are not worth a launch */
+constexpr size_t LEAST_REMADE_BYTES = 4 << 20; /* smaller ones are not worth a launch */
 
 /* Never launched. Its limit of threads tells whether the driver chose code with wgmma, which the
  * version of that code does not: sm_90 and sm_90a both report 90. */
@@ -130,6 +130,7 @@ void stop(lace_device *device) {
     const gpu_guard guard(device);
     if (guard.status != LACE_OK) return;
     cudaStreamSynchronize(own.stream);
+    burst_free(own.held);
     staging_free(own.uploads);
     geometry_state_free(own.geometry);
     cudaFree(own.arrivals);
@@ -166,14 +167,16 @@ void close(lace_device *device) {
 const char *describe(const lace_device *device) { return queue_of(device).name; }
 
 lace_status wait(lace_device *device) {
-    LACE_ON_GPU(device);
+    LACE_ON_STREAM(device);
     return check(cudaStreamSynchronize(queue_of(device).stream));
 }
 
-/* The event is the follower's, so nothing of the leader's changes: its thread may be busy. */
+/* The event is the follower's, so nothing of the leader's changes: its thread may be busy, unless
+ * it is in a burst. */
 lace_status follow(lace_device *device, lace_device *leader) {
     const queue &own = queue_of(device);
-    LACE_ON_GPU(device);
+    LACE_ON_STREAM(device);
+    LACE_TRY(launch_held(leader));
     LACE_TRY_CUDA(cudaEventRecord(own.followed, queue_of(leader).stream));
     return check(cudaStreamWaitEvent(own.stream, own.followed));
 }

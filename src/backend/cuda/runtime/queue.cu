@@ -44,11 +44,17 @@ void leave(const lace_device *device, void *callers) {
 }
 
 lace_status launch_untyped(lace_device *device, const void *kernel, const launch_shape &shape,
-                           void **arguments) {
+                           const launch_arguments &arguments) {
     if (shape.blocks.x == 0 || shape.blocks.y == 0 || shape.blocks.z == 0) return LACE_OK;
     queue &own = queue_of(device);
     LACE_ON_GPU(device);
     if (shape.shared_bytes > 0) LACE_TRY(allow_shared_memory(own, kernel));
+    return own.holds ? hold_launch(*own.held, kernel, shape, arguments)
+                     : launch_now(own, kernel, shape, arguments.addresses);
+}
+
+lace_status launch_now(const queue &own, const void *kernel, const launch_shape &shape,
+                       void **arguments) {
     cudaLaunchAttribute early_start = {};
     early_start.id = cudaLaunchAttributeProgrammaticStreamSerialization;
     early_start.val.programmaticStreamSerializationAllowed = 1;

@@ -45,11 +45,14 @@ struct queue {
     unsigned *arrivals;              /* ARRIVAL_COUNTERS on the GPU, all 0 between kernels */
     struct staging *uploads;         /* made at first use */
     struct geometry_state *geometry; /* made at first use */
+    struct burst *held;              /* made at first use */
+    bool holds;                      /* launches go there */
 };
 
 inline queue &queue_of(const lace_device *device) { return *static_cast<queue *>(device->own); }
 
-/* Both ignore NULL. */
+/* These ignore NULL. */
+void burst_free(burst *held);
 void staging_free(staging *uploads);
 void geometry_state_free(geometry_state *state);
 
@@ -87,6 +90,14 @@ class gpu_guard {
     const lace_cuda::gpu_guard guard(device);                                                      \
     LACE_TRY(guard.status)
 
+/* Queues the launches that a burst has held back, if any. The GPU is current. */
+lace_status launch_held(const lace_device *device);
+
+/* Instead, before any use of the stream but `launch`. */
+#define LACE_ON_STREAM(device)                                                                     \
+    LACE_ON_GPU(device);                                                                           \
+    LACE_TRY(lace_cuda::launch_held(device))
+
 /* Whether this pass of the compiler is for sm_90a. Plain sm_90 has no wgmma. */
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
 constexpr bool HAS_WGMMA = true;
@@ -110,9 +121,21 @@ struct launch_shape {
     size_t shared_bytes = 0;
 };
 
-/* `arguments` are the addresses of the kernel's parameters. */
+constexpr int MOST_ARGUMENTS = 12;
+
+struct launch_arguments {
+    void **addresses;
+    const size_t *sizes;
+    int32_t count;
+};
+
 lace_status launch_untyped(lace_device *device, const void *kernel, const launch_shape &shape,
-                           void **arguments);
+                           const launch_arguments &arguments);
+/* The two things that it may do. */
+lace_status launch_now(const queue &own, const void *kernel, const launch_shape &shape,
+                       void **arguments);
+lace_status hold_launch(burst &held, const void *kernel, const launch_shape &shape,
+                        const launch_arguments &arguments);
 
 template <typename T>
 struct exactly {
@@ -124,7 +147,10 @@ template <typename... Parameters>
 lace_status launch(lace_device *device, void (*kernel)(Parameters...), const launch_shape &shape,
                    typename exactly<Parameters>::type... arguments) {
     void *addresses[] = {&arguments...};
-    return launch_untyped(device, reinterpret_cast<const void *>(kernel), shape, addresses);
+    static constexpr size_t sizes[] = {sizeof(Parameters)...};
+    static_assert(sizeof...(Parameters) <= MOST_ARGUMENTS);
+    return launch_untyped(device, reinterpret_cast<const void *>(kernel), shape,
+                          {addresses, sizes, sizeof...(Parameters)});
 }
 
 /* A thread for each of `count` items, up to a few times what the GPU holds at once. The kernel

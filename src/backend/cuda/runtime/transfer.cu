@@ -137,7 +137,7 @@ lace_status check_memory(const lace_device *device, const void *memory, bool on_
 lace_status upload(lace_device *device, void *to, const void *host, size_t bytes) {
     if (bytes == 0) return LACE_OK;
     if (bytes <= PARCEL_BYTES) return upload_parcel(device, to, host, bytes);
-    LACE_ON_GPU(device);
+    LACE_ON_STREAM(device);
     /* The bus is faster than staging, so it pays to wait for it. */
     if (bytes >= LEAST_DIRECT_BYTES && is_pinned(host) &&
         is_pinned(static_cast<const char *>(host) + bytes - 1)) {
@@ -154,7 +154,7 @@ lace_status upload(lace_device *device, void *to, const void *host, size_t bytes
 }
 
 lace_status download(lace_device *device, void *host, const void *from, size_t bytes) {
-    LACE_ON_GPU(device);
+    LACE_ON_STREAM(device);
     if (bytes == 0) return wait(device);
     if (bytes <= PARCEL_BYTES) return download_parcel(device, host, from, bytes);
     LACE_TRY_CUDA(
@@ -164,7 +164,7 @@ lace_status download(lace_device *device, void *host, const void *from, size_t b
 
 lace_status copy(lace_device *device, void *to, const void *from, size_t bytes) {
     if (bytes == 0) return LACE_OK;
-    LACE_ON_GPU(device);
+    LACE_ON_STREAM(device);
     return check(
         cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToDevice, queue_of(device).stream));
 }
@@ -173,7 +173,7 @@ lace_status zero(lace_device *device, void *memory, size_t bytes) {
     if (bytes <= PARCEL_BYTES) /* a kernel, unlike a memset, may start early */
         return for_each(device, static_cast<int64_t>(bytes),
                         [=] __device__(int64_t i) { static_cast<char *>(memory)[i] = 0; });
-    LACE_ON_GPU(device);
+    LACE_ON_STREAM(device);
     return check(cudaMemsetAsync(memory, 0, bytes, queue_of(device).stream));
 }
 
