@@ -222,14 +222,14 @@ static const float *convolve(lace_device *device, const lace_map *map, int64_t *
 }
 
 /* The first level has more rows than one region of the mask sort, and so many that its pairs are
- * counted before they get their memory. */
+ * counted before they get their memory. The last map has more taps than a mask has bits. */
 static void maps_that_share_launches_convolve_as_on_the_cpu(void **state) {
     (void)state;
-    enum { MAPS = 6 };
+    enum { MAPS = 7 };
     static const struct {
         int fine, coarse, kernel, widest;
-    } plans[MAPS] = {{0, 1, 2, 64}, {1, 2, 3, 256}, {2, 2, 3, 256},
-                     {0, 0, 3, 32}, {1, 1, 3, 32},  {2, 2, 5, 32}};
+    } plans[MAPS] = {{0, 1, 2, 64}, {1, 2, 3, 256}, {2, 2, 3, 256}, {0, 0, 3, 32},
+                     {1, 1, 3, 32}, {2, 2, 5, 32},  {2, 2, 7, 32}};
     pyramid both[2];
     lace_map maps[2][MAPS], *together[MAPS];
     for (int side = 0; side < 2; side++) {

@@ -189,6 +189,65 @@ static void rescaling_keeps_the_function(void **state) {
     lace_engine_free(engine);
 }
 
+/* Ten steps on batches of several sizes. */
+static lace_model *train_engine(const lace_model *model, lace_engine *engine) {
+    lace_learner *learner = NULL;
+    lace_feed *feed = NULL;
+    lace_model *after = NULL;
+    assert_ok(lace_learner_create(engine, &learner));
+    assert_ok(lace_feed_create(engine, &feed));
+    for (int step = 0; step < 10; step++) {
+        lace_batch batch = random_batch(model, 3 + step % 3, 40 + 30 * step, (uint64_t)step);
+        assert_ok(lace_learner_prepare(learner, feed, &batch, step));
+        assert_ok(lace_learner_step(learner, feed, 0.05));
+        free_batch(&batch);
+    }
+    assert_ok(lace_engine_model(engine, &after));
+    lace_feed_free(feed);
+    lace_learner_free(learner);
+    lace_engine_free(engine);
+    return after;
+}
+
+/* Under a memory limit a GPU's launches are never held back for a burst. */
+static void assert_thrift_changes_no_bit(lace_device_kind device) {
+    lace_compute compute = compute_on(device, 1);
+    compute.precision = LACE_PRECISION_BF16;
+    lace_model *model = random_model(
+        "{'dims': 3, 'channels': 2, 'background': 'zero', 'layers': ["
+        "{'type': 'conv', 'channels': 16, 'kernel': 3, 'submanifold': true},"
+        "{'name': 'a', 'type': 'batch_norm', 'activation': 'relu'},"
+        "{'type': 'conv', 'channels': 16, 'kernel': 3, 'submanifold': true},"
+        "{'name': 'b', 'type': 'batch_norm'},"
+        "{'name': 'c', 'type': 'add', 'inputs': ['a', 'b'], 'activation': 'relu'},"
+        "{'type': 'concat', 'inputs': ['a', 'c']},"
+        "{'type': 'linear', 'channels': 8}, {'type': 'batch_norm', 'activation': 'relu'},"
+        "{'type': 'linear', 'channels': 5, 'activation': 'softmax'}]}");
+    const lace_resources limited = {sizeof limited, .memory_limit = 1 << 30};
+    lace_engine *plain = NULL, *thrifty = NULL;
+    assert_ok(lace_engine_create_with(model, &compute, &limited, &plain));
+    assert_ok(lace_engine_create(model, &compute, &thrifty));
+    plain->device.least_remade_bytes = 0;
+    thrifty->device.least_remade_bytes = 1;
+    lace_model *expected = train_engine(model, plain), *found = train_engine(model, thrifty);
+    assert_true(values_of(found, "b.running_mean")[0] != values_of(model, "b.running_mean")[0]);
+    assert_true(update_distance(model, found, expected) == 0);
+    lace_model_free(found);
+    lace_model_free(expected);
+    lace_model_free(model);
+}
+
+static void remaking_tensors_changes_no_bit(void **state) {
+    (void)state;
+    assert_thrift_changes_no_bit(LACE_DEVICE_REFERENCE);
+}
+
+static void remaking_and_bursts_change_no_bit_on_a_gpu(void **state) {
+    (void)state;
+    need_gpu();
+    assert_thrift_changes_no_bit(LACE_DEVICE_CUDA);
+}
+
 static void a_bad_batch_is_reported_and_changes_nothing(void **state) {
     const fixture *given = *state;
     lace_batch poisoned = random_batch(given->model, 6, 9, 1);
@@ -219,6 +278,8 @@ int main(void) {
         cmocka_unit_test(index_learning_touches_only_the_batchs_classes),
         cmocka_unit_test(batchwise_dropout_updates_one_submatrix),
         cmocka_unit_test(rescaling_keeps_the_function),
+        cmocka_unit_test(remaking_tensors_changes_no_bit),
+        cmocka_unit_test(remaking_and_bursts_change_no_bit_on_a_gpu),
         cmocka_unit_test(a_bad_batch_is_reported_and_changes_nothing),
     };
     return cmocka_run_group_tests(tests, set_up, tear_down);

@@ -44,6 +44,12 @@ LACE_INLINE int64_t lace_cover_rows(const lace_cover *cover) {
     return cover->through ? cover->through->rows : cover->fine->count;
 }
 
+/* The sums of each column's values and of their squares, over each of some parts of the rows. */
+typedef struct lace_moments {
+    float *sums; /* [parts, channels, 2] from the device's pool, or NULL */
+    int32_t parts;
+} lace_moments;
+
 /* y = activation(filter(x) + residual).
  * Under a ground window ABSENT taps read x's background row, and all taps of y's do.
  * A transposed convolution never has a ground window. */
@@ -54,6 +60,9 @@ typedef struct lace_conv {
     lace_matrix x, y;
     lace_matrix residual;       /* optional, forward only */
     lace_activation activation; /* one that fuses; backward, one that fuses backward */
+    /* On the host, optional and forward only. Where that is cheap, a back end puts y's here, and
+     * the caller gives them back. */
+    lace_moments *moments;
 } lace_conv;
 
 /* The gradients of one kernel, given with the operands of its forward call. `y` among those may
@@ -150,6 +159,7 @@ typedef struct lace_norm {
     const lace_sharing *sharing; /* on the host, or NULL. Weight gradients stay this process's */
     int64_t *batches;            /* optional: forward adds one to it in training */
     lace_array_type type;        /* of the weights' arrays. Halves only on a GPU, in evaluation */
+    lace_moments moments;        /* optional: those of the active rows, from the same back end */
 } lace_norm;
 
 LACE_INLINE bool lace_norm_finds_sides(const lace_norm *norm) {

@@ -61,9 +61,12 @@ static lace_status forward(const lace_layer *layer, lace_run *run, lace_tensor *
                        .activation = epilogue->activation,
                        .sharing = fixed ? NULL : run->norm_sharing}};
     if (epilogue->residual) saved.norm.residual = epilogue->residual->values;
+    if (!fixed) saved.norm.moments = x->moments;
     if (run->training)
         LACE_TAKE(&run->device->memory, saved.norm.saved, 4 * (int64_t)x->channels.count + 4);
     LACE_TRY(run->device->backend->norm_forward(run->device, &saved.norm));
+    lace_pool_give(&run->device->memory, x->moments.sums);
+    x->moments.sums = NULL;
     const lace_step step = {backward,
                             x,
                             *output,

@@ -101,6 +101,7 @@ lace_status lace_step_filter(const lace_layer *layer, lace_run *run, lace_tensor
                                .y = (*y)->values,
                                .activation = epilogue->activation}};
     if (epilogue->residual) saved.conv.residual = epilogue->residual->values;
+    if (epilogue->measured) saved.conv.moments = &(*y)->moments;
     if (transposed) { /* it has no use for background rows */
         saved.conv.x.rows = x->sites->count;
         saved.conv.y.rows = placement->sites->count;

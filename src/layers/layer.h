@@ -150,8 +150,9 @@ typedef struct lace_planning {
 typedef struct lace_epilogue {
     lace_tensor *residual;
     lace_activation activation;
-    float scale; /* that the result will be converted to, unless an `int8` layer gives it so */
-    bool bf16;   /* the result is to be kept so */
+    float scale;   /* that the result will be converted to, unless an `int8` layer gives it so */
+    bool bf16;     /* the result is to be kept so */
+    bool measured; /* all of the result goes to one batch norm, which needs its statistics */
 } lace_epilogue;
 
 struct lace_layer_type {

@@ -30,8 +30,15 @@ static void give_back(lace_run *run, lace_matrix *matrix) {
 }
 
 void lace_tensor_release(lace_run *run, lace_tensor *tensor) {
-    if (--tensor->holders == 0 && (!tensor->claims || tensor->maker))
+    if (--tensor->holders > 0) return;
+    if (!tensor->claims) {
         give_back(run, &tensor->values);
+    } else if (tensor->maker) {
+        lace_tensor *oldest = run->spared[0];
+        if (oldest && oldest->maker && !oldest->holders) give_back(run, &oldest->values);
+        run->spared[0] = run->spared[1];
+        run->spared[1] = tensor;
+    }
 }
 
 static void keep(lace_tensor *tensor, bool by_claim) {

@@ -18,6 +18,7 @@ typedef struct lace_tensor {
     lace_subset channels; /* which of the layer's channels its columns are */
     lace_matrix values;   /* `data` is NULL once nothing holds it */
     lace_matrix gradient; /* `data` is NULL until some step gives one */
+    lace_moments moments; /* for a batch norm that alone reads it, and gives them back */
     int32_t holders, claims;
     struct lace_step *maker; /* the last of the steps that can make it again, or NULL */
     int32_t remaking_depth;  /* the longest chain of tensors to make for that, itself included */
@@ -43,6 +44,8 @@ typedef struct lace_run {
     const lace_sharing *norm_sharing;
     int32_t layer;          /* the last of those being computed */
     struct lace_step *tape; /* the latest step */
+    /* The latest that could have been let go. The way back would begin by making them again. */
+    lace_tensor *spared[2];
 } lace_run;
 
 /* `gradients` comes with dy, and with dx if the step's input wants one. */

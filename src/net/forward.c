@@ -117,6 +117,9 @@ static lace_status run_stage(lace_engine *engine, lace_feed *feed, lace_run *run
         epilogue.scale = last->output_scale;
     epilogue.bf16 =
         epilogue.activation == activation && !observed && lace_feed_keeps_bf16(feed, last);
+    epilogue.measured = run->training && !run->evaluating && !run->ground && stage->readers == 1 &&
+                        stage->reader && stage->reader->type->norm && !stage->reader->frozen &&
+                        !stage->reader->constants && activation == LACE_IDENTITY;
     if (epilogue.residual && !head->int8) LACE_TRY(convert(run, 0, &epilogue.residual));
     lace_tensor *made = NULL, **output = &engine->outputs[last->index];
     LACE_TRY(head->type->forward(head, run, engine->inputs, &epilogue, &made));

@@ -119,6 +119,26 @@ static void run_mixed(trial *t, lace_conv conv) {
     record_matrix(t, "mixed y", conv.y, ABOUT(1.0));
 }
 
+/* Once more, with a batch norm that takes any sums that the layer has left. Its eps is large, since
+ * a channel may hardly vary. */
+static void run_normed(trial *t, lace_conv conv) {
+    const int32_t channels = conv.y.channels;
+    lace_norm norm = {.x = conv.y,
+                      .y = output_matrix(t, conv.y.rows, channels),
+                      .active = conv.y.rows,
+                      .weights = draw_norm_weights(t, channels, 2.0F),
+                      .momentum = 1.0F,
+                      .training = true,
+                      .saved = output_floats(t, 4 * channels + 4)};
+    conv.moments = &norm.moments;
+    CALL(t, conv_forward, &conv);
+    KERNEL(t, norm_forward, &norm);
+    lace_pool_give(&t->device->memory, norm.moments.sums);
+    record_matrix(t, "normed", norm.y, ABOUT(2.0));
+    record_floats(t, "mean", norm.weights.running_mean, channels, ABOUT(1.0));
+    record_floats(t, "variance", norm.weights.running_var, channels, ABOUT(4.0));
+}
+
 static void run_conv(trial *t, const conv_plan *plan) {
     const bool training = t->differencing || !one_in(t, 4);
     scene drawn;
@@ -144,6 +164,9 @@ static void run_conv(trial *t, const conv_plan *plan) {
     if (t->precision == LACE_PRECISION_BF16 && !(conv.map && conv.map->window.ground))
         run_mixed(t, conv);
     if (training) run_backward(t, conv, gradients);
+    if (t->differencing || t->index % 2) return;
+    conv.activation = LACE_IDENTITY;
+    run_normed(t, conv);
 }
 
 static conv_plan draw_plan(trial *t) {

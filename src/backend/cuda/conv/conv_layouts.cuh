@@ -10,19 +10,30 @@ namespace lace_cuda {
 constexpr int TILE_ROWS = 128;
 static_assert(TABLE_ROWS % TILE_ROWS == 0);
 
-/* A tile, and the bundles of taps that any of its rows use: at least one. */
-struct alignas(8) tile_work {
-    int32_t tile;
-    uint32_t bundles;
+/* A mask has a bit for each bundle of neighbouring taps, in one word or else in this many. A bundle
+ * is one tap, unless there are more taps than bits. */
+constexpr int WIDE_MASK_WORDS = 4;
+constexpr int MOST_BUNDLES = WIDE_MASK_WORDS * MASK_TAPS;
+
+/* A tile, and the taps of the bundles that any of its rows use: at least one. */
+struct alignas(16) tile_work {
+    int32_t tile, taps;
+    uint32_t bundles; /* the first word of its mask */
+    int32_t first_line;
 };
 
-/* A table with its rows sorted by the taps that they use, so that a tile can skip most taps. */
+/* A table with its rows sorted by the taps that they use, so that a tile can skip most taps.
+ *
+ *   entries:  | tile 7: tap 4, tap 13, tap 22 | tile 2: tap 13 | ...    a line of TILE_ROWS each */
 struct mask_sort {
-    const int32_t *rows; /* the row at each position, padded as the table is; NULL if not built */
-    tap_table table;     /* by position. Only the bundles of each tile are written */
-    int32_t bundle_taps; /* the neighbouring taps that share a bit of a mask: 1 up to MASK_TAPS */
+    int32_t *rows; /* the row at each position, padded to whole tiles; NULL if not built */
+    int32_t *entries;
+    int32_t bundle_taps, words;
+    uint32_t *wide_masks; /* [tiles, WIDE_MASK_WORDS], if there are so many */
     /* The tiles, in an order that gives blocks even shares when it is dealt back and forth. */
-    const tile_work *schedule;
+    tile_work *schedule;
+
+    __device__ int32_t *line(int32_t index) const { return entries + int64_t{index} * TILE_ROWS; }
 };
 
 struct alignas(8) row_pair {

@@ -116,10 +116,9 @@ lace_status begin(lace_device *device, const map_job &job, run_plan *plan) {
 /* Room for every row in every list is mostly wasted. Where that is much, the host waits for the
  * counts. The last list, a submanifold window's centre, then alone may exceed the capacity. */
 lace_status take_lists(lace_device *device, run_plan *plan) {
-    constexpr int64_t PAIRS_WORTH_A_WAIT = 1 << 21;
     const int32_t lists = plan->lists, runs = plan->runs;
     plan->capacity = plan->reads.rows;
-    if (lists * plan->capacity >= PAIRS_WORTH_A_WAIT) {
+    if (lists * plan->capacity >= entries_worth_a_wait(device)) {
         const int32_t *run_counts = plan->run_counts;
         int32_t *counts = plan->counts;
         int32_t *host;

@@ -36,13 +36,12 @@ gemm_task gemm_onto(const lace_conv *conv, bool fine, const packed_weights &weig
     const conv_layouts &layouts = *storage_of(conv->map).conv;
     task.mirrored = fine && layouts.reads.rows && lace_window_is_symmetric(&conv->map->window);
     task.order = fine && !task.mirrored ? layouts.readers : layouts.reads;
-    if (task.order.rows) task.from.table = task.order.table;
     return task;
 }
 
-lace_status run(lace_device *device, const gemm_task &task) {
+lace_status run(lace_device *device, const gemm_task &task, lace_moments *moments = nullptr) {
     if (is_narrow(task.weights)) return run_narrow(device, task);
-    return task.weights.depthwise ? run_depthwise(device, task) : run_gemm(device, task);
+    return task.weights.depthwise ? run_depthwise(device, task) : run_gemm(device, task, moments);
 }
 
 wgrad_task wgrad_of(const lace_conv *conv, int64_t dz_rows, padded_rows dz,
@@ -79,7 +78,7 @@ lace_status conv_forward(lace_device *device, const lace_conv *conv) {
     task.activation = conv->activation;
     task.y = conv->y;
     LACE_TRY(pad_rows(device, conv->x, &task.x));
-    LACE_TRY(run(device, task));
+    LACE_TRY(run(device, task, conv->moments));
     release_rows(device, conv->x, task.x);
     return LACE_OK;
 }

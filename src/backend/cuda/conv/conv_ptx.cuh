@@ -210,6 +210,18 @@ __device__ __forceinline__ void store_if(bool wanted, void *to, const uint32_t (
                  "l"(to), "r"(words[0]), "r"(words[1]));
 }
 
+__device__ __forceinline__ void add_if(bool wanted, float2 *to, float2 values) {
+    asm volatile("{.reg .pred p; setp.ne.u32 p, %0, 0;"
+#if __CUDA_ARCH__ >= 900
+                 "@p red.global.add.v2.f32 [%1], {%2,%3};}"
+#else
+                 "@p red.global.add.f32 [%1], %2; @p red.global.add.f32 [%1+4], %3;}"
+#endif
+                 ::"r"(uint32_t{wanted}),
+                 "l"(to), "f"(values.x), "f"(values.y)
+                 : "memory");
+}
+
 /* A signed byte of a word, without the slow unit that converts. */
 __device__ __forceinline__ float byte_as_float(uint32_t word, int byte) {
     constexpr uint32_t SIGNS = 0x80808080U, TWO_TO_23 = 0x4B000000U;

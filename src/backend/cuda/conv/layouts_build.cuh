@@ -16,6 +16,12 @@ struct layout_choice {
 /* Once the sizes of the map's tables are set. */
 layout_choice choose_layouts(const lace_map &map);
 
+/* From so many entries, training waits for a count that tells how much memory they need. */
+inline int64_t entries_worth_a_wait(const lace_device *device) {
+    constexpr int64_t PER_PROCESSOR = 16000;
+    return PER_PROCESSOR * queue_of(device).processors;
+}
+
 struct order_request {
     const lace_map *map;
     tap_table table;       /* one of the map's */

@@ -35,7 +35,7 @@ struct column_starts {
                (column == own ? own_start(row, mask) : rows[row].of[column - (column > own)]);
     }
 
-    /* Writes a row's entries at the `wanted` taps, `pitch` apart. */
+    /* Writes a row's entries at the `wanted` taps, each `pitch` after the one before. */
     __device__ void expand(int32_t row, uint32_t mask, const row_starts &starts, uint32_t wanted,
                            int32_t *entries, int64_t pitch) const {
         const int32_t own_first = mask ? own_start(row, mask) : 0;
@@ -53,8 +53,11 @@ struct column_starts {
             if (numbers.row_of_site)
                 for (int32_t &entry : found) entry = numbers.row(entry);
 #pragma unroll
-            for (int k = 0; k < USUAL_DEPTH; k++)
-                if (wanted >> (tap + k) & 1) entries[(tap + k) * pitch] = found[k];
+            for (int k = 0; k < USUAL_DEPTH; k++) {
+                if (!(wanted >> (tap + k) & 1)) continue;
+                *entries = found[k];
+                entries += pitch;
+            }
         }
     }
 };

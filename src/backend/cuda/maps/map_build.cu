@@ -141,18 +141,17 @@ __global__ void count_pairs_kernel(map_storage map, unsigned long long *total) {
             for_each_entry<TO_FINE>(map, static_cast<int32_t>(row),
                                     [&](int32_t entry) { pairs += entry >= 0; });
     }
-    for (int step = WARP / 2; step > 0; step /= 2) pairs += __shfl_xor_sync(ALL_LANES, pairs, step);
+    pairs = warp_sum(pairs);
     if (threadIdx.x % WARP == 0) atomicAdd(total, pairs);
 }
 
-/* A table that has been sorted may be gone. The sorted one has only the bundles of each tile. */
+/* A table that has been sorted may be gone. */
 __global__ void count_sorted_pairs_kernel(mask_sort order, unsigned long long *total) {
     await_previous_kernel();
     const tile_work work = order.schedule[blockIdx.x];
     int32_t pairs = 0;
-    for (int32_t tap = 0; tap < order.table.taps; tap++)
-        if (work.bundles >> tap / order.bundle_taps & 1)
-            pairs += order.table.at(tap, int64_t{work.tile} * TILE_ROWS + threadIdx.x) >= 0;
+    for (int32_t i = 0; i < work.taps; i++)
+        pairs += order.line(work.first_line + i)[threadIdx.x] >= 0;
     pairs = __reduce_add_sync(ALL_LANES, pairs);
     if (lane_index() == 0) atomicAdd(total, pairs);
 }

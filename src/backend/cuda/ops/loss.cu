@@ -1,5 +1,6 @@
 /* The losses, their gradient and the tally, in one launch. */
 #include "backend/cuda/primitives/reduce.cuh"
+#include "backend/cuda/primitives/warp.cuh"
 #include "backend/cuda/slots.cuh"
 
 namespace lace_cuda {
@@ -64,8 +65,7 @@ struct scoring {
     }
 
     /* Each thread takes its channels through all of the row's items. */
-    __device__ void score_row(int64_t row, scores &sums) const {
-        const int64_t start = row * loss.x.channels;
+    __device__ void score_row(int64_t row, int64_t start, scores &sums) const {
         const longlong2 items = items_of(row);
         const softmax_terms terms = softmax_of(dtype, loss.x, start);
         const int32_t predicted = predicted_label(start, terms.largest);
@@ -94,13 +94,40 @@ struct scoring {
     }
 };
 
+/* An odd one keeps the threads' rows in different banks. */
+__host__ __device__ int32_t staged_pitch(int32_t channels) { return channels | 1; }
+
+/* Where each thread has a row, they pass through shared memory, so as to move in whole lines. */
+__device__ void score_staged_rows(const scoring &job, scores &sums) {
+    extern __shared__ float staged[];
+    const lace_matrix x = job.loss.x;
+    const uint32_t channels = x.channels, pitch = staged_pitch(x.channels);
+    scoring near = job;
+    near.loss.x.data = near.loss.dx.data = staged;
+    near.dtype = LACE_F32;
+    for (int64_t top = int64_t{blockIdx.x} * BLOCK; top < x.rows; top += gridDim.x * BLOCK) {
+        const auto rows = static_cast<uint32_t>(LACE_MIN(x.rows - top, BLOCK));
+        const auto for_values = [&](auto move) {
+            __syncthreads();
+#pragma unroll 4
+            for (uint32_t i = threadIdx.y; i < rows * channels; i += BLOCK)
+                move(top * channels + i, staged[i / channels * pitch + i % channels]);
+            __syncthreads();
+        };
+        for_values([&](int64_t i, float &value) { value = load_value(job.dtype, x.data, i); });
+        if (threadIdx.y < rows) near.score_row(top + threadIdx.y, threadIdx.y * pitch, sums);
+        if (!job.loss.dx.data) continue;
+        for_values(
+            [&](int64_t i, float value) { store_value(job.dtype, job.loss.dx.data, i, value); });
+    }
+}
+
 /* Gives the block's sums to its first thread. */
 __device__ void sum_over_block(unsigned thread, scores &sums) {
     __shared__ scores by_warp[WIDE_ROW_THREADS / WARP];
 #pragma unroll
     for (int k = 0; k < SCORES; k++) {
-        for (int step = WARP / 2; step > 0; step /= 2)
-            sums[k] += __shfl_xor_sync(ALL_LANES, sums[k], step);
+        sums[k] = warp_sum(sums[k]);
         if (thread % WARP == 0) by_warp[thread / WARP][k] = sums[k];
     }
     __syncthreads();
@@ -113,7 +140,11 @@ __global__ void __launch_bounds__(WIDE_ROW_THREADS)
     await_previous_kernel();
     const unsigned thread = threadIdx.y * blockDim.x + threadIdx.x;
     scores sums = {};
-    for_own_rows(job.loss.x.rows, [&](int64_t row) { job.score_row(row, sums); });
+    if (blockDim.x == 1)
+        score_staged_rows(job, sums);
+    else
+        for_own_rows(job.loss.x.rows,
+                     [&](int64_t row) { job.score_row(row, row * job.loss.x.channels, sums); });
     sum_over_block(thread, sums);
     for (int k = 0; k < SCORES; k++) {
         if (thread == 0) by_block[blockIdx.x][k] = sums[k];
@@ -137,7 +168,7 @@ launch_shape shape_for(const lace_device *device, const lace_matrix &x) {
     const launch_shape shape = over_rows(device, x.rows, x.channels);
     if (x.channels > WARP || x.rows < MANY_ROWS) return shape;
     return {static_cast<unsigned>(LACE_MIN(lace_divide_up(x.rows, BLOCK), int64_t{shape.blocks.x})),
-            dim3(1, BLOCK)};
+            dim3(1, BLOCK), BLOCK * staged_pitch(x.channels) * sizeof(float)};
 }
 
 } // namespace

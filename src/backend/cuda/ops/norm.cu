@@ -79,8 +79,42 @@ __device__ __forceinline__ Pack through_sides(float leak, const Factors &by, con
     return dy;
 }
 
-/* Sums are taken about the first row, so that a large mean does not swamp the variance. With
- * `shared` they go there, [2 * channels + 1], instead of into the saved statistics. */
+/* With `shared` the sums go there, [2 * channels + 1], instead of into the saved statistics. */
+__device__ void take_sums(const lace_norm &norm, double *shared, int32_t c, double sum,
+                          double squares) {
+    const auto count = static_cast<double>(norm.active);
+    if (c == 0 && norm.batches) atomicAdd(reinterpret_cast<unsigned long long *>(norm.batches), 1);
+    if (!shared) return save_statistics(norm, c, sum, squares, count);
+    shared[c] = sum;
+    shared[norm.x.channels + c] = squares;
+    if (c == 0) shared[2 * norm.x.channels] = count;
+}
+
+/* A block for each channel. */
+__global__ void __launch_bounds__(WIDE_ROW_THREADS)
+    add_moments_kernel(const __grid_constant__ lace_norm norm, double *shared) {
+    constexpr int BATCH = 5; /* loads in flight */
+    const float2 *parts = reinterpret_cast<const float2 *>(norm.moments.sums) + blockIdx.x;
+    await_previous_kernel();
+    double sum = 0.0, squares = 0.0;
+    for (int32_t first = threadIdx.x; first < norm.moments.parts; first += BATCH * blockDim.x) {
+        float2 loaded[BATCH];
+#pragma unroll
+        for (int i = 0; i < BATCH; i++) {
+            const int32_t part = first + i * blockDim.x;
+            loaded[i] = part < norm.moments.parts ? parts[part * gridDim.x] : float2{};
+        }
+        for (const float2 &sums : loaded) {
+            sum += sums.x;
+            squares += sums.y;
+        }
+    }
+    sum = sum_along_x(sum);
+    squares = sum_along_x(squares);
+    if (threadIdx.x == 0) take_sums(norm, shared, static_cast<int32_t>(blockIdx.x), sum, squares);
+}
+
+/* Sums are taken about the first row, so that a large mean does not swamp the variance. */
 template <typename Pack>
 lace_status measure(lace_device *device, const lace_norm &norm, double *shared) {
     const lace_dtype dtype = device->dtype;
@@ -103,13 +137,7 @@ lace_status measure(lace_device *device, const lace_norm &norm, double *shared) 
             const auto count = static_cast<double>(active);
             const double origin = active > 0 ? load_value(dtype, x, c) : 0.0F;
             const double sum = sums[0] + count * origin;
-            const double squares = sums[1] + origin * (sums[0] + sum);
-            if (c == 0 && norm.batches)
-                atomicAdd(reinterpret_cast<unsigned long long *>(norm.batches), 1);
-            if (!shared) return save_statistics(norm, c, sum, squares, count);
-            shared[c] = sum;
-            shared[norm.x.channels + c] = squares;
-            if (c == 0) shared[2 * norm.x.channels] = count;
+            take_sums(norm, shared, c, sum, sums[1] + origin * (sums[0] + sum));
         });
 }
 
@@ -117,8 +145,13 @@ lace_status find_statistics(lace_device *device, const lace_norm &norm) {
     const int32_t channels = norm.x.channels;
     double *shared = nullptr;
     if (norm.sharing) LACE_TAKE(&device->memory, shared, 2 * int64_t{channels} + 1);
-    LACE_TRY(with_pack(device->dtype, channels,
-                       [&](auto kind) { return measure<decltype(kind)>(device, norm, shared); }));
+    if (norm.moments.sums)
+        LACE_TRY(launch(device, add_moments_kernel,
+                        {static_cast<unsigned>(channels), WIDE_ROW_THREADS}, norm, shared));
+    else
+        LACE_TRY(with_pack(device->dtype, channels, [&](auto kind) {
+            return measure<decltype(kind)>(device, norm, shared);
+        }));
     if (!shared) return LACE_OK;
     LACE_TRY(norm.sharing->sum(norm.sharing->context, shared, 2 * channels + 1));
     LACE_TRY(for_each(device, channels, [=] __device__(int64_t c) {

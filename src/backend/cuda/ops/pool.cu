@@ -36,8 +36,7 @@ __device__ __forceinline__ void take_from_table(const lace_pooling &pooling, con
                                                 int32_t row, int64_t column, int32_t background,
                                                 reducer<Pack> &pool) {
     constexpr int BATCH = 4;
-    /* As integers, halves stay two to a register. */
-    using bits = std::conditional_t<Pack::width == 1, typename Pack::stored, uint4>;
+    using bits = typename Pack::bits;
     const auto *x = static_cast<const bits *>(pooling.x.data) + column;
     const int64_t packs = pooling.x.channels / Pack::width;
 #pragma unroll 1
@@ -55,9 +54,7 @@ __device__ __forceinline__ void take_from_table(const lace_pooling &pooling, con
 #pragma unroll
         for (int i = 0; i < BATCH; i++) {
             if (reads[i] < 0) continue;
-            typename Pack::stored raw;
-            memcpy(&raw, &values[i], sizeof raw);
-            pool.take(pooling.reduction, Pack::load(&raw, 0), reads[i]);
+            pool.take(pooling.reduction, Pack::of_bits(values[i]), reads[i]);
         }
     }
 }

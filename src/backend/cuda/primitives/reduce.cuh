@@ -4,8 +4,6 @@
 
 #include "backend/cuda/primitives/values.cuh"
 
-#include <type_traits>
-
 namespace lace_cuda {
 
 /* Whether this block is the last of `blocks` to get here. It may then read, with __ldcg, what the
@@ -159,10 +157,7 @@ template <typename Pack, bool UPWARDS, int N, typename Start, typename... More>
 __device__ __forceinline__ void walk_strip(int32_t rows, const strips &cut, const matrices<N> &from,
                                            const Start &start, More... more) {
     constexpr int AHEAD = matrices<N>::rows_ahead;
-    /* As integers, halves stay two to a register. */
-    constexpr size_t BYTES = sizeof(typename Pack::stored);
-    using bits =
-        std::conditional_t<BYTES == 2, uint16_t, std::conditional_t<BYTES == 4, uint32_t, uint4>>;
+    using bits = typename Pack::bits;
     const int rows_at_once = STRIP_THREADS / cut.lanes, own_row = threadIdx.x / cut.lanes;
     const int32_t column = strip_column(cut), top = blockIdx.y * rows_at_once + own_row;
     const int32_t gap = static_cast<int32_t>(gridDim.y) * rows_at_once;
@@ -187,11 +182,7 @@ __device__ __forceinline__ void walk_strip(int32_t rows, const strips &cut, cons
         for (int i = 0; i < AHEAD; i++) {
             if (first + i >= count) break;
             Pack values[N ? N : 1];
-            for (int n = 0; n < N; n++) {
-                typename Pack::stored raw;
-                memcpy(&raw, &ahead[i][n], BYTES);
-                values[n] = Pack::load(&raw, 0);
-            }
+            for (int n = 0; n < N; n++) values[n] = Pack::of_bits(ahead[i][n]);
             visit(int64_t{row_at(first + i)}, index_at(first + i), values, more...);
         }
     }

@@ -6,6 +6,7 @@
 
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
+#include <type_traits>
 
 namespace lace_cuda {
 
@@ -18,6 +19,10 @@ struct pack {
     struct alignas(sizeof(T) * N) stored {
         T values[N];
     };
+
+    /* The same as integers, in which halves stay two to a register while a load is in flight. */
+    using bits = std::conditional_t<sizeof(stored) == 2, uint16_t,
+                                    std::conditional_t<sizeof(stored) == 4, uint32_t, uint4>>;
 
     float values[N];
 
@@ -35,6 +40,13 @@ struct pack {
         pack result;
         for (int i = 0; i < N; i++) result[i] = static_cast<float>(raw.values[i]);
         return result;
+    }
+
+    __device__ static pack of_bits(const bits &loaded) {
+        static_assert(sizeof(bits) == sizeof(stored));
+        stored raw;
+        memcpy(&raw, &loaded, sizeof raw);
+        return load(&raw, 0);
     }
 
     __device__ void store(void *matrix, int64_t index) const {

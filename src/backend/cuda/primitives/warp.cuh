@@ -13,6 +13,13 @@ __device__ __forceinline__ int warp_index() {
     return __shfl_sync(ALL_LANES, static_cast<int>(threadIdx.x / WARP), 0);
 }
 
+template <typename T>
+__device__ __forceinline__ T warp_sum(T value) {
+#pragma unroll
+    for (int step = WARP / 2; step > 0; step /= 2) value += __shfl_xor_sync(ALL_LANES, value, step);
+    return value;
+}
+
 /* The sum of `value` over this lane and those before it. */
 template <typename T>
 __device__ __forceinline__ T warp_running_sum(T value) {

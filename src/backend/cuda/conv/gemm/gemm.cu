@@ -70,9 +70,15 @@ void plan_producers(const lace_device *device, const gemm_task &task, const gemm
         plan->bulk_vectors = run;
 }
 
+/* In float32 sums of squares would lose more than storing does, where the mean is large. */
+bool can_measure(const lace_device *device, const gemm_task &task, const gemm_plan &plan) {
+    return device->dtype != LACE_F32 && plan.jobs > 0 &&
+           task.y.channels % vector_values(device) == 0 && task.activation == LACE_IDENTITY;
+}
+
 } // namespace
 
-lace_status run_gemm(lace_device *device, const gemm_task &task) {
+lace_status run_gemm(lace_device *device, const gemm_task &task, lace_moments *moments) {
     const gemm_kernel &kernel = choose(device, task);
     const int processors = queue_of(device).processors;
     gemm_plan plan = {nullptr, task.weights.taps};
@@ -97,6 +103,11 @@ lace_status run_gemm(lace_device *device, const gemm_task &task) {
     plan_producers(device, task, kernel, &plan);
     const launch_shape shape = {static_cast<unsigned>(LACE_MIN(plan.jobs, blocks * processors)),
                                 GEMM_THREADS, plan.stages * kernel.stage_bytes + other_bytes};
+    if (moments && can_measure(device, task, plan)) {
+        moments->parts = static_cast<int32_t>(shape.blocks.x) * TILE_ROWS / kernel.warp_rows;
+        LACE_TAKE(&device->memory, plan.moments, int64_t{moments->parts} * task.y.channels);
+        moments->sums = &plan.moments->x;
+    }
     return launch(device, kernel.function, shape, task, plan);
 }
 

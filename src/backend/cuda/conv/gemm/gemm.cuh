@@ -30,7 +30,7 @@ struct int8_output {
 
 struct gemm_task {
     neighbour_table from;
-    mask_sort order; /* if it has rows, `from` holds its table */
+    mask_sort order; /* if it has rows, it stands in for the table */
     bool mirrored;   /* tap t takes the weights of tap `taps - 1 - t` */
     padded_rows x;
     packed_weights weights;
@@ -41,7 +41,7 @@ struct gemm_task {
     int8_output quantized; /* with weights of eight bits, in place of the three before y */
 };
 
-lace_status run_gemm(lace_device *device, const gemm_task &task);
+lace_status run_gemm(lace_device *device, const gemm_task &task, lace_moments *moments = nullptr);
 
 /* Adds the residual to a vector of sums, activates it, and stores as much as the row has room for.
  */
@@ -72,7 +72,7 @@ constexpr int RECIPROCAL_BITS = 16;
 constexpr uint32_t entry_slot_bytes(int rows) { return rows * sizeof(int32_t) + VECTOR_BYTES; }
 
 constexpr uint32_t producer_bytes(int rows, int groups) {
-    return MASK_TAPS + 2 * groups * entry_slot_bytes(rows);
+    return MOST_BUNDLES + 2 * groups * entry_slot_bytes(rows);
 }
 
 struct gemm_plan {
@@ -88,14 +88,16 @@ struct gemm_plan {
     int32_t groups, group_vectors;
     int32_t bulk_vectors; /* of weights, in one TMA copy; 0 where plain copies bring them */
     bool cached;          /* many rows read the same row */
+    float2 *moments;      /* NULL, or as in lace_moments, for each block and each warp's rows */
 };
 
 /* One shape of tile, compiled. */
 struct gemm_kernel {
     void (*function)(gemm_task, gemm_plan);
     int columns;
-    int blocks;         /* that share an SM */
-    int sharers;        /* the producer warps that fill a stage together */
+    int blocks;  /* that share an SM */
+    int sharers; /* the producer warps that fill a stage together */
+    int warp_rows;
     int step_cycles;    /* roughly what an SM spends on one line of every row */
     size_t stage_bytes; /* shared memory for each stage */
 };

@@ -6,7 +6,7 @@
 #ifndef LACE_BACKEND_CUDA_CONV_GEMM_GEMM_KERNEL_CUH
 #define LACE_BACKEND_CUDA_CONV_GEMM_GEMM_KERNEL_CUH
 
-#include "backend/cuda/conv/gemm/epilogue.cuh"
+#include "backend/cuda/conv/gemm/moments.cuh"
 #include "backend/cuda/conv/gemm/producer.cuh"
 
 namespace lace_cuda {
@@ -33,26 +33,27 @@ class consumer {
     __device__ void run() {
         gemm_job job = scheduler.next(plan);
         find_rows(job, tile.rows);
-        while (job.work.bundles) {
+        if constexpr (MEASURES)
+            if (plan.moments) lane_moments<Tile>(task, plan, warp).clear(task, warp);
+        while (job.work.taps) {
             tile.first_column = job.column_tile * Tile::COLUMNS + Tile::first_column(warp) +
                                 lane_index() % QUAD * tile.VALUES;
-            const int32_t steps = steps_of(job);
+            const int32_t steps = divide_up(job.work.taps * task.weights.vectors, K_TILE_VECTORS);
             job = scheduler.next(plan);
             int32_t next_rows[tile.ROWS];
             find_rows(job, next_rows);
             tile.start(task);
             multiply(steps);
             tile.finish(task);
+            if constexpr (MEASURES)
+                if (plan.moments) lane_moments<Tile>(task, plan, warp).add(task, tile);
 #pragma unroll
             for (int r = 0; r < tile.ROWS; r++) tile.rows[r] = next_rows[r];
         }
     }
 
   private:
-    __device__ int32_t steps_of(const gemm_job &job) const {
-        return divide_up(job.tap_count(plan, task.weights.taps) * task.weights.vectors,
-                         K_TILE_VECTORS);
-    }
+    static constexpr bool MEASURES = sizeof(typename Tile::stored) == 2;
 
     __device__ void find_rows(const gemm_job &job, int32_t *rows) const {
 #pragma unroll
@@ -120,7 +121,7 @@ template <typename... Tiles>
 gemm_kernels gemm_kernels_of() {
     static const gemm_kernel kernels[] = {
         {gemm_function<Tiles>, Tiles::COLUMNS, Tiles::BLOCKS, Tiles::SHARERS,
-         step_cycles(TILE_ROWS, Tiles::COLUMNS, Tiles::SUMS_PER_CYCLE),
+         Tiles::FRAGMENTS * MMA_ROWS, step_cycles(TILE_ROWS, Tiles::COLUMNS, Tiles::SUMS_PER_CYCLE),
          pipeline<Tiles>::STAGE_BYTES}...};
     return {kernels, sizeof...(Tiles)};
 }

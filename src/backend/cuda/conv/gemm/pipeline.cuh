@@ -8,17 +8,10 @@
 
 namespace lace_cuda {
 
-/* One tile of the output. With no bundles, the block's work is over. */
+/* One tile of the output. With no taps, the block's work is over. */
 struct gemm_job {
     tile_work work;
     int32_t column_tile;
-
-    /* Only the last bundle of a filter can be short. */
-    __device__ int32_t tap_count(const gemm_plan &plan, int32_t taps) const {
-        if (!work.bundles) return 0;
-        const int32_t end = (MASK_TAPS - __clz(work.bundles)) * plan.bundle_taps;
-        return __popc(work.bundles) * plan.bundle_taps - LACE_MAX(end - taps, 0);
-    }
 };
 
 /* Gives a warp its block's jobs in turn. Jobs go to the blocks forward and backward in alternate
@@ -30,7 +23,9 @@ class tile_scheduler {
         if (lane == 0) held = job_of(plan, round + lane_index());
         round++;
         return {{__shfl_sync(ALL_LANES, held.work.tile, lane),
-                 __shfl_sync(ALL_LANES, held.work.bundles, lane)},
+                 __shfl_sync(ALL_LANES, held.work.taps, lane),
+                 __shfl_sync(ALL_LANES, held.work.bundles, lane),
+                 __shfl_sync(ALL_LANES, held.work.first_line, lane)},
                 __shfl_sync(ALL_LANES, held.column_tile, lane)};
     }
 
@@ -40,7 +35,7 @@ class tile_scheduler {
         const uint32_t index = round * gridDim.x + seat;
         if (index >= static_cast<uint32_t>(plan.jobs)) return {};
         const int32_t place = plan.column_tiles == 1 ? index : index / plan.column_tiles;
-        return {plan.schedule ? plan.schedule[place] : tile_work{place, 1},
+        return {plan.schedule ? plan.schedule[place] : tile_work{place, plan.bundle_taps, 1},
                 static_cast<int32_t>(index - place * plan.column_tiles)};
     }
 

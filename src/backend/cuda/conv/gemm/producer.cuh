@@ -48,7 +48,7 @@ class producer {
         if (step >= plan.turns) return;
         ring.advance(step);
         const uint32_t group = lane_index() % K_TILE_VECTORS / plan.group_vectors;
-        uint32_t filling = own + MASK_TAPS + group * SLOT_BYTES;
+        uint32_t filling = own + MOST_BUNDLES + group * SLOT_BYTES;
         uint32_t ready = filling + plan.groups * SLOT_BYTES;
         member = opaque(lane_index() / K_TILE_VECTORS * plan.group_vectors +
                         lane_index() % plan.group_vectors);
@@ -78,6 +78,20 @@ class producer {
         return reinterpret_cast<uint8_t *>(shared_memory() + own);
     }
 
+    __device__ void list_bundles() const {
+        uint8_t *list = bundle_list();
+        uint32_t bits = job.work.bundles;
+#pragma unroll 1
+        for (int32_t word = 0;;) {
+            if (bits >> lane_index() & 1)
+                list[lanes_before(bits)] = word * MASK_TAPS + lane_index();
+            if (++word >= task.order.words) break;
+            list += __popc(bits);
+            bits = task.order.wide_masks[job.work.tile * WIDE_MASK_WORDS + word];
+        }
+        __syncwarp();
+    }
+
     /* Moves `nth_tap` and `vector` on, if any step is left. Dividing would take longer than
      * copying. */
     __device__ bool next_step() {
@@ -91,13 +105,10 @@ class producer {
             do {
                 step -= job_steps;
                 job = scheduler.next(plan);
-                if (!job.work.bundles) return false;
-                job_taps = job.tap_count(plan, task.weights.taps);
-                job_steps = divide_up(job_taps * vectors, K_TILE_VECTORS);
+                if (!job.work.taps) return false;
+                job_steps = divide_up(job.work.taps * vectors, K_TILE_VECTORS);
             } while (step >= job_steps);
-            if (job.work.bundles >> lane_index() & 1)
-                bundle_list()[lanes_before(job.work.bundles)] = lane_index();
-            __syncwarp();
+            list_bundles();
             const int32_t position = step * K_TILE_VECTORS + lane_index() % K_TILE_VECTORS;
             nth_tap = position * plan.reciprocal >> RECIPROCAL_BITS;
             vector = position - nth_tap * vectors;
@@ -108,6 +119,7 @@ class producer {
 
     __device__ lane_step fetch_entries(uint32_t slot) const {
         /* Past the last tap the rows are zeros, so any weights will do. */
+        const int32_t job_taps = job.work.taps;
         uint32_t tap = LACE_MIN(nth_tap, job_taps - 1);
         if (plan.bundle_taps == 1)
             tap = bundle_list()[tap];
@@ -128,7 +140,9 @@ class producer {
             return from.compute(tap, first + run, count,
                                 reinterpret_cast<int32_t *>(shared_memory() + slot) + run);
         }
-        const int32_t *stored = from.table.entries + tap * from.table.pitch + first;
+        const int32_t *stored = plan.schedule
+                                    ? task.order.line(job.work.first_line + nth_tap) + share * ROWS
+                                    : from.table.entries + tap * from.table.pitch + first;
 #pragma unroll 1
         for (int i = member * VECTOR_ENTRIES; i < ROWS;
              i += WARP_LINES * plan.group_vectors * VECTOR_ENTRIES)
@@ -229,7 +243,7 @@ class producer {
     uint32_t member;    /* this lane's number in its group */
     tile_scheduler scheduler;
     gemm_job job = {}; /* whose entries are being fetched */
-    int32_t job_steps = 0, job_taps = 0;
+    int32_t job_steps = 0;
     int32_t nth_tap = 0, vector = 0;
 };
 

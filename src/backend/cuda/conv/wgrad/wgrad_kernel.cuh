@@ -65,13 +65,18 @@ __device__ inline wgrad_share share_by_length(const wgrad_task &task, const weig
                    ? divide_up(divide_up(task.lists.counts[list_of(task, tap)], step_pairs), steps)
                    : 0;
     };
-    int32_t steps = divide_up(task.positions, step_pairs);
-    for (int32_t too_few = 0; steps - too_few > 1;) {
-        const int32_t middle = (too_few + steps) / 2;
-        uint32_t needed = 0;
+    const auto all_slices = [&](int32_t steps) {
+        int32_t needed = 0;
 #pragma unroll 1
-        for (int32_t tap = lane_index(); tap < taps; tap += WARP) needed += slices_of(tap, middle);
-        if (__reduce_add_sync(ALL_LANES, needed) <= static_cast<uint32_t>(out.slices))
+        for (int32_t tap = lane_index(); tap < taps; tap += WARP) needed += slices_of(tap, steps);
+        return __reduce_add_sync(ALL_LANES, needed);
+    };
+    /* Each tap leaves less than one slice idle. */
+    const int32_t total = LACE_MAX(all_slices(1), 1);
+    int32_t steps = divide_up(total, LACE_MAX(out.slices - taps, 1));
+    for (int32_t too_few = (total - 1) / out.slices; steps - too_few > 1;) {
+        const int32_t middle = too_few + (steps - too_few) / 2;
+        if (all_slices(middle) <= out.slices)
             steps = middle;
         else
             too_few = middle;
