@@ -4,6 +4,8 @@
 #include "geometry/sets.h"
 #include "layers/layer.h"
 
+#include <string.h>
+
 static const double MOST_WEIGHTS = 0x1p40;
 
 /* A caller's operation, checked and in the back end's terms. */
@@ -123,6 +125,10 @@ static lace_status find_map(lace_queue *queue, const lace_window *window, bool b
     /* Gradients go both ways already, so an inverse layer need not build the map again. */
     if (op->training || backward || op->kind == LACE_OP_POOL_TRANSPOSE)
         map->uses |= LACE_USE_BACKWARD | (is_conv(op) ? LACE_USE_CONV | LACE_USE_TRANSPOSE : 0);
+    /* Windows that tile the field are a U-Net's, and an inverse layer is likely to follow. */
+    if (is_conv(op) && !made->device->backend->on_host && !window->submanifold && !window->ground &&
+        !memcmp(window->kernel, window->stride, sizeof window->kernel))
+        map->uses |= LACE_USE_CONV | LACE_USE_TRANSPOSE;
     map->only_products = is_conv(op) && op->groups == 1 && !made->device->backend->on_host;
     if (op->rows_as_given && made->device->backend->on_host) {
         made->x_rows = op->from->rows;

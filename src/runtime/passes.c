@@ -22,8 +22,12 @@ static void *allocate_for_feed(void *context, size_t bytes) {
 }
 
 static void release_for_feed(void *context, void *memory) {
-    const lace_allocator *callers =
-        &((const lace_runner *)context)->engine->device.memory.allocator;
+    const lace_runner *runner = context;
+    lace_device *device = &runner->engine->device;
+    const lace_allocator *callers = &device->memory.allocator;
+    /* Only direct blocks come back while the feed is at work. */
+    if (runner->feed->device.memory.least_direct)
+        (void)device->backend->follow(device, &runner->feed->device);
     callers->release(callers->context, memory);
 }
 
@@ -203,6 +207,9 @@ static lace_status run_forward(lace_pending *pass, const lace_batch *batch,
     LACE_TRY(lace_runner_ask(runner, outputs, count, false));
     LACE_TRY(open_feed(runner));
     LACE_TRY(lace_runner_join(runner, batch, outputs, count));
+    /* So that the unsorted table of a wide window is not held until the backward pass. */
+    runner->feed->device.memory.least_direct =
+        pending ? runner->engine->device.memory.least_direct : 0;
     const lace_pass wanted = {.training = options->training || pending,
                               .evaluating = !options->training && pending,
                               .input_gradients = options->input_gradients && pending,
