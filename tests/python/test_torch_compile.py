@@ -350,6 +350,21 @@ def test_guards_follow_new_names_slots_classes_and_thawed_parameters(device, cha
             change(module, settings)
 
 
+def test_a_trace_that_misses_under_a_checkpoint_saves_nothing(device):
+    def forward(self, x):
+        y = self.conv(x)
+        return self.norm(y.features.abs() if y.indices.shape[0] < 100 else y.features)
+
+    module = Function(forward, conv=spconv.SparseConv3d(4, 4, 2, 2), norm=nn.BatchNorm1d(4))
+    scans = [scan(device, 0, shape) for shape in ((17, 12, 13), (6, 6, 6), (17, 12, 13))]
+    gradients = []
+    for each in pair(module, device):
+        for x in scans:
+            loss_of([checkpoint(each, x, use_reentrant=False)]).backward()
+        gradients.append([parameter.grad for parameter in each.parameters()])
+    assert_same(*gradients, least=1.0)
+
+
 def test_a_global_hook_sees_every_layer(device):
     compiled, eager = pair(spconv.SparseSequential(spconv.SubMConv3d(4, 4, 3), nn.ReLU()), device)
     x = scan(device, shape=(5, 6, 4))

@@ -8,7 +8,7 @@ import weakref
 from array import array
 from collections.abc import Sequence
 from ctypes import POINTER, addressof, byref, c_bool, c_char_p, c_int, c_int32, c_uint64, c_void_p
-from typing import Any, NamedTuple
+from typing import Any, Callable, NamedTuple
 
 import torch
 from torch import Tensor
@@ -22,6 +22,8 @@ from lacenet.torch._kernel import MAX_DIMS, CAxes
 from lacenet.torch._queue import check_call, gpu_access, note_failure
 from lacenet.torch._traceable import direct_apply
 
+# Gets what a pass has made, and may raise.
+Confirm = Callable[[list[Tensor]], None]
 _MakeRoom = ctypes.CFUNCTYPE(c_bool, c_void_p, c_void_p, c_int32)
 
 
@@ -224,9 +226,10 @@ def _again(call: Call) -> _Pending:
 
 class _Graph(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, call: Call, *learnt: Tensor) -> tuple[Tensor, ...]:
+    def forward(ctx: Any, call: Call, confirm: Confirm, *learnt: Tensor) -> tuple[Tensor, ...]:
         pending = _Pending(call.engine)
         made = call.engine.forward(call, pending)
+        confirm(made)
         outputs, call.coords = made[: len(call.depends)], made[len(call.depends) :]
         # As a saved tensor, the pass is freed with the graph, and checkpointing can drop it.
         token = torch.empty(1, device="cpu")
@@ -260,7 +263,7 @@ class _Graph(torch.autograd.Function):
         for position, gradient in zip(call.learnt_weights, made[split:]):
             table[position] = gradient.data_ptr()
         pending.engine.backward(pending, seeds, inputs, table)
-        return None, *(each if reached >> bit & 1 else None for bit, each in enumerate(made))
+        return None, None, *(g if reached >> bit & 1 else None for bit, g in enumerate(made))
 
 
 with_gradients = direct_apply(_Graph)

@@ -15,7 +15,7 @@ from lacenet._model import _tensors
 from lacenet.torch._autograd import check_rows
 from lacenet.torch._graph.capture import Capture, Setting
 from lacenet.torch._graph.counts import Condition
-from lacenet.torch._graph.engine import Call, Engine, Plan, sizes_of, with_gradients
+from lacenet.torch._graph.engine import Call, Confirm, Engine, Plan, sizes_of, with_gradients
 from lacenet.torch._graph.kinds import Sites
 from lacenet.torch._graph.network import Feed, Network
 from lacenet.torch._graph.nodes import Node, Place, needed_for
@@ -28,6 +28,10 @@ from lacenet.torch._queue import PRECISIONS
 from lacenet.torch._rows import to_rows, to_sites
 
 MISSED: Any = object()
+
+
+class _NotItsTrace(Exception):
+    """Ends a pass that has run, before autograd saves anything of it."""
 
 
 def _precision(capture: Capture, network: Network) -> str:
@@ -93,8 +97,10 @@ class Program:
         self._replay = Replay(trace.operations, wanted)
         self._weights.watch(sources_of([*wanted, *trace.asked], trace.operations))
 
-        changes = self._plans[0].training or self._is_random or self._replay.writes
-        self._is_harmless = self._device_type == "cuda" and not changes
+        # In training, PyTorch's own operations may draw numbers, or save tensors under a hook.
+        trains = self._plans[0].training or self._has_gradients
+        shows = self._is_random or self._replay.writes or (trains and not self._replay.is_idle)
+        self._can_undo = self._device_type == "cuda" and not shows
 
         example = Results(capture.arguments.leaves)
         self._samples = example.sites(self._place).samples if trace.needs_samples else None
@@ -190,21 +196,30 @@ class Program:
     def attempt(self, root: Any, is_likely: bool) -> Any:
         """The call's result, or MISSED if this is not its trace. Then nothing has changed."""
         # Going through all the submodules takes long enough to do it while the GPU works.
-        checks_later = is_likely and self._is_harmless
+        checks_later = is_likely and self._can_undo
         if Setting.now(self._device_type) != self.setting:
             return MISSED
         if not (checks_later or self._module_is_as_it_was()):
             return MISSED
+        moving = self._weights.moving() if checks_later or self._after else []
+        if checks_later and moving and not self._weights.are_alike():  # They will be written to.
+            return MISSED
+        results = before = engine = None
         try:
             results = self._match(root)
-            engine = results and self._compute(results)
+            before = torch.cat(moving) if results and moving else None
+            engine = results and self._compute(results, checks_later)
+        except _NotItsTrace:
+            pass
         except Exception:
-            if checks_later and not self._module_is_as_it_was():
-                return MISSED
-            raise
-        if not (results and engine) or (checks_later and not self._module_is_as_it_was()):
-            return MISSED
-        return self._finish(results, engine)
+            if not checks_later or self._module_is_as_it_was():
+                raise
+        if results and engine:
+            return self._finish(results, engine)
+        if before is not None:
+            for each, values in zip(moving, before.split([len(each) for each in moving])):
+                each.data.copy_(values)
+        return MISSED
 
     def _match(self, root: Any) -> Results | None:
         arguments = Arguments(root, self._may_read)
@@ -253,19 +268,27 @@ class Program:
             return [rows.contiguous(), grid.row_coords()]
         return [features.contiguous(), grid.coords()]
 
-    def _launch(self, call: Call, variant: int, computed: dict[int, Tensor]) -> list[Tensor]:
+    def _launch(self, call: Call, variant: int, confirm: Confirm) -> list[Tensor]:
         call.engine = self._engine(variant)
         if not self._has_gradients:
-            return call.engine.forward(call, None)
+            made = call.engine.forward(call, None)
+            confirm(made)
+            return made
         call.learnt_inputs, call.learnt_weights = self._learnt_inputs, self._learnt_weights
         call.depends, call.statistics = self._depends, self._weights.moving
         call.frozen = self._frozen
         learnt = [call.inputs[position] for position in self._learnt_inputs]
-        learnt += [computed.get(position, source) for position, source in self._learnt]
-        return [*with_gradients(call, *learnt), *call.coords]
+        learnt += [call.kept.get(position, source) for position, source in self._learnt]
+        return [*with_gradients(call, confirm, *learnt), *call.coords]
 
-    def _compute(self, results: Results) -> Engine | None:
-        """Gives None if the numbers of sites would have led the module elsewhere."""
+    def _compute(self, results: Results, checks_later: bool) -> Engine:
+        def confirm(made: list[Tensor]) -> None:
+            """The numbers of sites, too, might have led the module elsewhere."""
+            results.coords = dict(zip(self._new, made[len(self._depends) :]))
+            are_met = all(self._is_met(each, results) for each in self._after)
+            if not are_met or (checks_later and not self._module_is_as_it_was()):
+                raise _NotItsTrace
+
         self._replay.run(results.values)
         call = Call()
         call.samples, fields = results.samples, self._fields_in(results)
@@ -273,23 +296,16 @@ class Program:
             self._sized = fields, sizes_of(fields) if fields[0] else None, {}
         _, call.sizes, results.sizes = self._sized
         if not all(self._fits(index, results) for index in self._indices):
-            return None
+            raise _NotItsTrace
         call.inputs = [tensor for feed in self._feeds for tensor in self._fed(feed, results)]
         call.weights, call.kept = self._weights.table(results.values)
         call.draw = int(torch.randint(2**62, (), device="cpu")) if self._is_random else 0
-        before = [(each, each.clone()) for each in self._weights.moving()] if self._after else ()
         try:
-            made = self._launch(call, 0, call.kept)
+            results.tensors = self._launch(call, 0, confirm)
         except UnsupportedError:
             if len(self._plans) == 1:
                 raise
-            made = self._launch(call, 1, call.kept)
-        results.tensors = made
-        results.coords = dict(zip(self._new, made[len(self._depends) :]))
-        if not all(self._is_met(each, results) for each in self._after):
-            for each, values in before:
-                each.data.copy_(values)
-            return None
+            results.tensors = self._launch(call, 1, confirm)
         return call.engine
 
     def _finish(self, results: Results, engine: Engine) -> Any:

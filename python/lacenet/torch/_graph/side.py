@@ -102,9 +102,9 @@ class Replay:
             and sum(own is each.counter for own in read) == 1
             and each.arguments[0] not in wanted
         ]
-        self.writes = any(each.writes for each in steps)
         self._counters = [each.arguments[0].own for each in counting]
         self._steps = [each for each in steps if each not in counting]
+        self.writes, self.is_idle = any(each.writes for each in self._steps), not self._steps
 
     def holds(self, values: Values) -> bool:
         """Whether the module's Python would get the same answers from its tensors."""
