@@ -16,17 +16,16 @@ import torch
 
 from lacenet.torch import Conv, SparseTensor
 
-CALLS = 10
+CALLS, IDLE_CYCLES = 10, 50_000_000
 # The kernel's side, channels in and out, and groups.
 LAYERS = [(5, 6, 32, 1), (5, 64, 64, 1), (3, 128, 128, 128), (7, 96, 96, 96)]
 
 
 def microseconds(call: Callable[[], object]) -> float:
-    """The calls wait behind a long product, so that the host's time is left out."""
-    square = torch.randn(8192, 8192, device="cuda")
+    """The calls wait behind an idle kernel, so that the host's time is left out."""
     start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
     call()
-    square @ square
+    torch.cuda._sleep(IDLE_CYCLES)
     start.record()
     for _ in range(CALLS):
         call()
