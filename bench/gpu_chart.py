@@ -14,7 +14,7 @@ import matplotlib.pyplot as plt
 
 LIBRARIES = ("lacenet", "FlexGEMM", "spconv-triton", "spconv")
 TASKS = {"forward": "forward", "training": "forward and both gradients"}
-WIDTHS = ("32", "64", "128", "256")
+SCENES, WIDTHS = ("street", "aerial", "scan"), ("32", "64", "128", "256")
 
 
 def read_cases(paths: list[Path]) -> dict[str, dict[str, Any]]:
@@ -23,7 +23,7 @@ def read_cases(paths: list[Path]) -> dict[str, dict[str, Any]]:
     for path in paths:
         for name, case in json.loads(path.read_text())["cases"].items():
             scene, channels, *rest = name.split(":")
-            if channels in WIDTHS and rest == ["fp16"]:
+            if scene in SCENES and channels in WIDTHS and rest == ["fp16"]:
                 label = f"{scene}\n{channels}"
                 cases[label] = {**case["results"], **cases.get(label, {})}
     return cases
