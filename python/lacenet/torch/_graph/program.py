@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from typing import Any
+from typing import Any, Callable
 
 import torch
 from torch import Tensor
@@ -32,6 +32,10 @@ MISSED: Any = object()
 
 class _NotItsTrace(Exception):
     """Ends a pass that has run, before autograd saves anything of it."""
+
+
+def _all_hold(checks: list[Callable[[], bool]]) -> bool:
+    return all(check() for check in checks)
 
 
 def _precision(capture: Capture, network: Network) -> str:
@@ -100,7 +104,10 @@ class Program:
         # In training, PyTorch's own operations may draw numbers, or save tensors under a hook.
         trains = self._plans[0].training or self._has_gradients
         shows = self._is_random or self._replay.writes or (trains and not self._replay.is_idle)
-        self._can_undo = self._device_type == "cuda" and not shows
+        # So many of the checks may wait. Statistics are written to, so their layout is seen first.
+        self._checks = [self._guard.holds, self._weights.are_alike]
+        can_undo = self._device_type == "cuda" and not shows
+        self._can_wait = 0 if not can_undo else 1 if self._weights.statistics else 2
 
         example = Results(capture.arguments.leaves)
         self._samples = example.sites(self._place).samples if trace.needs_samples else None
@@ -190,29 +197,23 @@ class Program:
             return condition.holds(len(results.coords[place]) + place.ground)
         return condition.holds(results.samples)
 
-    def _module_is_as_it_was(self) -> bool:
-        return self._guard.holds() and self._weights.are_alike()
-
     def attempt(self, root: Any, is_likely: bool) -> Any:
         """The call's result, or MISSED if this is not its trace. Then nothing has changed."""
         # Going through all the submodules takes long enough to do it while the GPU works.
-        checks_later = is_likely and self._can_undo
-        if Setting.now(self._device_type) != self.setting:
+        waiting = self._can_wait if is_likely else 0
+        later, first = self._checks[:waiting], self._checks[waiting:]
+        if Setting.now(self._device_type) != self.setting or not _all_hold(first):
             return MISSED
-        if not (checks_later or self._module_is_as_it_was()):
-            return MISSED
-        moving = self._weights.moving() if checks_later or self._after else []
-        if checks_later and moving and not self._weights.are_alike():  # They will be written to.
-            return MISSED
+        moving = self._weights.moving() if later or self._after else []
         results = before = engine = None
         try:
             results = self._match(root)
             before = torch.cat(moving) if results and moving else None
-            engine = results and self._compute(results, checks_later)
+            engine = results and self._compute(results, later)
         except _NotItsTrace:
             pass
         except Exception:
-            if not checks_later or self._module_is_as_it_was():
+            if _all_hold(later):
                 raise
         if results and engine:
             return self._finish(results, engine)
@@ -281,12 +282,12 @@ class Program:
         learnt += [call.kept.get(position, source) for position, source in self._learnt]
         return [*with_gradients(call, confirm, *learnt), *call.coords]
 
-    def _compute(self, results: Results, checks_later: bool) -> Engine:
+    def _compute(self, results: Results, later: list[Callable[[], bool]]) -> Engine:
         def confirm(made: list[Tensor]) -> None:
             """The numbers of sites, too, might have led the module elsewhere."""
             results.coords = dict(zip(self._new, made[len(self._depends) :]))
             are_met = all(self._is_met(each, results) for each in self._after)
-            if not are_met or (checks_later and not self._module_is_as_it_was()):
+            if not (are_met and _all_hold(later)):
                 raise _NotItsTrace
 
         self._replay.run(results.values)
